@@ -1,0 +1,1 @@
+"""What training and the service share: the mathematics, the bundle format and its runtime."""

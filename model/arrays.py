@@ -1,0 +1,18 @@
+"""Array types, and the legend for shapes in comments.
+
+B users in a batch, K thread slots, D width, V items in the catalog, N candidates, H history events,
+T steps of a training window. `K + 1` adds a last slot: "open a thread" among the allocator's actions,
+and the user's general taste among queries.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start .. start + length`, one after another."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)

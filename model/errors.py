@@ -1,0 +1,21 @@
+"""The error that is shown to a person as it is."""
+
+from pydantic import ValidationError
+
+
+class SplitrecError(Exception):
+    """A failure that the user can act on. Its message names the cause, and no traceback is shown."""
+
+
+def explain(error: ValidationError) -> str:
+    """One line naming each invalid field."""
+    return "; ".join(
+        ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")])
+        for problem in error.errors()
+    )
+
+
+def quoted(value: object) -> str:
+    """A user's value, made short and printable for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."

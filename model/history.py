@@ -1,0 +1,23 @@
+"""A user's history as the model sees it, and how much of one is kept."""
+
+from dataclasses import dataclass
+
+from model.arrays import Ints
+
+HISTORY_LIMIT = 1000
+
+
+@dataclass(frozen=True)
+class History:
+    """The events that a model can use, oldest first."""
+
+    items: Ints  # [H] indexes into the vocabulary
+    time_us: Ints  # [H]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+def retained(length: int, limit: int = HISTORY_LIMIT) -> int:
+    """How many of its newest events a history keeps. The slack makes trims, which need a replay, rare."""
+    return limit if 4 * length >= 5 * limit else length

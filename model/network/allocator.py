@@ -1,0 +1,72 @@
+"""The policy that puts an item into one of a user's threads, or opens a new one."""
+
+import torch
+from torch import Tensor, nn
+
+from model.network.clock import Clock, gap_s
+from model.network.state import State
+from model.settings import Settings
+from model.state_layout import LAST_STEP, LAST_TIME_US
+
+# The logit of what cannot be chosen. Finite, so that a product with a zero probability stays zero.
+NEVER = -1e4
+
+
+class Allocator(nn.Module):
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        super().__init__()
+        self.settings, self.clock = settings, clock
+        width, hidden = settings.width, settings.width // 2
+        self.dist = nn.Sequential(
+            nn.Linear(3 * width, hidden),
+            nn.ReLU(),
+            nn.Linear(hidden, hidden),
+            nn.ReLU(),
+            nn.Linear(hidden, 1),
+        )
+
+    def forward(self, state: State, item: Tensor, time_us: Tensor) -> Tensor:
+        """[B, K + 1] the logits of joining each slot's thread, and of opening a new one."""
+        tau = self.tau(state, time_us)
+        similarity = self.similarity(self.contexts(state), item[:, None])
+        return self.logits(similarity[..., None], tau[..., None], state.active[..., None])[..., 0]
+
+    def contexts(self, state: State) -> Tensor:
+        """[B, K, D] each thread's c_b. With fixed threads, an empty thread's follows as one more."""
+        contexts = state.threads[..., : self.settings.width]
+        return (
+            torch.cat([contexts, state.user_vector[:, None]], 1) if self.settings.fixed_threads else contexts
+        )
+
+    def tau(self, state: State, time_us: Tensor) -> Tensor:
+        return self.clock.tau(gap_s(time_us[:, None], state.marks[:, :-1, LAST_TIME_US]), self.settings)
+
+    def similarity(self, contexts: Tensor, items: Tensor) -> Tensor:
+        """The paper's `dist`, squashed: were it negative, decay would raise it."""
+        product = contexts * items
+        learned = self.dist(torch.cat([contexts.expand_as(product), items.expand_as(product), product], -1))[
+            ..., 0
+        ]
+        if self.settings.cosine_prior:
+            # Like joins like from the first update, which `dist` alone takes many epochs to find.
+            cosine = (
+                product.sum(-1)
+                * ((contexts.square().sum(-1) + 1e-8) * (items.square().sum(-1) + 1e-8)).rsqrt()
+            )
+            learned = learned + 4 * (cosine - 0.2)
+        return learned.sigmoid()
+
+    def logits(self, similarity: Tensor, tau: Tensor, active: Tensor) -> Tensor:
+        """[B, K + 1, N] the ε-softmax's logits for N items."""
+        settings = self.settings
+        joining = torch.where(active, similarity[:, : settings.max_threads] * tau / settings.zeta, NEVER)
+        if settings.fixed_threads:
+            opening = torch.where(active[:, -1:], NEVER, similarity[:, -1:] / settings.zeta)
+        else:
+            opening = torch.full_like(joining[:, :1], settings.epsilon / settings.zeta)
+        return torch.cat([joining, opening], 1)
+
+    def slot(self, state: State, action: Tensor) -> Tensor:
+        """[B] where an action puts the item. A new thread takes a free slot, else the longest idle."""
+        idlest = torch.where(state.active, state.marks[:, :-1, LAST_STEP], -1).argmin(1)
+        return torch.where(action == self.settings.max_threads, idlest, action)

@@ -1,0 +1,45 @@
+"""Two additions to the network's score that come from counting: items' neighbors, and what is in fashion.
+
+Their few weights are fitted on validation events. On training events the counts would include the answer.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from model.network.clock import Clock, gap_s
+from model.runtime.recommender import PULLING_EVENTS
+
+PULL_KINDS = 4
+
+
+class Blend(nn.Module):
+    pull_weights: Tensor
+    trend_weight: Tensor
+    end_us: Tensor  # when the training log ends
+    half_life_s: Tensor
+
+    def __init__(self, clock: Clock) -> None:
+        super().__init__()
+        self.clock = clock
+        self.register_buffer("pull_weights", torch.zeros(PULL_KINDS))
+        self.register_buffer("trend_weight", torch.zeros(()))
+        self.register_buffer("end_us", torch.zeros((), dtype=torch.long))
+        self.register_buffer("half_life_s", torch.ones(()))
+
+    def pull_kinds(self, age_s: Tensor, events_ago: Tensor, length: Tensor) -> Tensor:
+        """[H, PULL_KINDS] ways to weigh a past event: evenly, by order, by age, and by being in this basket."""
+        share = length.clamp(max=PULLING_EVENTS).rsqrt()
+        by_age = share / (1 + age_s * (20 / self.clock.scale_s))
+        return torch.stack([share, 1 / events_ago, by_age, share * (age_s == 0)], -1)
+
+    def freshness(self, time_us: Tensor) -> Tensor:
+        """[B] trends describe the end of the log: they count fully from then on, and fade for earlier times."""
+        return torch.pow(0.5, gap_s(self.end_us, time_us) / self.half_life_s)
+
+    @staticmethod
+    def combine(pull: Tensor, trend: Tensor) -> Tensor:
+        """The pull saturates: a neighbor's weight is like a probability, and a score is like its logarithm."""
+        return pull / (1 + pull.abs() / 4) + trend
+
+    def forward(self, pull: Tensor, trends: Tensor, time_us: Tensor) -> Tensor:
+        return self.combine(pull, self.trend_weight * self.freshness(time_us)[:, None] * trends)

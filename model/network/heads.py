@@ -1,0 +1,92 @@
+"""From threads to item scores, in the default way and in the paper's.
+
+A head gives a query and a gate for each thread and for the user, then scores candidates with them.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from model.network.allocator import NEVER, Allocator
+from model.network.clock import GAP_KNOTS, Clock, gap_s
+from model.network.items import ITEM_LENGTH, with_length
+from model.network.state import State
+from model.settings import Settings
+from model.state_layout import COUNT, LAST_STEP, LAST_TIME_US
+
+
+def drop(values: Tensor, rate: float, training: bool) -> Tensor:
+    """Dropout. On a CPU, this is three times as fast as torch's own."""
+    return values * ((torch.rand_like(values) >= rate) / (1 - rate)) if training and rate else values
+
+
+class SoftmaxHead(nn.Module):
+    """score(v) = logsumexp_b(q_b · e_v + g_b) + bias_v."""
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        super().__init__()
+        self.settings, self.clock = settings, clock
+        width = settings.width
+        self.own = nn.Linear(2 * width + GAP_KNOTS + 3, width)
+        self.shared = nn.Linear(width + GAP_KNOTS + 1, width, bias=False)
+        self.output = nn.Linear(width, width + 4)
+
+    def query(
+        self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Queries [B, K + 1, D] and gates [B, K + 1], given the vectors of the slots' last items."""
+        marks = state.marks
+        hidden_user, mean = state.user.chunk(2, -1)
+        vectors = torch.cat([thread_vectors, hidden_user[:, None]], 1)
+        gaps = self.clock.knots(gap_s(time_us[:, None], marks[..., LAST_TIME_US]))
+        # Capped, so that a history longer than any in training is nothing new.
+        counts = marks[..., COUNT, None].clamp(max=100).float().log1p()
+        idle = (marks[:, -1:, LAST_STEP] - marks[..., LAST_STEP])[..., None].clamp(max=100).float().log1p()
+        is_user = torch.cat([torch.zeros_like(idle[:, 1:]), torch.ones_like(idle[:, :1])], 1)
+        # Given the latest item too, the user's slot would take over most of the threads' work.
+        last_items = drop(last_items, self.settings.dropout, self.training) * (1 - is_user)
+        own = self.own(torch.cat([vectors, last_items, gaps, counts, idle, is_user], -1))
+        shared = self.shared(torch.cat([state.user_vector, gaps[:, -1], counts[:, -1]], -1))
+        output = self.output(torch.relu(own + shared[:, None]))
+        change, gates, a, b, c = output.split([self.settings.width, 1, 1, 1, 1], -1)
+        queries = change + (1 + a) * vectors + (1 + b) * last_items + (1 + c) * mean[:, None]
+        queries = drop(queries, 0.4 * self.settings.dropout, self.training)
+        if self.settings.unit_vectors:
+            queries = with_length(queries, self.settings.sharpness / ITEM_LENGTH)
+        usable = torch.cat([state.active, is_user[:, -1] > 0], 1)
+        return queries, torch.where(usable, gates[..., 0], NEVER)
+
+    def score(self, queries: Tensor, gates: Tensor, items: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores [B, N], and parts [B, K + 1, N] whose largest names the slot that contributes most."""
+        parts = queries @ items.T + gates[..., None]
+        return parts.logsumexp(1) + bias, parts
+
+
+class PaperHead(nn.Module):
+    """score(v) = log Σ_b π_b(v) · sigmoid(x_b · e_v), with π_b(v) the probability of allocating v to b.
+
+    A query is x_b joined to c_b, and a gate is τ, or -1 for a free slot.
+    """
+
+    def __init__(self, allocator: Allocator) -> None:
+        super().__init__()
+        # In a tuple, so that the allocator's weights are not registered twice.
+        self._allocator = (allocator,)
+
+    def query(
+        self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        (allocator,) = self._allocator
+        user = state.user_vector[:, None]
+        contexts = torch.cat([state.threads[..., : user.shape[-1]], user], 1)
+        gates = torch.where(state.active, allocator.tau(state, time_us), -1)
+        queries = torch.cat([torch.cat([thread_vectors, user], 1), contexts], -1)
+        return queries, torch.cat([gates, torch.ones_like(gates[:, :1])], 1)
+
+    def score(self, queries: Tensor, gates: Tensor, items: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        (allocator,) = self._allocator
+        vectors, contexts = queries.chunk(2, -1)
+        tau = gates[:, :-1, None]
+        policy = allocator.logits(allocator.similarity(contexts[:, :, None], items), tau, tau >= 0)
+        logits = vectors @ items.T
+        parts = policy.log_softmax(1) + logits.clamp(max=0) - torch.log1p(torch.exp(-logits.abs()))
+        return parts.logsumexp(1), parts

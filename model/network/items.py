@@ -1,0 +1,52 @@
+"""Item vectors: an embedding of the id, plus the item's categories and title words where they are known."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from model.settings import Settings
+
+# With `unit_vectors`, every item's length. At this one its numbers are about as large as a recurrent cell's.
+ITEM_LENGTH = 2
+
+
+def with_length(vectors: Tensor, length: float) -> Tensor:
+    return vectors * (length * (vectors.square().sum(-1, keepdim=True) + 1e-9).rsqrt())
+
+
+def vectors_and_biases(table: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
+    """The last column of an embedding is the item's bias."""
+    vectors = table[:, :-1]
+    return with_length(vectors, ITEM_LENGTH) if settings.unit_vectors else vectors.contiguous(), table[:, -1]
+
+
+class Content(NamedTuple):
+    """Each item's features, in the form of an `EmbeddingBag`'s input."""
+
+    features: Tensor
+    offsets: Tensor  # [V]
+    weights: Tensor
+
+    def add_up(self, embeddings: Tensor) -> Tensor:
+        return nn.functional.embedding_bag(
+            self.features, embeddings, self.offsets, mode="sum", per_sample_weights=self.weights
+        )
+
+
+class Items(nn.Module):
+    def __init__(self, settings: Settings, items: int, features: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.ids = nn.Parameter(0.05 * torch.randn(items, settings.width + 1))
+        self.features = nn.Parameter(0.05 * torch.randn(features, settings.width + 1))
+
+    def forward(self, content: Content) -> tuple[Tensor, Tensor]:
+        """Vectors [V, D] and biases [V]. Dropping ids in training lets a new item work without one."""
+        table: Tensor = self.ids
+        if len(self.features):
+            if self.training:
+                bare = content.offsets.diff(append=content.offsets.new_tensor([len(content.features)])) == 0
+                table = table * (bare | (torch.rand_like(table[:, 0]) >= self.settings.id_dropout))[:, None]
+            table = table + content.add_up(self.features)
+        return vectors_and_biases(table, self.settings)

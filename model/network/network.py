@@ -1,0 +1,37 @@
+"""The whole model."""
+
+from torch import Tensor, nn
+
+from model.network.allocator import Allocator
+from model.network.blend import Blend
+from model.network.clock import Clock
+from model.network.heads import PaperHead, SoftmaxHead
+from model.network.items import Items
+from model.network.repeats import Repeats
+from model.network.state import State
+from model.network.tracker import Tracker
+from model.settings import Settings
+
+
+class Network(nn.Module):
+    def __init__(self, settings: Settings, clock: Clock, users: int, items: int, features: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.items = Items(settings, items, features)
+        self.tracker = Tracker(settings, clock, users)
+        self.allocator = Allocator(settings, clock)
+        self.head = (
+            SoftmaxHead(settings, clock) if settings.scoring == "softmax" else PaperHead(self.allocator)
+        )
+        self.repeats = Repeats(clock) if settings.repeats else None
+        self.blend = Blend(clock)
+
+    def take(
+        self, state: State, item: Tensor, index: Tensor, time_us: Tensor, action: Tensor
+    ) -> tuple[State, Tensor]:
+        """Carry out one of the allocator's actions. Gives the new state and the item's slot."""
+        slot = self.allocator.slot(state, action)
+        return self.tracker(state, item, index, time_us, slot, action == self.settings.max_threads), slot
+
+    def query(self, state: State, last_items: Tensor, time_us: Tensor) -> tuple[Tensor, Tensor]:
+        return self.head.query(state, self.tracker.thread_vectors(state), last_items, time_us)

@@ -1,0 +1,101 @@
+"""The network as the five batched operations of a bundle. Their inputs are named in model.runtime.graphs."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from model.network.network import Network
+from model.network.repeats import Repeats
+from model.network.state import State
+from model.runtime.graphs import Graph, Graphs
+from model.runtime.tables import BIAS, TREND
+from model.state_layout import FIRST_STEP
+from model.times import SECOND_US
+
+
+class Operation(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+
+class Init(Operation):
+    def forward(self, user_rows: Tensor) -> tuple[Tensor, ...]:
+        """The state before any event."""
+        return tuple(self.network.tracker.start(user_rows))
+
+
+class Step(Operation):
+    def forward(
+        self, user: Tensor, threads: Tensor, marks: Tensor, item: Tensor, index: Tensor, time_us: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The state after the most probable action, the item's thread [B], and that action's probability [B]."""
+        state = State(user, threads, marks)
+        logits = self.network.allocator(state, item, time_us)
+        state, slot = self.network.take(state, item, index, time_us, logits.argmax(1))
+        return *state, state.marks[..., FIRST_STEP].gather(1, slot[:, None])[:, 0], logits.softmax(1).amax(1)
+
+
+class Query(Operation):
+    def forward(
+        self, user: Tensor, threads: Tensor, marks: Tensor, last_items: Tensor, time_us: Tensor
+    ) -> tuple[Tensor, ...]:
+        """A query and a gate for each slot, and for the user."""
+        return self.network.query(State(user, threads, marks), last_items, time_us)
+
+
+class Recall(Operation):
+    def forward(
+        self, age_us: Tensor, events_ago: Tensor, length: Tensor, log_count: Tensor
+    ) -> tuple[Tensor, ...]:
+        """For each of H past events: its mass toward a repeat, and how hard it pulls its item's neighbors."""
+        repeats, blend = self.network.repeats, self.network.blend
+        when = (age_us.float() / SECOND_US, events_ago.float(), length.float())
+        mass = torch.zeros_like(log_count) if repeats is None else repeats(*when, log_count)
+        return mass, (blend.pull_kinds(*when) * blend.pull_weights).sum(-1)
+
+
+class Score(Operation):
+    def forward(
+        self,
+        queries: Tensor,
+        gates: Tensor,
+        time_us: Tensor,
+        items: Tensor,
+        terms: Tensor,
+        repeat_mass: Tensor,
+        pull: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """Scores [B, N], and parts [B, K + 1, N] whose largest names the slot that contributes most."""
+        scores, parts = self.network.head.score(queries, gates, items, terms[:, BIAS])
+        return scores + Repeats.bonus(repeat_mass) + self.network.blend(pull, terms[:, TREND], time_us), parts
+
+
+OPERATIONS: dict[str, type[Operation]] = {
+    "init": Init,
+    "step": Step,
+    "query": Query,
+    "recall": Recall,
+    "score": Score,
+}
+
+
+def eager_graphs(network: Network) -> Graphs:
+    """The operations run by torch, so that validation ranks as the service does without an export."""
+    return {
+        name: _on_arrays(operation(network), network.items.ids.device)
+        for name, operation in OPERATIONS.items()
+    }
+
+
+def _on_arrays(operation: Operation, device: torch.device) -> Graph:
+    @torch.inference_mode()
+    def run(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
+        return [
+            output.cpu().numpy()
+            for output in operation(*(torch.tensor(array, device=device) for array in arrays))
+        ]
+
+    return run

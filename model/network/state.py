@@ -1,0 +1,23 @@
+"""What the network remembers of a batch of users."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from model.state_layout import COUNT
+
+
+class State(NamedTuple):
+    user: Tensor  # [B, 2D] the user encoder's vector, then the mean of the items' vectors
+    threads: Tensor  # [B, K, size] g_s's state, then g_x's
+    marks: Tensor  # [B, K + 1, FIELDS] integers: see model.state_layout
+
+    @property
+    def active(self) -> Tensor:
+        """[B, K] the slots that hold a thread."""
+        return self.marks[:, :-1, COUNT] > 0
+
+    @property
+    def user_vector(self) -> Tensor:
+        hidden, mean = self.user.chunk(2, -1)
+        return hidden + mean

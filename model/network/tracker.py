@@ -1,0 +1,73 @@
+"""Following a history: the user's vector, and each thread's encoders."""
+
+import torch
+from torch import Tensor, nn
+
+from model.network.clock import Clock, gap_s
+from model.network.encoders import CELLS, Encoder, Gru, mean_weight
+from model.network.state import State
+from model.settings import Settings
+from model.state_layout import COUNT, FIELDS, FIRST_STEP, LAST_TIME_US
+
+
+class Tracker(nn.Module):
+    def __init__(self, settings: Settings, clock: Clock, users: int) -> None:
+        super().__init__()
+        self.settings, self.clock = settings, clock
+        width, cell = settings.width, CELLS[settings.encoder]
+        by_id = settings.user_vector == "id"
+        # Row 0 serves every user who has no row of their own.
+        self.users = nn.Parameter(0.1 * torch.randn(1 + users * by_id, width))
+        self.g_u = None if by_id else Encoder(Gru(settings), width, averaged=False)
+        self.g_s = Encoder(cell(settings), width, averaged=True, residual=settings.cosine_prior)
+        self.g_x = Encoder(cell(settings), width, averaged=settings.thread_vector == "mean")
+
+    def start(self, user_rows: Tensor) -> State:
+        vector = nn.functional.embedding(user_rows, self.users)
+        batch, slots = vector.shape[0], self.settings.max_threads
+        return State(
+            torch.cat([vector, torch.zeros_like(vector)], -1),
+            vector.new_zeros(batch, slots, self.g_s.size + self.g_x.size),
+            user_rows.new_zeros(batch, slots + 1, FIELDS),
+        )
+
+    def thread_vectors(self, state: State) -> Tensor:
+        """[B, K, D] each thread's x_b."""
+        return state.threads[..., self.g_s.size : self.g_s.size + self.settings.width]
+
+    def forward(
+        self, state: State, item: Tensor, index: Tensor, time_us: Tensor, slot: Tensor, opens: Tensor
+    ) -> State:
+        """Add an item, whose vector is `item`, to the thread in `slot`, which it `opens` or continues."""
+        place = slot[:, None, None]
+        own = state.marks[:, -1]
+        step = own[:, COUNT]
+        marks = state.marks.gather(1, place.expand(-1, 1, FIELDS))[:, 0]
+        count = torch.where(opens, 0, marks[:, COUNT])
+
+        user = state.user_vector
+        fresh = torch.cat([self.g_s.start(user), self.g_x.start(user)], -1)
+        wide = place.expand(-1, 1, fresh.shape[1])
+        thread = torch.where(opens[:, None], fresh, state.threads.gather(1, wide)[:, 0])
+        s, x = thread.split([self.g_s.size, self.g_x.size], -1)
+        inputs = (item, self._gap_level(time_us, marks, count), mean_weight(count, self.settings))
+        thread = torch.cat([self.g_s(s, *inputs), self.g_x(x, *inputs)], -1)
+
+        first = torch.where(opens, step, marks[:, FIRST_STEP])
+        marks = torch.stack([count + 1, time_us, index, step, first], -1)[:, None]
+        own_marks = torch.stack([step + 1, time_us, index, step, own[:, FIRST_STEP]], -1)[:, None]
+        return State(
+            self._follow_user(state, item, self._gap_level(time_us, own, step), step),
+            state.threads.scatter(1, wide, thread[:, None]),
+            torch.cat([state.marks[:, :-1].scatter(1, place.expand(-1, 1, FIELDS), marks), own_marks], 1),
+        )
+
+    def _gap_level(self, time_us: Tensor, marks: Tensor, count: Tensor) -> Tensor:
+        return self.clock.level(gap_s(time_us, marks[:, LAST_TIME_US])) * (count > 0)
+
+    def _follow_user(self, state: State, item: Tensor, gap_level: Tensor, count: Tensor) -> Tensor:
+        if self.g_u is None:
+            return state.user
+        hidden, mean = state.user.chunk(2, -1)
+        weight = mean_weight(count, self.settings)
+        return torch.cat([self.g_u(hidden, item, gap_level, weight), mean + weight * (item - mean)], -1)

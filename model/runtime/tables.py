@@ -1,0 +1,19 @@
+"""What a model knows of each item. These stand outside the graphs, so that workers share them in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from model.arrays import Floats
+
+# The columns of `Tables.terms`.
+BIAS, LOG_COUNT, TREND = range(3)
+
+
+class Tables(NamedTuple):
+    vectors: Floats  # [V, D]
+    terms: Floats  # [V, 3]
+    neighbors: NDArray[np.int32]  # [V, M] the items most often had close to this one
+    neighbor_weights: Floats  # [V, M]
+    popularity: Floats  # [V] counts in which recent events weigh more, for users with no history

@@ -1,0 +1,95 @@
+"""Everything that shapes a model and its training. docs/configuration.md describes each setting."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from model.errors import SplitrecError, explain
+
+Preset = Literal["default", "paper"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    # Encoders
+    width: int = Field(64, ge=8, le=1024, multiple_of=2)
+    encoder: Literal["gru", "lstm", "transformer"] = "gru"
+    attention_events: int = Field(8, ge=1, le=64)
+    thread_vector: Literal["last", "mean"] = "last"
+    memory_events: int = Field(20, ge=1)
+    user_vector: Literal["history", "id"] = "history"
+
+    # Allocator
+    max_threads: int = Field(6, ge=1, le=32)
+    fixed_threads: bool = False
+    cosine_prior: bool = True
+    epsilon: float = Field(0.5, ge=0, le=1)
+    zeta: float = Field(0.1, gt=0)
+    tau: Literal["exponential", "linear", "none"] = "exponential"
+    kappa1: float = Field(0.2, gt=0)
+    kappa2: float = Field(1.0, gt=0)
+    kappa3: float = Field(0.2, gt=0)
+
+    # Rewards
+    fit_reward: float = Field(1.0, ge=0)
+    coherence_reward: float = Field(1.0, ge=0)
+    orthogonality_reward: float = Field(1.0, ge=0)
+    curriculum: Literal["threads", "step", "constant", "none"] = "threads"
+    w1: float = Field(-0.1, le=0)
+    w2: float = 0.3
+    gamma: float = Field(0.5, ge=0, le=1)
+    alpha: float = Field(0.5, ge=0, lt=1)
+    responsibility: float = Field(1.0, ge=0)
+    opening_margin: float = 2.0
+    topicality: float = Field(6.0, ge=0)
+
+    # Scoring
+    scoring: Literal["softmax", "paper"] = "softmax"
+    unit_vectors: bool = True
+    sharpness: float = Field(0, ge=0, le=100)
+    negatives: int = Field(1024, ge=1)
+    repeats: bool = True
+    neighbors: int = Field(100, ge=0, le=1000)
+    neighbor_ridge: float = Field(100.0, gt=0)
+    trend: bool = True
+    content: bool = True
+    id_dropout: float = Field(0.1, ge=0, lt=1)
+
+    # Training
+    epochs: int = Field(60, ge=1)
+    patience: int = Field(4, ge=1)
+    learning_rate: float = Field(0.007, gt=0, le=1)
+    weight_decay: float = Field(0.05, ge=0)
+    dropout: float = Field(0.5, ge=0, lt=1)
+    lanes: int = Field(64, ge=1)
+    window_events: int = Field(12, ge=2)
+    ignore_types: tuple[str, ...] = ()
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+_PRESETS: dict[Preset, dict[str, Any]] = {
+    "default": {},
+    "paper": {
+        "user_vector": "id",
+        "thread_vector": "mean",
+        "cosine_prior": False,
+        "scoring": "paper",
+        "unit_vectors": False,
+        "negatives": 64,
+        "responsibility": 0,
+        "repeats": False,
+        "neighbors": 0,
+        "trend": False,
+        "content": False,
+        "curriculum": "step",
+    },
+}
+
+
+def make_settings(preset: Preset = "default", /, **changes: Any) -> Settings:
+    try:
+        return Settings.model_validate(_PRESETS[preset] | changes)
+    except ValidationError as error:
+        message = explain(error).replace("Extra inputs are not permitted", "there is no such setting")
+        raise SplitrecError(f"bad setting: {message}") from None

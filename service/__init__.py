@@ -1,0 +1,1 @@
+"""The HTTP service: ingestion, recommendation and the stores."""

@@ -1,0 +1,7 @@
+"""Failures that the service answers with a status of their own."""
+
+from model.errors import SplitrecError
+
+
+class UnavailableError(SplitrecError):
+    """The store is out of reach or the worker is overloaded. The client should send the request again."""

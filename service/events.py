@@ -1,0 +1,79 @@
+"""Events, and the bytes that a history is stored as. docs/formats.md describes them."""
+
+import os
+import struct
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import NamedTuple
+
+from service.errors import UnavailableError
+
+FORMAT = 1
+_EVENT = struct.Struct("<qHH")
+_HEAD = struct.Struct("<B8sq")
+
+
+class Incoming(NamedTuple):
+    """An event on its way in. Its id is already fixed, so that no retry can store it twice."""
+
+    user: str
+    id: str
+    item: str
+    type: str | None
+    time_us: int | None
+
+
+class Event(NamedTuple):
+    id: str
+    item: str
+    type: str | None
+    time_us: int
+
+    def pack(self) -> bytes:
+        event_id, item = self.id.encode(), self.item.encode()
+        return (
+            _EVENT.pack(self.time_us, len(event_id), len(item)) + event_id + item + (self.type or "").encode()
+        )
+
+    @staticmethod
+    def unpack(data: bytes) -> "Event":
+        time_us, id_size, item_size = _EVENT.unpack_from(data)
+        item_at = _EVENT.size + id_size
+        type_at = item_at + item_size
+        return Event(
+            data[_EVENT.size : item_at].decode(),
+            data[item_at:type_at].decode(),
+            data[type_at:].decode() or None,
+            time_us,
+        )
+
+
+class Head(NamedTuple):
+    """The version of a history. It is random, so that none recurs after a deletion."""
+
+    version: bytes
+    trimmed_us: int  # the time of the newest event that was cut off; 0 if none was
+
+    def pack(self) -> bytes:
+        return _HEAD.pack(FORMAT, *self)
+
+    @staticmethod
+    def unpack(data: bytes | None) -> "Head":
+        if data is None:
+            return Head(b"", 0)
+        if data[:1] != bytes([FORMAT]) or len(data) != _HEAD.size:
+            raise UnavailableError("this user's history was stored by a newer splitrec, or is damaged")
+        return Head(*_HEAD.unpack(data)[1:])
+
+    @staticmethod
+    def new(trimmed_us: int) -> "Head":
+        return Head(os.urandom(8), trimmed_us)
+
+
+def in_time_order(events: Iterable[Event]) -> list[Event]:
+    """Events are stored as they arrive, and the sort is stable, so ties keep their order of arrival."""
+    return sorted(events, key=lambda event: event.time_us)
+
+
+def fingerprint(event_id: str) -> int:
+    return int.from_bytes(blake2b(event_id.encode(), digest_size=8).digest())

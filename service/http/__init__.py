@@ -1,0 +1,1 @@
+"""The HTTP face of the service. A route parses, calls one function and formats."""

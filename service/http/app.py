@@ -1,0 +1,39 @@
+"""The application that each worker runs."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from model.runtime.bundle import open_bundle
+from service.backend import Backend
+from service.http.errors import handle_errors
+from service.http.routes import router
+from service.settings import service_settings
+from service.stores import open_store
+
+
+def create_app() -> FastAPI:
+    """Settings come from the environment, which is how they reach a spawned worker."""
+    settings = service_settings()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Backend]]:
+        backend = Backend(open_bundle(settings.model), open_store(settings), settings)
+        try:
+            yield {"backend": backend}
+        finally:
+            await backend.close()
+
+    # With redirects, `/users/bob%2F` would reach the user `bob`.
+    app = FastAPI(
+        title="splitrec",
+        version=version("splitrec"),
+        lifespan=lifespan,
+        redirect_slashes=False,
+        redoc_url=None,
+    )
+    app.include_router(router)
+    handle_errors(app)
+    return app

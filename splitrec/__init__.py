@@ -1,0 +1,5 @@
+"""The command line and the demo.
+
+The public interface is the `splitrec` command, the HTTP routes and the stored formats. Every Python
+module in this distribution is internal.
+"""

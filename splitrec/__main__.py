@@ -1,0 +1,3 @@
+from splitrec.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""An evaluation as tables."""
+
+from collections.abc import Iterable, Sequence
+
+from training.evaluation import MODEL, Evaluation
+from training.metrics import HEADLINE
+from training.thread_figures import LONG_HISTORY, ThreadFigures
+
+_NAMES = {"precision": "Precision", "recall": "Recall", "ndcg": "NDCG", "mrr": "MRR"}
+
+
+def print_evaluation(result: Evaluation) -> None:
+    models = result.models
+    seen = "kept" if result.keep_seen else "removed"
+    print(f"{result.cases:,} held-out events, whole catalog ranked, seen items {seen}\n")
+    rows = [
+        [f"{label}@{k}", *(f"{scored.figures[f'{name}@{k}']:.4f}" for scored in models.values())]
+        for k in (5, 10)
+        for name, label in _NAMES.items()
+    ]
+    rows.append(
+        ["95% interval of NDCG@10", *(f"+/-{scored.margins[HEADLINE]:.4f}" for scored in models.values())]
+    )
+    rows.append(["Catalog coverage", *(f"{scored.coverage:.1%}" for scored in models.values())])
+    rows.append(["NDCG@10 by group (events)"])
+    rows += [
+        [f"  {group} ({size:,})", *(f"{scored.groups[group]:.4f}" for scored in models.values())]
+        for group, size in result.groups.items()
+    ]
+    _print_table([["", *models], *rows])
+    print()
+    for line in (*_thread_lines(result.threads), *_remarks(result)):
+        print(line)
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(len(rows[0]))]
+    for label, *cells in rows:
+        print("  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+
+
+def _thread_lines(threads: ThreadFigures) -> Iterable[str]:
+    yield f"A user has {threads.per_user:.1f} threads on average."
+    if threads.with_several_items is not None:
+        yield f"In histories of {LONG_HISTORY} events or more, {threads.with_several_items:.0%} of threads hold several items."
+    if threads.same_category_within is not None and threads.same_category_across is not None:
+        yield (
+            f"Two items share a category {threads.same_category_within:.1%} of the time within a thread, "
+            f"and {threads.same_category_across:.1%} across threads."
+        )
+    if threads.adjusted_rand_index is not None:
+        yield f"Agreement with the known threads (adjusted Rand index): {threads.adjusted_rand_index:.3f}"
+
+
+def _remarks(result: Evaluation) -> Iterable[str]:
+    if result.unknown_targets:
+        yield f"{result.unknown_targets:,} held-out items are new to the model, and count as misses."
+    if result.repeated_targets and not result.keep_seen:
+        yield f"{result.repeated_targets:,} held-out items were had before, and count as misses without --keep-seen."
+    leader = max(result.models, key=lambda name: result.models[name].figures[HEADLINE])
+    if leader != MODEL:
+        yield f"On this log, the baseline '{leader}' has a higher NDCG@10 than the model."

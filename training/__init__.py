@@ -1,0 +1,1 @@
+"""From a log to a bundle: read, split, fit, evaluate, tune and export."""

@@ -1,0 +1,36 @@
+"""Settings as people write them: a TOML file, or KEY=VALUE."""
+
+import json
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from model.errors import SplitrecError, quoted
+from model.settings import Settings
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise SplitrecError(f"{path} is not TOML with lines such as `dropout = 0.3`: {error}") from None
+
+
+def write_config(path: Path, settings: Settings) -> None:
+    """Every setting, so that the file needs no `--preset` beside it."""
+    lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings]
+    path.write_text("".join(lines), encoding="utf-8")
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """Values stay text, which the settings then convert."""
+    changes: dict[str, Any] = {}
+    for assignment in assignments:
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise SplitrecError(f"--set takes KEY=VALUE, not {quoted(assignment)}")
+        changes[name] = (
+            [part.strip() for part in value.split(",") if part] if name == "ignore_types" else value
+        )
+    return changes

@@ -1,0 +1,55 @@
+"""What counting alone says about items: their neighbors, and how popular they are of late."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from model.arrays import Floats
+from training.histories import Histories
+
+# Solving for neighbors takes the cube of this. Rarer items have none, and rely on their vectors.
+MAX_NEIGHBOR_ITEMS = 12_000
+_RECENT_SHARE = 0.05
+
+
+def neighbors_of(histories: Histories, count: int, ridge: float) -> tuple[NDArray[np.int32], Floats]:
+    """[V, count] each item's strongest weights in EASE (Steck, 2019), a ridge regression of items on items."""
+    size = len(histories.item_ids)
+    count = min(count, size)
+    neighbors, weights = np.zeros((size, count), np.int32), np.zeros((size, count), np.float32)
+    if not count:
+        return neighbors, weights
+    had = sparse.csc_array(
+        (np.ones(len(histories), np.float32), (histories.users, histories.items)),
+        shape=(len(histories.user_ids), size),
+    ).sign()
+    common = np.argsort(-had.sum(axis=0), kind="stable")[:MAX_NEIGHBOR_ITEMS]
+    had = had[:, common]
+    gram = (had.T @ had).toarray(order="F")
+    gram[np.diag_indices_from(gram)] += ridge
+    inverse = linalg.inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
+    scale = -1 / inverse.diagonal()
+    np.fill_diagonal(inverse, 0)
+    for row, item in enumerate(common):
+        # The inverse is symmetric, and its columns lie together in memory.
+        strengths = inverse[:, row] * scale
+        strongest = np.argpartition(-np.abs(strengths), count - 1)[:count]
+        neighbors[item], weights[item] = common[strongest], strengths[strongest]
+    return neighbors, weights
+
+
+def half_life_us(histories: Histories) -> float:
+    """What "recent" means for this log: the time that its newest twentieth took."""
+    return max(1.0, float(histories.time_us.max() - np.quantile(histories.time_us, 1 - _RECENT_SHARE)))
+
+
+def recent_counts(histories: Histories) -> Floats:
+    weights = np.exp2((histories.time_us - histories.time_us.max()) / half_life_us(histories))
+    return np.bincount(histories.items, weights, len(histories.item_ids)).astype(np.float32)
+
+
+def trends(histories: Histories) -> Floats:
+    """The log of how much more each item was had of late than its whole past would suggest."""
+    recent = recent_counts(histories)
+    expected = histories.counts * (recent.sum() / len(histories))
+    return np.log((recent + 0.5) / (expected + 0.5)).astype(np.float32)

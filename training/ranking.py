@@ -1,0 +1,41 @@
+"""Asking a recommender about held-out cases, in batches of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from model.arrays import Ints
+from model.history import History
+from model.runtime.recommender import Recommender, States
+from training.metrics import DEPTH
+from training.splits import Case
+
+_REPLAYED_AT_ONCE = 1024
+_SCORES_AT_ONCE = 2**16  # users times items: a batch's matrices then stay in the processor's cache
+
+
+class Batch(NamedTuple):
+    cases: Sequence[Case]
+    states: States
+    histories: list[History]
+    at_us: Ints
+
+
+def batches(recommender: Recommender, cases: Sequence[Case]) -> Iterator[Batch]:
+    size = max(1, _SCORES_AT_ONCE // len(recommender.catalog))
+    for start in range(0, len(cases), _REPLAYED_AT_ONCE):
+        group = cases[start : start + _REPLAYED_AT_ONCE]
+        histories = [case.history for case in group]
+        states, _ = recommender.advance(recommender.start([case.user for case in group]), histories)
+        at_us = np.array([case.at_us for case in group])
+        for rows in (slice(first, first + size) for first in range(0, len(group), size)):
+            yield Batch(group[rows], states.take(rows), histories[rows], at_us[rows])
+
+
+def top_lists(recommender: Recommender, cases: Sequence[Case], keep_seen: bool) -> list[Ints]:
+    return [
+        ranking.items
+        for _, states, histories, at_us in batches(recommender, cases)
+        for ranking in recommender.rank(states, histories, at_us, DEPTH, keep_seen)
+    ]

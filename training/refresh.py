@@ -1,0 +1,60 @@
+"""Adding items to a model without training: their vectors come from their categories and title words."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import orjson
+import torch
+from safetensors.torch import load_file
+
+from model.errors import SplitrecError
+from model.network.items import vectors_and_biases
+from model.runtime import bundle
+from model.runtime.catalog import Catalog
+from model.runtime.tables import BIAS, Tables
+from model.settings import Settings
+from training.content import content_of, describe
+
+
+def with_new_items(
+    catalog: Catalog,
+    tables: Tables,
+    features: list[str],
+    embeddings: torch.Tensor,
+    items: Catalog,
+    settings: Settings,
+) -> tuple[Catalog, Tables]:
+    """Append the items that the model lacks and that have a feature it knows. The others keep their vectors."""
+    new = describe([item for item in items.ids if item not in catalog.index], items)
+    content = content_of(new, features, embeddings.device)
+    usable = np.flatnonzero(np.diff(content.offsets.cpu().numpy(), append=len(content.features)))
+    if not len(usable):
+        return catalog, tables
+    vectors, bias = (
+        part.cpu().numpy()[usable] for part in vectors_and_biases(content.add_up(embeddings), settings)
+    )
+    added = Tables(*(np.zeros((len(usable), *table.shape[1:]), table.dtype) for table in tables))
+    added.vectors[:], added.terms[:, BIAS] = vectors, bias
+    new = describe([new.ids[row] for row in usable], items)
+    grown = Catalog(catalog.ids + new.ids, catalog.titles + new.titles, catalog.categories + new.categories)
+    return grown, Tables(*map(np.concatenate, zip(tables, added, strict=True)))
+
+
+def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
+    """Write a bundle with the new items. Gives how many were added, and how many had no known feature."""
+    old = bundle.open_bundle(source)
+    features = orjson.loads((source / bundle.FEATURES).read_bytes())
+    if not features:
+        raise SplitrecError(
+            f"{source} knows no categories or title words to place new items by. Train it with --items"
+        )
+    embeddings = load_file(source / bundle.WEIGHTS)["items.features"]
+    catalog, tables = with_new_items(
+        old.catalog, old.recommender.tables, features, embeddings, items, old.manifest.settings
+    )
+    with bundle.new_bundle(out, old.manifest.settings, old.manifest.training) as draft:
+        for name in bundle.FILES:
+            shutil.copyfile(source / name, draft / name)
+        bundle.write_items(draft, catalog, tables)
+    return len(catalog) - len(old.catalog), sum(item not in catalog.index for item in items.ids)

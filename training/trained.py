@@ -1,0 +1,46 @@
+"""A trained model in memory: everything that goes into a bundle."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from model.arrays import Floats
+from model.network.items import Content
+from model.network.network import Network
+from model.network.operations import eager_graphs
+from model.runtime.catalog import Catalog
+from model.runtime.recommender import Recommender
+from model.runtime.tables import Tables
+from model.times import SECOND_US
+from training.cooccurrence import half_life_us, recent_counts, trends
+from training.histories import Histories
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: Network
+    catalog: Catalog
+    features: list[str]
+    users: list[str]  # those with a vector of their own
+    tables: Tables
+    report: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def recommender(self) -> Recommender:
+        return Recommender(eager_graphs(self.network), self.tables, self.catalog, self.users)
+
+
+@torch.no_grad()
+def tabulate(
+    network: Network, content: Content, histories: Histories, neighbors: tuple[NDArray[np.int32], Floats]
+) -> Tables:
+    """The item tables of a network that has learned from these histories, to which it dates the trends."""
+    vectors, bias = (part.cpu().numpy().copy() for part in network.items(content))
+    network.blend.end_us.fill_(int(histories.time_us.max()))
+    network.blend.half_life_s.fill_(half_life_us(histories) / SECOND_US)
+    terms = np.stack([bias, np.log1p(histories.counts), trends(histories)], 1, dtype=np.float32)
+    return Tables(vectors, terms, *neighbors, recent_counts(histories))
