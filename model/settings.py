@@ -1,8 +1,8 @@
 """Everything that shapes a model and its training. docs/configuration.md describes each setting."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from model.errors import SplitrecError, explain
 
@@ -42,13 +42,14 @@ class Settings(BaseModel):
     alpha: float = Field(0.5, ge=0, lt=1)
     responsibility: float = Field(1.0, ge=0)
     opening_margin: float = 2.0
+    retiring_margin: float = 0.0
     topicality: float = Field(6.0, ge=0)
 
     # Scoring
     scoring: Literal["softmax", "paper"] = "softmax"
     unit_vectors: bool = True
     sharpness: float = Field(0, ge=0, le=100)
-    negatives: int = Field(1024, ge=1)
+    negatives: int = Field(512, ge=1)
     repeats: bool = True
     neighbors: int = Field(100, ge=0, le=1000)
     neighbor_ridge: float = Field(100.0, gt=0)
@@ -58,7 +59,7 @@ class Settings(BaseModel):
 
     # Training
     epochs: int = Field(60, ge=1)
-    patience: int = Field(4, ge=1)
+    patience: int = Field(2, ge=1)
     learning_rate: float = Field(0.007, gt=0, le=1)
     weight_decay: float = Field(0.05, ge=0)
     dropout: float = Field(0.5, ge=0, lt=1)
@@ -66,6 +67,12 @@ class Settings(BaseModel):
     window_events: int = Field(12, ge=2)
     ignore_types: tuple[str, ...] = ()
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.repeats and self.scoring == "paper":
+            raise ValueError("the paper's loss does not train the repeat term: with scoring=paper, set repeats=false")
+        return self
 
 
 _PRESETS: dict[Preset, dict[str, Any]] = {

@@ -31,9 +31,7 @@ class Event(NamedTuple):
 
     def pack(self) -> bytes:
         event_id, item = self.id.encode(), self.item.encode()
-        return (
-            _EVENT.pack(self.time_us, len(event_id), len(item)) + event_id + item + (self.type or "").encode()
-        )
+        return _EVENT.pack(self.time_us, len(event_id), len(item)) + event_id + item + (self.type or "").encode()
 
     @staticmethod
     def unpack(data: bytes) -> "Event":

@@ -40,9 +40,7 @@ async def ingest(backend: Backend, events: Sequence[Incoming]) -> list[Outcome]:
         by_user[event.user].append(event)
     users, outcomes = list(by_user), {}
     for start in range(0, len(users), _USERS_AT_ONCE):
-        outcomes |= await _commit(
-            backend, {user: by_user[user] for user in users[start : start + _USERS_AT_ONCE]}
-        )
+        outcomes |= await _commit(backend, {user: by_user[user] for user in users[start : start + _USERS_AT_ONCE]})
     queues = {user: iter(results) for user, results in outcomes.items()}
     return [next(queues[event.user]) for event in events]
 
@@ -76,8 +74,7 @@ async def _prepare(backend: Backend, pending: Mapping[str, list[Incoming]]) -> l
 
     def replay(histories: Sequence[StoredHistory]) -> list[_Change]:
         replays = [
-            plan_replay(pending[user], stored, now_us, limit)
-            for user, stored in zip(behind, histories, strict=True)
+            plan_replay(pending[user], stored, now_us, limit) for user, stored in zip(behind, histories, strict=True)
         ]
         return _carry_out(backend, replays, slots)
 

@@ -62,13 +62,9 @@ def extend(bundle: Bundle, extensions: Sequence[Extension]) -> list[tuple[Profil
     states, allocations = recommender.advance(states, [addition.history for addition in additions])
     results = []
     for row, (extension, addition) in enumerate(zip(extensions, additions, strict=True)):
-        profile = Profile(
-            states.take(slice(row, row + 1)), np.concatenate([extension.profile.trail, addition.trail])
-        )
+        profile = Profile(states.take(slice(row, row + 1)), np.concatenate([extension.profile.trail, addition.trail]))
         steps = enumerate(zip(*allocations[row], strict=True), len(profile.history) - len(addition.history))
-        placed = (
-            Placement(profile.thread_id(first), bool(first == step), float(p)) for step, (first, p) in steps
-        )
+        placed = (Placement(profile.thread_id(first), bool(first == step), float(p)) for step, (first, p) in steps)
         results.append((profile, [next(placed) if item >= 0 else None for item in addition.trail["item"]]))
     return results
 

@@ -27,6 +27,4 @@ async def recommend(backend: Backend, user: str, k: int, at_us: int, include_see
         for item, score, thread, because in zip(*(column.tolist() for column in ranking), strict=True)
     ]
     source = "threads" if len(history) else "popular"
-    return RecommendReply(
-        user=user, model=backend.bundle.id, source=source, at=format_time(at_us), items=items
-    )
+    return RecommendReply(user=user, model=backend.bundle.id, source=source, at=format_time(at_us), items=items)

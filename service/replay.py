@@ -39,7 +39,5 @@ async def current_profile(backend: Backend, user: str) -> Profile:
         # Conditional on the head, so it neither hides a newer event nor revives a deleted user. A store that
         # is full can still be read from.
         with suppress(UnavailableError):
-            await backend.store.write(
-                [Write(user, head, head, slot, backend.cache.pack(profile, Head.unpack(head)))]
-            )
+            await backend.store.write([Write(user, head, head, slot, backend.cache.pack(profile, Head.unpack(head)))])
     return profile

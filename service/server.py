@@ -19,9 +19,7 @@ def check_surroundings(settings: ServiceSettings) -> None:
         socket.create_server((settings.host, settings.port), family=family).close()
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise SplitrecError(
-            f"cannot listen on {settings.url}: {reason}. Choose another --port or --host"
-        ) from None
+        raise SplitrecError(f"cannot listen on {settings.url}: {reason}. Choose another --port or --host") from None
     try:
         asyncio.run(_check_store(settings))
     except UnavailableError as error:

@@ -14,9 +14,7 @@ ENV_PREFIX = "SPLITREC_"
 
 
 class ServiceSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False
-    )
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False)
 
     model: Path
     store: str = Field("redis://127.0.0.1:6379/0", repr=False)
@@ -56,9 +54,7 @@ def service_settings(**flags: Any) -> ServiceSettings:
     try:
         return ServiceSettings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
-        raise SplitrecError(
-            explain(error).replace("model: Field required", "give a bundle with --model")
-        ) from None
+        raise SplitrecError(explain(error).replace("model: Field required", "give a bundle with --model")) from None
 
 
 def _is_loopback(host: str) -> bool:

@@ -21,15 +21,9 @@ async def describe_threads(backend: Backend, user: str) -> ThreadsReply:
             unallocated.append(StoredEvent(**fields))
             continue
         if placement.opened:
-            threads[placement.thread] = Thread(
-                id=placement.thread, active=placement.thread in active, events=[]
-            )
-        threads[placement.thread].events.append(
-            ThreadEvent(**fields, probability=round(placement.probability, 4))
-        )
-    return ThreadsReply(
-        user=user, model=backend.bundle.id, threads=list(threads.values()), unallocated=unallocated
-    )
+            threads[placement.thread] = Thread(id=placement.thread, active=placement.thread in active, events=[])
+        threads[placement.thread].events.append(ThreadEvent(**fields, probability=round(placement.probability, 4)))
+    return ThreadsReply(user=user, model=backend.bundle.id, threads=list(threads.values()), unallocated=unallocated)
 
 
 def _fields(event: Event, catalog: Catalog) -> dict[str, Any]:

@@ -12,9 +12,7 @@ from splitrec.terminal import say
 
 _TRAINING_PACKAGES = {"onnx", "onnxscript", "optuna", "safetensors", "scipy", "torch"}
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.demo)
 app.command()(learn.train)
 app.command()(learn.evaluate)

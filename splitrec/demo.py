@@ -53,9 +53,7 @@ async def _load(log: Log, settings: ServiceSettings) -> None:
     backend = Backend(open_bundle(settings.model), open_store(settings), settings)
     users, items = log.users, log.items
     events = [
-        Incoming(
-            users.values[users.index[row]], log.event_id(row), items.values[items.index[row]], None, time_us
-        )
+        Incoming(users.values[users.index[row]], log.event_id(row), items.values[items.index[row]], None, time_us)
         for row, time_us in enumerate(log.time_us.tolist())
     ]
     try:

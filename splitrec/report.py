@@ -18,9 +18,7 @@ def print_evaluation(result: Evaluation) -> None:
         for k in (5, 10)
         for name, label in _NAMES.items()
     ]
-    rows.append(
-        ["95% interval of NDCG@10", *(f"+/-{scored.margins[HEADLINE]:.4f}" for scored in models.values())]
-    )
+    rows.append(["95% interval of NDCG@10", *(f"+/-{scored.margins[HEADLINE]:.4f}" for scored in models.values())])
     rows.append(["Catalog coverage", *(f"{scored.coverage:.1%}" for scored in models.values())])
     rows.append(["NDCG@10 by group (events)"])
     rows += [
@@ -42,7 +40,8 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
 def _thread_lines(threads: ThreadFigures) -> Iterable[str]:
     yield f"A user has {threads.per_user:.1f} threads on average."
     if threads.with_several_items is not None:
-        yield f"In histories of {LONG_HISTORY} events or more, {threads.with_several_items:.0%} of threads hold several items."
+        share = threads.with_several_items
+        yield f"In histories of {LONG_HISTORY} events or more, {share:.0%} of threads hold several items."
     if threads.same_category_within is not None and threads.same_category_across is not None:
         yield (
             f"Two items share a category {threads.same_category_within:.1%} of the time within a thread, "

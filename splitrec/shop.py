@@ -47,9 +47,7 @@ def write_shop(folder: Path, end_s: int, shoppers: int = 800, seed: int = 0) -> 
     shop, rng = Shop(folder / "events.csv", folder / "items.csv"), np.random.default_rng(seed)
     with shop.items.open("w", newline="", encoding="utf-8") as file:
         rows = [
-            (item_id(title), title, name)
-            for name, titles in zip(DEPARTMENTS, TITLES, strict=True)
-            for title in titles
+            (item_id(title), title, name) for name, titles in zip(DEPARTMENTS, TITLES, strict=True) for title in titles
         ]
         csv.writer(file).writerows([("item", "title", "category"), *rows])
     with shop.events.open("w", newline="", encoding="utf-8") as file:

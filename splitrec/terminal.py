@@ -38,7 +38,5 @@ def progress_bar() -> Iterator[Progress]:
         bars.TaskProgressColumn(),
         bars.TimeRemainingColumn(),
     )
-    with bars.Progress(
-        *columns, console=_console, transient=True, disable=not _console.is_terminal
-    ) as display:
+    with bars.Progress(*columns, console=_console, transient=True, disable=not _console.is_terminal) as display:
         yield _Bar(display)

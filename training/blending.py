@@ -20,9 +20,7 @@ _SOFTNESS = 0.2
 _PRIOR = 1.0
 
 
-def fit_blend(
-    blend: Blend, recommender: Recommender, cases: Sequence[Case], keep_seen: bool, use_trend: bool
-) -> None:
+def fit_blend(blend: Blend, recommender: Recommender, cases: Sequence[Case], keep_seen: bool, use_trend: bool) -> None:
     """Maximise a smooth NDCG of each target against its likeliest rivals. The weights must be zero before."""
     parts = [_contest(blend, recommender, batch, keep_seen) for batch in batches(recommender, cases)]
     base, kinds, trend = map(torch.cat, zip(*parts, strict=True))
@@ -43,18 +41,14 @@ def fit_blend(
     blend.trend_weight.copy_(weights.detach()[-1])
 
 
-def _contest(
-    blend: Blend, recommender: Recommender, batch: Batch, keep_seen: bool
-) -> tuple[Tensor, Tensor, Tensor]:
+def _contest(blend: Blend, recommender: Recommender, batch: Batch, keep_seen: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The score, the pulls and the trend of each target, in column 0, and of its rivals."""
     base = torch.from_numpy(recommender.score(*batch[1:], keep_seen)[0])
     past = Past.of(batch.histories, batch.at_us)
     weights = blend.pull_kinds(
         *(torch.tensor(x).float() for x in (past.age_us / SECOND_US, past.events_ago, past.length))
     )
-    kinds = torch.from_numpy(
-        np.stack([recommender.pull(past, kind, len(base)) for kind in weights.numpy().T], -1)
-    )
+    kinds = torch.from_numpy(np.stack([recommender.pull(past, kind, len(base)) for kind in weights.numpy().T], -1))
     freshness = blend.freshness(torch.tensor(batch.at_us, device=blend.end_us.device)).cpu()
     trend = freshness[:, None] * torch.tensor(recommender.tables.terms[:, TREND])
 

@@ -26,9 +26,7 @@ def describe(ids: Sequence[str], items: Catalog | None) -> Catalog:
 
 def shared_features(catalog: Catalog) -> list[str]:
     """The features of two or more items. One item's own would only be a second id."""
-    counts = Counter(
-        feature for row in range(len(catalog)) for group in _groups(catalog, row) for feature in group
-    )
+    counts = Counter(feature for row in range(len(catalog)) for group in _groups(catalog, row) for feature in group)
     return sorted(feature for feature, count in counts.items() if count > 1)
 
 

@@ -39,9 +39,7 @@ class Evaluation(BaseModel):
 
 def check_cases(split: Split) -> None:
     if not any(len(case.history) for case in split.cases):
-        raise SplitrecError(
-            "too little data: no held-out event has an earlier one of its user to predict it from"
-        )
+        raise SplitrecError("too little data: no held-out event has an earlier one of its user to predict it from")
 
 
 def evaluate(
@@ -72,8 +70,7 @@ def evaluate(
 def _groups(cases: Sequence[Case]) -> dict[str, Bools]:
     lengths = np.array([len(case.history) for case in cases])
     groups = {
-        f"history {low}-{high}" if high else f"history {low}+": (lengths >= low)
-        & (lengths <= (high or np.inf))
+        f"history {low}-{high}" if high else f"history {low}+": (lengths >= low) & (lengths <= (high or np.inf))
         for low, high in _LENGTHS
     }
     repeated = np.array([case.is_repeat for case in cases])

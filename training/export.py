@@ -15,7 +15,7 @@ from safetensors.torch import save
 from model.history import History
 from model.network.operations import OPERATIONS, Operation, eager_graphs
 from model.runtime import bundle
-from model.runtime.graphs import GRAPH_INPUTS, Graph
+from model.runtime.graphs import GRAPH_INPUTS, Graph, load_graphs
 from model.runtime.recommender import Recommender
 from training.trained import Trained
 
@@ -28,9 +28,8 @@ def write_bundle(trained: Trained, folder: Path) -> None:
     examples = _example_inputs(trained)
     with bundle.new_bundle(folder, network.settings, trained.report) as draft:
         for name, operation in OPERATIONS.items():
-            (draft / f"{name}.onnx").write_bytes(
-                _export(operation(network), GRAPH_INPUTS[name], examples[name])
-            )
+            (draft / f"{name}.onnx").write_bytes(_export(operation(network), GRAPH_INPUTS[name], examples[name]))
+        load_graphs(draft)  # never replace a good bundle with one that onnxruntime refuses
         bundle.write_items(draft, trained.catalog, trained.tables)
         (draft / bundle.USERS).write_bytes(orjson.dumps(trained.users))
         (draft / bundle.FEATURES).write_bytes(orjson.dumps(trained.features))

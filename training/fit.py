@@ -38,6 +38,7 @@ class Search:
     """The best epoch, with its blend fitted."""
 
     learner: Learner
+    trained: Trained
     epochs: int
     figures: dict[str, float]
 
@@ -58,15 +59,15 @@ class Fitting:
         self._catalog = describe(histories.item_ids, items)
         self._features = shared_features(self._catalog) if settings.content else []
         self._content = content_of(self._catalog, self._features, self._device)
-        self._validation = split_for_validation(histories)
+        self.validation = split_for_validation(histories)
         # Where users often come back to an item, a model that predicts that is the better one.
-        self._keep_seen = bool(np.mean([case.is_repeat for case in self._validation.cases]) >= 0.1)
+        self._keep_seen = bool(np.mean([case.is_repeat for case in self.validation.cases]) >= 0.1)
 
     def run(self) -> Trained:
         """A model that has learned from every event."""
         search = self.search()
         learner, epochs = search.learner, 1
-        if worth_restarting(self._validation):
+        if worth_restarting(self.validation):
             learner, epochs = self._new_learner(), search.epochs
             learner.averaged.blend.load_state_dict(search.learner.averaged.blend.state_dict())
         for epoch in range(1, epochs + 1):
@@ -79,7 +80,7 @@ class Fitting:
             "items": len(histories.item_ids),
             "epochs": search.epochs,
             "validation": {
-                "cases": len(self._validation.cases),
+                "cases": len(self.validation.cases),
                 "keep_seen": self._keep_seen,
                 **search.figures,
             },
@@ -88,13 +89,11 @@ class Fitting:
         catalog, tables = trained.catalog, trained.tables
         if self._items and self._features:
             embeddings = trained.network.items.features
-            catalog, tables = with_new_items(
-                catalog, tables, self._features, embeddings, self._items, self._settings
-            )
+            catalog, tables = with_new_items(catalog, tables, self._features, embeddings, self._items, self._settings)
         return replace(trained, catalog=catalog, tables=tables, report=report)
 
     def search(self) -> Search:
-        settings, early = self._settings, self._validation.early
+        settings, early = self._settings, self.validation.early
         learner = best = self._new_learner()
         best_figure, best_epoch, bar, waited = -1.0, 0, -1.0, 0
         for epoch in range(1, settings.epochs + 1):
@@ -114,11 +113,11 @@ class Fitting:
             fit_blend(
                 best.averaged.blend,
                 trained.recommender,
-                self._validation.cases,
+                self.validation.cases,
                 self._keep_seen,
                 settings.trend,
             )
-        return Search(best, best_epoch, self._validate(trained))
+        return Search(best, trained, best_epoch, self._validate(trained))
 
     def _new_learner(self) -> Learner:
         return Learner(self._histories, self._content, len(self._features), self._settings, self._device)
@@ -135,7 +134,7 @@ class Fitting:
         return Trained(network, self._catalog, self._features, users, tables)
 
     def _validate(self, trained: Trained) -> dict[str, float]:
-        cases = self._validation.cases
+        cases = self.validation.cases
         lists = top_lists(trained.recommender, cases, self._keep_seen)
         return metrics.means(metrics.target_ranks(lists, [case.target for case in cases]))
 

@@ -83,8 +83,6 @@ def arrange(log: Log, ties: Ties = "file", ignore_types: Collection[str] = ()) -
     rows = np.arange(len(log))
     tie_order = np.random.default_rng(_SHUFFLE_SEED).permutation(rows) if ties == "shuffle" else rows
     order = np.lexsort((tie_order, log.time_us, log.users.index))
-    everything = Histories(
-        log.users.values, log.items.values, log.users.index, log.items.index, log.time_us, rows
-    )
+    everything = Histories(log.users.values, log.items.values, log.users.index, log.items.index, log.time_us, rows)
     kept = everything.where(order[~(duplicate | ignored)[order]])
     return kept.compacted(), LeftOut(rows[duplicate], rows[ignored])

@@ -30,9 +30,7 @@ def clock_of(histories: Histories) -> Clock:
     gaps_s = np.diff(histories.time_us)[histories.steps[1:] > 0] / SECOND_US
     if not spans_s.any():
         return Clock(scale_s=86_400.0, cap_s=1.0)
-    return Clock(
-        float(np.median(spans_s[spans_s > 0])), max(1.0, float(np.quantile(gaps_s[gaps_s > 0], 0.995)))
-    )
+    return Clock(float(np.median(spans_s[spans_s > 0])), max(1.0, float(np.quantile(gaps_s[gaps_s > 0], 0.995))))
 
 
 def sharpness_for(histories: Histories) -> float:
@@ -88,9 +86,7 @@ class Learner:
         fields = (at, window.steps, user_rows, histories.items[at], histories.time_us[at])
         return Events(*(torch.from_numpy(field).to(self._device) for field in fields))
 
-    def _loss(
-        self, events: Events, predict: PredictionLoss, carry: Carry | None
-    ) -> tuple[Tensor, float, Carry]:
+    def _loss(self, events: Events, predict: PredictionLoss, carry: Carry | None) -> tuple[Tensor, float, Carry]:
         settings = self._settings
         vectors, bias = self._network.items(self._content)
         items, topics = vectors.detach()[events.items], self._topics[events.items]
@@ -100,27 +96,19 @@ class Learner:
         policy = rollout.logits[at].log_softmax(1)
         fields = (events.positions, events.steps, events.items, events.time_us)
         states = State(*(part.index_select(0, at) for part in rollout.states))
-        prediction = predict(
-            self._network, Samples(states, policy, *(f.flatten()[at] for f in fields)), vectors, bias
-        )
+        prediction = predict(self._network, Samples(states, policy, *(f.flatten()[at] for f in fields)), vectors, bias)
 
         with torch.no_grad():
-            excess = vectors.new_zeros(goes_on.shape).masked_scatter(
-                goes_on, prediction.losses - prediction.baseline
-            )
+            excess = vectors.new_zeros(goes_on.shape).masked_scatter(goes_on, prediction.losses - prediction.baseline)
             rewards = shaping_rewards(rollout, items.flatten(0, 1), settings).view_as(excess)
             rewards += settings.fit_reward * fit_rewards(excess, goes_on)
             gains = returns(rewards, goes_on, settings.gamma)[goes_on]
             advantages = (gains - gains.mean()) / (gains.std(correction=0) + 1e-6)
         policy_loss = -(advantages * policy.gather(1, rollout.actions[at, None])[:, 0]).mean()
-        target = responsibilities(
-            prediction.evidence, rollout.sums[at, :, settings.width :], topics[goes_on], settings
-        )
+        target = responsibilities(prediction.evidence, rollout.sums[at, :, settings.width :], topics[goes_on], settings)
         responsibility = -(target * policy * (policy > NEVER / 2)).sum(1).mean()
         fit = prediction.losses.mean()
-        loss = settings.alpha * policy_loss + (1 - settings.alpha) * (
-            fit + settings.responsibility * responsibility
-        )
+        loss = settings.alpha * policy_loss + (1 - settings.alpha) * (fit + settings.responsibility * responsibility)
         return loss, fit.item(), carry
 
     def _update(self, loss: Tensor) -> None:

@@ -80,9 +80,7 @@ class PredictionLoss:
         sample, slot = (gates > NEVER).nonzero(as_tuple=True)
         totals = _LogSumExp.apply(queries[sample, slot], embedding(candidates, vectors), offsets, sample)
         totals = torch.zeros_like(gates).index_put((sample, slot), totals)
-        hits = (queries * embedding(samples.targets, vectors)[:, None]).sum(-1) + offsets[
-            rows, target_columns, None
-        ]
+        hits = (queries * embedding(samples.targets, vectors)[:, None]).sum(-1) + offsets[rows, target_columns, None]
         losses = (totals + gates).logsumexp(1) - (hits + gates).logsumexp(1)
         with torch.no_grad():
             likelihoods = torch.where(gates > NEVER, hits - totals, NEVER)
@@ -93,7 +91,7 @@ class PredictionLoss:
     def _candidates(self, targets: Tensor, negatives: int) -> tuple[Tensor, Tensor]:
         """The items that stand for the catalog in this batch, and the log of each one's chance to be there."""
         size = len(self._proposal)
-        if size <= 2 * negatives:
+        if size <= 4 * negatives:
             return torch.arange(size, device=targets.device), torch.zeros_like(self._proposal)
         drawn = self._proposal * (negatives / self._proposal.sum())
         as_target = self._log_counts.expm1() * (len(targets) / len(self._items))

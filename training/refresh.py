@@ -31,9 +31,7 @@ def with_new_items(
     usable = np.flatnonzero(np.diff(content.offsets.cpu().numpy(), append=len(content.features)))
     if not len(usable):
         return catalog, tables
-    vectors, bias = (
-        part.cpu().numpy()[usable] for part in vectors_and_biases(content.add_up(embeddings), settings)
-    )
+    vectors, bias = (part.cpu().numpy()[usable] for part in vectors_and_biases(content.add_up(embeddings), settings))
     added = Tables(*(np.zeros((len(usable), *table.shape[1:]), table.dtype) for table in tables))
     added.vectors[:], added.terms[:, BIAS] = vectors, bias
     new = describe([new.ids[row] for row in usable], items)
@@ -46,9 +44,7 @@ def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
     old = bundle.open_bundle(source)
     features = orjson.loads((source / bundle.FEATURES).read_bytes())
     if not features:
-        raise SplitrecError(
-            f"{source} knows no categories or title words to place new items by. Train it with --items"
-        )
+        raise SplitrecError(f"{source} knows no categories or title words to place new items by. Train it with --items")
     embeddings = load_file(source / bundle.WEIGHTS)["items.features"]
     catalog, tables = with_new_items(
         old.catalog, old.recommender.tables, features, embeddings, items, old.manifest.settings

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
+from model.network.allocator import NEVER
 from model.settings import Settings
 from model.state_layout import COUNT
 from training.rollout import Rollout
@@ -22,9 +23,7 @@ def shaping_rewards(rollout: Rollout, items: Tensor, settings: Settings) -> Tens
     overlap = (normalize(sums, dim=-1) * normalize(chosen + items, dim=-1)[:, None]).sum(-1).abs()
     orthogonality = -(overlap * others).sum(1) / others.sum(1).clamp(min=1)
 
-    progress = {"threads": state.active.sum(1), "step": state.marks[:, -1, COUNT] + 1}.get(
-        settings.curriculum, 0
-    )
+    progress = {"threads": state.active.sum(1), "step": state.marks[:, -1, COUNT] + 1}.get(settings.curriculum, 0)
     curriculum = opens * (settings.w1 * progress + settings.w2) * (settings.curriculum != "none")
     return settings.coherence_reward * coherence + settings.orthogonality_reward * orthogonality + curriculum
 
@@ -35,7 +34,8 @@ def responsibilities(evidence: Tensor, topic_sums: Tensor, topics: Tensor, setti
     The slots' gates are left out. With them, a thread that has swallowed two interests keeps both for good.
     """
     shared = (normalize(topic_sums, dim=-1) * topics[:, None]).sum(-1)
-    opening = torch.full_like(evidence[:, :1], settings.opening_margin)
+    has_room = (evidence <= NEVER).any(1, keepdim=True)
+    opening = torch.where(has_room, settings.opening_margin, settings.retiring_margin)
     return (evidence + torch.cat([settings.topicality * shared, opening], 1)).softmax(1)
 
 

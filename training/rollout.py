@@ -79,6 +79,4 @@ def roll_out(
     states = State(user, threads, marks)
     # Deciding again for the whole window at once makes the backward pass much shorter.
     logits = network.allocator(states, torch.cat(inputs), events.time_us.flatten())
-    return Rollout(states, all_sums, logits, actions, slots), Carry(
-        State(*(part.detach() for part in state)), sums
-    )
+    return Rollout(states, all_sums, logits, actions, slots), Carry(State(*(part.detach() for part in state)), sums)

@@ -53,9 +53,7 @@ class Split:
             before = before[items[before] >= 0]
             history = History(items[before], whole.time_us[before])
             user = whole.user_ids[whole.users[target]]
-            cases.append(
-                Case(user, history, whole.rows[before], int(whole.time_us[target]), int(items[target]))
-            )
+            cases.append(Case(user, history, whole.rows[before], int(whole.time_us[target]), int(items[target])))
         return cases
 
 
@@ -63,9 +61,7 @@ def split_for_validation(histories: Histories) -> Split:
     """Hold out the last event of up to 5,000 users. The vocabularies stay whole."""
     targets = _last_events(histories)
     if len(targets) > _VALIDATION_USERS:
-        targets = np.sort(
-            np.random.default_rng(_SAMPLE_SEED).choice(targets, _VALIDATION_USERS, replace=False)
-        )
+        targets = np.sort(np.random.default_rng(_SAMPLE_SEED).choice(targets, _VALIDATION_USERS, replace=False))
     early = histories.where(np.delete(np.arange(len(histories)), targets))
     return Split(histories, early, targets)
 

@@ -26,14 +26,10 @@ class ThreadFigures(BaseModel):
     adjusted_rand_index: float | None
 
 
-def thread_figures(
-    recommender: Recommender, cases: Sequence[Case], known_threads: Ints | None
-) -> ThreadFigures:
+def thread_figures(recommender: Recommender, cases: Sequence[Case], known_threads: Ints | None) -> ThreadFigures:
     """`known_threads` labels each row of the log."""
     cases = [case for case in cases[:: -(-len(cases) // _USERS)] if len(case.history)]
-    _, allocations = recommender.advance(
-        recommender.start([case.user for case in cases]), [c.history for c in cases]
-    )
+    _, allocations = recommender.advance(recommender.start([case.user for case in cases]), [c.history for c in cases])
     categories = _category_matrix(recommender.catalog.categories)
     counts, several, agreement = [], [], []
     pairs = np.zeros((2, 2))  # [in one thread, share a category]
@@ -78,6 +74,4 @@ def _category_matrix(categories: Sequence[Sequence[str]]) -> sparse.csr_array:
     numbers: dict[str, int] = {}
     columns = [numbers.setdefault(name.casefold(), len(numbers)) for names in categories for name in names]
     starts = np.cumsum([0, *map(len, categories)])
-    return sparse.csr_array(
-        (np.ones(len(columns)), columns, starts), shape=(len(categories), len(numbers) + 1)
-    )
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(categories), len(numbers) + 1))

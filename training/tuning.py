@@ -20,9 +20,7 @@ class Tuned:
     trials: int
 
 
-def tune(
-    fitting_with: Callable[[Settings], Fitting], start: Settings, budget_s: float, progress: Progress
-) -> Tuned:
+def tune(fitting_with: Callable[[Settings], Fitting], start: Settings, budget_s: float, progress: Progress) -> Tuned:
     """The first trial is `start` itself, so the result is never worse. A trial that has begun is finished."""
 
     def changed(changes: dict[str, Any]) -> Settings:
@@ -48,7 +46,7 @@ def _suggest(trial: optuna.Trial, start: Settings) -> None:
     trial.suggest_int("width", 64, 128, step=64)
     trial.suggest_float("learning_rate", 0.003, 0.02, log=True)
     trial.suggest_float("dropout", 0.1, 0.6, step=0.05)
-    trial.suggest_float("epsilon", 0.3, 0.7, step=0.05)
+    trial.suggest_float("epsilon", 0 if start.scoring == "paper" else 0.3, 0.7, step=0.05)
     if start.tau != "none":
         trial.suggest_float("kappa3" if start.tau == "exponential" else "kappa1", 0.03, 1, log=True)
     if start.unit_vectors:

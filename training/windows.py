@@ -31,6 +31,4 @@ def windows(histories: Histories, settings: Settings, rng: np.random.Generator) 
     events = np.resize(line, (lanes, length)).T
     steps = np.minimum(histories.steps[events], np.arange(length)[:, None]) % HISTORY_LIMIT
     for start in range(0, length, settings.window_events):
-        yield Window(
-            *(np.ascontiguousarray(part[start : start + settings.window_events]) for part in (events, steps))
-        )
+        yield Window(*(np.ascontiguousarray(part[start : start + settings.window_events]) for part in (events, steps)))

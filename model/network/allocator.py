@@ -34,9 +34,7 @@ class Allocator(nn.Module):
     def contexts(self, state: State) -> Tensor:
         """[B, K, D] each thread's c_b. With fixed threads, an empty thread's follows as one more."""
         contexts = state.threads[..., : self.settings.width]
-        return (
-            torch.cat([contexts, state.user_vector[:, None]], 1) if self.settings.fixed_threads else contexts
-        )
+        return torch.cat([contexts, state.user_vector[:, None]], 1) if self.settings.fixed_threads else contexts
 
     def tau(self, state: State, time_us: Tensor) -> Tensor:
         return self.clock.tau(gap_s(time_us[:, None], state.marks[:, :-1, LAST_TIME_US]), self.settings)
@@ -44,15 +42,10 @@ class Allocator(nn.Module):
     def similarity(self, contexts: Tensor, items: Tensor) -> Tensor:
         """The paper's `dist`, squashed: were it negative, decay would raise it."""
         product = contexts * items
-        learned = self.dist(torch.cat([contexts.expand_as(product), items.expand_as(product), product], -1))[
-            ..., 0
-        ]
+        learned = self.dist(torch.cat([contexts.expand_as(product), items.expand_as(product), product], -1))[..., 0]
         if self.settings.cosine_prior:
             # Like joins like from the first update, which `dist` alone takes many epochs to find.
-            cosine = (
-                product.sum(-1)
-                * ((contexts.square().sum(-1) + 1e-8) * (items.square().sum(-1) + 1e-8)).rsqrt()
-            )
+            cosine = product.sum(-1) * ((contexts.square().sum(-1) + 1e-8) * (items.square().sum(-1) + 1e-8)).rsqrt()
             learned = learned + 4 * (cosine - 0.2)
         return learned.sigmoid()
 

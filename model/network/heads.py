@@ -30,9 +30,7 @@ class SoftmaxHead(nn.Module):
         self.shared = nn.Linear(width + GAP_KNOTS + 1, width, bias=False)
         self.output = nn.Linear(width, width + 4)
 
-    def query(
-        self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def query(self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor) -> tuple[Tensor, Tensor]:
         """Queries [B, K + 1, D] and gates [B, K + 1], given the vectors of the slots' last items."""
         marks = state.marks
         hidden_user, mean = state.user.chunk(2, -1)
@@ -72,9 +70,7 @@ class PaperHead(nn.Module):
         # In a tuple, so that the allocator's weights are not registered twice.
         self._allocator = (allocator,)
 
-    def query(
-        self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def query(self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor) -> tuple[Tensor, Tensor]:
         (allocator,) = self._allocator
         user = state.user_vector[:, None]
         contexts = torch.cat([state.threads[..., : user.shape[-1]], user], 1)

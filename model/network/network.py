@@ -20,15 +20,11 @@ class Network(nn.Module):
         self.items = Items(settings, items, features)
         self.tracker = Tracker(settings, clock, users)
         self.allocator = Allocator(settings, clock)
-        self.head = (
-            SoftmaxHead(settings, clock) if settings.scoring == "softmax" else PaperHead(self.allocator)
-        )
+        self.head = SoftmaxHead(settings, clock) if settings.scoring == "softmax" else PaperHead(self.allocator)
         self.repeats = Repeats(clock) if settings.repeats else None
         self.blend = Blend(clock)
 
-    def take(
-        self, state: State, item: Tensor, index: Tensor, time_us: Tensor, action: Tensor
-    ) -> tuple[State, Tensor]:
+    def take(self, state: State, item: Tensor, index: Tensor, time_us: Tensor, action: Tensor) -> tuple[State, Tensor]:
         """Carry out one of the allocator's actions. Gives the new state and the item's slot."""
         slot = self.allocator.slot(state, action)
         return self.tracker(state, item, index, time_us, slot, action == self.settings.max_threads), slot

@@ -47,9 +47,7 @@ class Query(Operation):
 
 
 class Recall(Operation):
-    def forward(
-        self, age_us: Tensor, events_ago: Tensor, length: Tensor, log_count: Tensor
-    ) -> tuple[Tensor, ...]:
+    def forward(self, age_us: Tensor, events_ago: Tensor, length: Tensor, log_count: Tensor) -> tuple[Tensor, ...]:
         """For each of H past events: its mass toward a repeat, and how hard it pulls its item's neighbors."""
         repeats, blend = self.network.repeats, self.network.blend
         when = (age_us.float() / SECOND_US, events_ago.float(), length.float())
@@ -84,18 +82,12 @@ OPERATIONS: dict[str, type[Operation]] = {
 
 def eager_graphs(network: Network) -> Graphs:
     """The operations run by torch, so that validation ranks as the service does without an export."""
-    return {
-        name: _on_arrays(operation(network), network.items.ids.device)
-        for name, operation in OPERATIONS.items()
-    }
+    return {name: _on_arrays(operation(network), network.items.ids.device) for name, operation in OPERATIONS.items()}
 
 
 def _on_arrays(operation: Operation, device: torch.device) -> Graph:
     @torch.inference_mode()
     def run(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
-        return [
-            output.cpu().numpy()
-            for output in operation(*(torch.tensor(array, device=device) for array in arrays))
-        ]
+        return [output.cpu().numpy() for output in operation(*(torch.tensor(array, device=device) for array in arrays))]
 
     return run

@@ -35,9 +35,7 @@ class Tracker(nn.Module):
         """[B, K, D] each thread's x_b."""
         return state.threads[..., self.g_s.size : self.g_s.size + self.settings.width]
 
-    def forward(
-        self, state: State, item: Tensor, index: Tensor, time_us: Tensor, slot: Tensor, opens: Tensor
-    ) -> State:
+    def forward(self, state: State, item: Tensor, index: Tensor, time_us: Tensor, slot: Tensor, opens: Tensor) -> State:
         """Add an item, whose vector is `item`, to the thread in `slot`, which it `opens` or continues."""
         place = slot[:, None, None]
         own = state.marks[:, -1]
@@ -67,7 +65,7 @@ class Tracker(nn.Module):
 
     def _follow_user(self, state: State, item: Tensor, gap_level: Tensor, count: Tensor) -> Tensor:
         if self.g_u is None:
-            return state.user
+            return state.user.clone()  # an exported graph's input cannot be its output too
         hidden, mean = state.user.chunk(2, -1)
         weight = mean_weight(count, self.settings)
         return torch.cat([self.g_u(hidden, item, gap_level, weight), mean + weight * (item - mean)], -1)

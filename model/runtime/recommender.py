@@ -88,9 +88,7 @@ class Recommender:
         return self.start([""])
 
     def start(self, users: Sequence[str]) -> States:
-        return States(
-            *self.graphs["init"](np.array([self._user_rows.get(user, 0) for user in users], np.int64))
-        )
+        return States(*self.graphs["init"](np.array([self._user_rows.get(user, 0) for user in users], np.int64)))
 
     def advance(self, states: States, events: Sequence[History]) -> tuple[States, list[Allocations]]:
         """Take each user's next events. Longest first, so that the users still going are always a prefix."""
@@ -117,9 +115,7 @@ class Recommender:
             Allocations(threads[a:b], probabilities[a:b]) for a, b in zip(ends - lengths, ends, strict=True)
         ]
 
-    def rank(
-        self, states: States, histories: Sequence[History], at_us: Ints, k: int, keep_seen: bool
-    ) -> list[Ranking]:
+    def rank(self, states: States, histories: Sequence[History], at_us: Ints, k: int, keep_seen: bool) -> list[Ranking]:
         """Each user's best items in the whole catalog. A user with no history gets the popular ones."""
         scores, parts = self.score(states, histories, at_us, keep_seen)
         rankings = []
@@ -135,9 +131,7 @@ class Recommender:
 
     def popular(self, k: int) -> Ranking:
         items = best(self.tables.popularity, k)
-        return Ranking(
-            items, np.log1p(self.tables.popularity[items]), np.full(len(items), -1), np.full(len(items), -1)
-        )
+        return Ranking(items, np.log1p(self.tables.popularity[items]), np.full(len(items), -1), np.full(len(items), -1))
 
     def score(
         self, states: States, histories: Sequence[History], at_us: Ints, keep_seen: bool
@@ -150,9 +144,7 @@ class Recommender:
         masses, pulls = self.graphs["recall"](*past[2:], tables.terms[past.items, LOG_COUNT])
         repeat_mass = self._add_up(len(histories), past.rows, past.items, masses)
         pull = self.pull(past, pulls, len(histories))
-        scores, parts = self.graphs["score"](
-            queries, gates, at_us, tables.vectors, tables.terms, repeat_mass, pull
-        )
+        scores, parts = self.graphs["score"](queries, gates, at_us, tables.vectors, tables.terms, repeat_mass, pull)
         if not keep_seen:
             scores[past.rows, past.items] = -np.inf
         return scores, parts

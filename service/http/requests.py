@@ -35,9 +35,7 @@ Id = Annotated[
 Time = Annotated[
     int,
     PlainValidator(parse_time),
-    WithJsonSchema(
-        {"type": ["string", "number"], "description": "ISO 8601, or Unix seconds or milliseconds"}
-    ),
+    WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601, or Unix seconds or milliseconds"}),
 ]
 
 
@@ -82,13 +80,9 @@ async def read_events(request: Request, idempotency_key: str | None, latest_us: 
         events = _EVENTS.validate_python(values, context={"latest_us": latest_us})
     except ValidationError as error:
         problems = error.errors(include_url=False, include_input=False, include_context=False)
-        raise RequestValidationError(
-            [{**problem, "loc": ("body", *problem["loc"])} for problem in problems]
-        ) from None
+        raise RequestValidationError([{**problem, "loc": ("body", *problem["loc"])} for problem in problems]) from None
     return [
-        Incoming(
-            event.user, event.event_id(idempotency_key, position), event.item, event.type, event.timestamp
-        )
+        Incoming(event.user, event.event_id(idempotency_key, position), event.item, event.type, event.timestamp)
         for position, event in enumerate(events)
     ]
 

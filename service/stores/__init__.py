@@ -15,6 +15,4 @@ def open_store(settings: ServiceSettings) -> Store:
         return RedisStore(settings.store, settings.state_ttl_s, settings.store_timeout_s)
     if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
         return SqliteStore(Path(rest[1:]), settings.state_ttl_s, settings.store_timeout_s)
-    raise SplitrecError(
-        "--store must be redis://HOST:PORT, rediss://..., redis+cluster://... or sqlite:///FILE"
-    )
+    raise SplitrecError("--store must be redis://HOST:PORT, rediss://..., redis+cluster://... or sqlite:///FILE")

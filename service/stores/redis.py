@@ -17,9 +17,7 @@ from service.errors import UnavailableError
 from service.stores.base import CACHE_SLOTS, Cache, Record, StoredHistory, Write
 
 _WRITE = files(__package__).joinpath("write.lua").read_text()
-_READ_HISTORY = (
-    "#!lua flags=no-writes\nreturn {redis.call('GET', KEYS[1]), redis.call('LRANGE', KEYS[2], 0, -1)}"
-)
+_READ_HISTORY = "#!lua flags=no-writes\nreturn {redis.call('GET', KEYS[1]), redis.call('LRANGE', KEYS[2], 0, -1)}"
 _CONNECTIONS = 64
 
 
@@ -49,29 +47,22 @@ class RedisStore:
             if parts.scheme == "redis+cluster":
                 self._client = RedisCluster.from_url(url.replace("+cluster", "", 1), **options)
             else:
-                pool = BlockingConnectionPool.from_url(
-                    url, max_connections=_CONNECTIONS, timeout=timeout_s, **options
-                )
+                pool = BlockingConnectionPool.from_url(url, max_connections=_CONNECTIONS, timeout=timeout_s, **options)
                 self._client = Redis.from_pool(pool)
         except (ValueError, TypeError, RedisClusterException):
             # The library's message may repeat a password.
-            raise SplitrecError(
-                "--store is not a valid Redis URL, such as redis://:PASSWORD@HOST:6379/0"
-            ) from None
+            raise SplitrecError("--store is not a valid Redis URL, such as redis://:PASSWORD@HOST:6379/0") from None
 
     async def check(self) -> None:
         # Unlike PING, a script with a header also shows that Redis is version 7 or later.
-        await self.read_histories([""])
+        await self.read_histories(["-"])
 
     async def read(self, users: Sequence[str]) -> list[Record]:
         replies = await self._send([("MGET", head, *caches) for head, _, *caches in map(_keys, users)])
         return [
             Record(
                 head,
-                [
-                    Cache(state or b"", trail or b"")
-                    for state, trail in zip(parts[::2], parts[1::2], strict=True)
-                ],
+                [Cache(state or b"", trail or b"") for state, trail in zip(parts[::2], parts[1::2], strict=True)],
             )
             for head, *parts in replies
         ]
@@ -108,9 +99,7 @@ class RedisStore:
         sha = hashlib.sha1(script.encode(), usedforsecurity=False).hexdigest()
         replies = await self._send([("EVALSHA", sha, *call) for call in calls], NoScriptError)
         refused = [at for at, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
-        for at, reply in zip(
-            refused, await self._send([("EVAL", script, *calls[at]) for at in refused]), strict=True
-        ):
+        for at, reply in zip(refused, await self._send([("EVAL", script, *calls[at]) for at in refused]), strict=True):
             replies[at] = reply
         return replies
 

@@ -36,11 +36,7 @@ class SqliteStore:
             self._db = sqlite3.connect(path, timeout=timeout_s, isolation_level=None, check_same_thread=False)
             self._prepare()
         except sqlite3.Error as error:
-            hint = (
-                ""
-                if path.parent.is_dir()
-                else ". Its folder is missing; an absolute path is sqlite:////FOLDER/FILE"
-            )
+            hint = "" if path.parent.is_dir() else ". Its folder is missing; an absolute path is sqlite:////FOLDER/FILE"
             raise SplitrecError(f"cannot use {self._name}: {error}{hint}") from None
 
     def _prepare(self) -> None:
@@ -124,7 +120,5 @@ class SqliteStore:
         )
         self._db.execute("REPLACE INTO heads VALUES (?, ?)", (user, write.head))
         expires_s = time.time() + self._state_ttl_s
-        self._db.execute(
-            "REPLACE INTO caches VALUES (?, ?, ?, ?, ?)", (user, write.slot, expires_s, *write.cache)
-        )
+        self._db.execute("REPLACE INTO caches VALUES (?, ?, ?, ?, ?)", (user, write.slot, expires_s, *write.cache))
         return True

@@ -14,9 +14,7 @@ from model.settings import Preset, Settings, make_settings
 from training.config import parse_assignments, read_config
 from training.logs.events import LogOptions
 
-Events = Annotated[
-    Path, Argument(help="A log: CSV, TSV, JSON Lines, Parquet or RecBole .inter, gzipped or not.")
-]
+Events = Annotated[Path, Argument(help="A log: CSV, TSV, JSON Lines, Parquet or RecBole .inter, gzipped or not.")]
 
 
 @dataclass(frozen=True)
@@ -37,12 +35,8 @@ class TrainingFlags:
     items: Annotated[Path | None, Option(help="A file of items with their titles and categories.")] = None
     preset: Annotated[Preset, Option(help="Where the settings start from.")] = "default"
     config: Annotated[Path | None, Option(help="A TOML file of settings, such as `tune` writes.")] = None
-    set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Change one setting. Repeatable.")] = (
-        None
-    )
-    ignore_type: Annotated[list[str] | None, Option(help="An event type not to learn from. Repeatable.")] = (
-        None
-    )
+    set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Change one setting. Repeatable.")] = None
+    ignore_type: Annotated[list[str] | None, Option(help="An event type not to learn from. Repeatable.")] = None
     epochs: Annotated[int | None, Option(help="The most epochs to train for.")] = None
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "cpu"
@@ -68,8 +62,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**values: Any) -> None:
         built = {
-            name: group(*(values.pop(f.name) for f in dataclasses.fields(group)))
-            for name, group in groups.items()
+            name: group(*(values.pop(f.name) for f in dataclasses.fields(group))) for name, group in groups.items()
         }
         command(**values, **built)
 

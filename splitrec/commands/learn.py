@@ -19,9 +19,7 @@ from training.logs.events import Log, LogOptions, read_log
 from training.logs.items import read_items
 from training.splits import SplitKind, split_for_test
 
-Out = Annotated[
-    Path, Option(metavar="BUNDLE", help="The folder to write. A bundle that is there is replaced.")
-]
+Out = Annotated[Path, Option(metavar="BUNDLE", help="The folder to write. A bundle that is there is replaced.")]
 TiesFlag = Annotated[Ties, Option(help="The order of a user's events that share a time.")]
 
 
@@ -39,9 +37,7 @@ def train(events: Events, out: Out, flags: TrainingFlags, columns: LogFlags) -> 
         progress.stage("Writing the bundle")
         write_bundle(trained, out)
     figure = trained.report["validation"]["ndcg@10"]
-    print(
-        f"Wrote model {verify(out).id} to {out}: {len(trained.catalog):,} items, validation NDCG@10 {figure:.4f}"
-    )
+    print(f"Wrote model {verify(out).id} to {out}: {len(trained.catalog):,} items, validation NDCG@10 {figure:.4f}")
 
 
 @with_flag_groups
@@ -49,16 +45,10 @@ def evaluate(
     events: Events,
     flags: TrainingFlags,
     columns: LogFlags,
-    split: Annotated[
-        SplitKind, Option(help="Hold out each user's last event, or the log's newest tenth.")
-    ] = "last",
+    split: Annotated[SplitKind, Option(help="Hold out each user's last event, or the log's newest tenth.")] = "last",
     ties: TiesFlag = "file",
-    keep_seen: Annotated[
-        bool, Option("--keep-seen", help="Rank items that the user has already had, too.")
-    ] = False,
-    thread_col: Annotated[
-        str | None, Option(help="A column of known threads to compare the model's with.")
-    ] = None,
+    keep_seen: Annotated[bool, Option("--keep-seen", help="Rank items that the user has already had, too.")] = False,
+    thread_col: Annotated[str | None, Option(help="A column of known threads to compare the model's with.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Train on the early part of a log, rank the whole catalog for the rest, and compare with baselines."""
@@ -74,15 +64,9 @@ def evaluate(
         evaluation.check_cases(parts)
         trained = fitting.run()
         progress.stage("Ranking")
-        result = evaluation.evaluate(
-            trained, parts, keep_seen, log.known_threads.index if log.known_threads.values else None
-        )
+        result = evaluation.evaluate(trained, parts, keep_seen, log.known_threads)
     if as_json:
-        print(
-            json.dumps(
-                {"split": split, "ties": ties, **result.model_dump(), "training": trained.report}, indent=2
-            )
-        )
+        print(json.dumps({"split": split, "ties": ties, **result.model_dump(), "training": trained.report}, indent=2))
     else:
         print_evaluation(result)
 
@@ -101,11 +85,7 @@ def tune(
 ) -> None:
     """Search for settings that suit a log, on validation events, within a time budget."""
     settings = flags.settings()
-    if (
-        out.is_dir()
-        or not out.parent.is_dir()
-        or any(out.resolve() == p.resolve() for p in (events, flags.items) if p)
-    ):
+    if out.is_dir() or not out.parent.is_dir() or any(out.resolve() == p.resolve() for p in (events, flags.items) if p):
         raise SplitrecError(f"cannot write the settings to {out}. Choose another --out")
     _, histories, items = _read(events, columns.options(), flags.items, settings, ties)
     from training import tuning
@@ -114,12 +94,10 @@ def tune(
     early = split_for_test(histories, split).early
     with progress_bar() as progress:
         progress.stage("Searching")
-        tuned = tuning.tune(
-            lambda tried: Fitting(early, tried, items, flags.device), settings, 60 * minutes, progress
-        )
+        tuned = tuning.tune(lambda tried: Fitting(early, tried, items, flags.device), settings, 60 * minutes, progress)
     write_config(out, tuned.settings)
     print(
-        f"Wrote {out}: validation NDCG@10 {tuned.figure:.4f} after {tuned.trials} trials; untuned {tuned.untuned_figure:.4f}"
+        f"Wrote {out}: NDCG@10 {tuned.figure:.4f} in the best of {tuned.trials} trials, untuned {tuned.untuned_figure:.4f}"
     )
 
 
@@ -146,9 +124,7 @@ def _read(
     log = read_log(events, options)
     histories, left_out = arrange(log, ties, settings.ignore_types)
     say(f"Read {len(log):,} rows: {len(histories.user_ids):,} users, {len(histories.item_ids):,} items")
-    repeated = (
-        "id (to disregard the id column, give --id-col '')" if log.ids.values else "item, type and time"
-    )
+    repeated = "id (to disregard the id column, give --id-col '')" if log.ids.values else "item, type and time"
     _account_for(log, left_out.duplicates, f"repeat a user's earlier {repeated}")
     _account_for(log, left_out.ignored, "have an ignored type")
     for name in sorted(set(settings.ignore_types) - set(log.types.values)):
@@ -157,9 +133,7 @@ def _read(
     if items:
         described = sum(item in items.index for item in histories.item_ids)
         if not described:
-            raise SplitrecError(
-                f"{items_path} names none of the log's items. Its first id is {quoted(items.ids[0])}"
-            )
+            raise SplitrecError(f"{items_path} names none of the log's items. Its first id is {quoted(items.ids[0])}")
         say(f"Read {len(items):,} items, {described:,} of which are in the log")
     return log, histories, items
 

@@ -28,24 +28,12 @@ def serve(
     host: Annotated[str | None, Option(help=_flag("host", "The address to listen on."))] = None,
     port: Annotated[int | None, Option(help=_flag("port", "The port."))] = None,
     workers: Annotated[int | None, Option(help=_flag("workers", "Processes; each uses one core."))] = None,
-    device: Annotated[
-        Literal["auto", "cpu", "cuda"] | None, Option(help=_flag("device", "Where to score."))
-    ] = None,
-    no_auth: Annotated[
-        bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")
-    ] = False,
-    history_limit: Annotated[
-        int | None, Option(help=_flag("history_limit", "Events kept for a user."))
-    ] = None,
-    state_ttl_s: Annotated[
-        int | None, Option(help=_flag("state_ttl_s", "How long idle state is cached."))
-    ] = None,
-    max_future_s: Annotated[
-        int | None, Option(help=_flag("max_future_s", "How far ahead a time may be."))
-    ] = None,
-    store_timeout_s: Annotated[
-        float | None, Option(help=_flag("store_timeout_s", "The wait before a 503."))
-    ] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help=_flag("device", "Where to score."))] = None,
+    no_auth: Annotated[bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")] = False,
+    history_limit: Annotated[int | None, Option(help=_flag("history_limit", "Events kept for a user."))] = None,
+    state_ttl_s: Annotated[int | None, Option(help=_flag("state_ttl_s", "How long idle state is cached."))] = None,
+    max_future_s: Annotated[int | None, Option(help=_flag("max_future_s", "How far ahead a time may be."))] = None,
+    store_timeout_s: Annotated[float | None, Option(help=_flag("store_timeout_s", "The wait before a 503."))] = None,
 ) -> None:
     """Serve a bundle. Every flag is also an environment variable: --store is SPLITREC_STORE."""
     settings = service_settings(**locals() | {"no_auth": no_auth or None})
@@ -74,16 +62,12 @@ def import_log(
 
 def demo(
     port: Annotated[int | None, Option(help=_flag("port", "The port."))] = None,
-    store: Annotated[
-        str | None, Option(metavar="URL", help=f"{_STORES} [default: a temporary SQLite file]")
-    ] = None,
+    store: Annotated[str | None, Option(metavar="URL", help=f"{_STORES} [default: a temporary SQLite file]")] = None,
 ) -> None:
     """Generate a small shop, train on it, load its shoppers and serve them."""
     with tempfile.TemporaryDirectory(prefix="splitrec-demo-") as name:
         folder = Path(name)
-        settings = service_settings(
-            model=folder / "bundle", port=port, store=store or f"sqlite:///{folder}/demo.db"
-        )
+        settings = service_settings(model=folder / "bundle", port=port, store=store or f"sqlite:///{folder}/demo.db")
         check_surroundings(settings)
         from splitrec.demo import prepare
 

@@ -72,9 +72,7 @@ def _day_comes_first(values: Sequence[object], lines: Sequence[int]) -> bool | N
 
 def _pattern(found: re.Match[str], first: str, second: str) -> str:
     """A `--time-format` that fits this value."""
-    fields = iter(
-        [first, second, "Y" if len(found["c"]) == 4 else "y", "I" if found["half"] else "H", *"MSf"]
-    )
+    fields = iter([first, second, "Y" if len(found["c"]) == 4 else "y", "I" if found["half"] else "H", *"MSf"])
     text = found.string[: found.start("zone")] + "%z" if found["zone"] else found.string
     return re.sub(r"[ap]m\b", "%p", re.sub(r"[0-9]+", lambda _: "%" + next(fields), text))
 

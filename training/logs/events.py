@@ -56,7 +56,7 @@ class Log:
     items: Labels
     types: Labels
     ids: Labels
-    known_threads: Labels  # for judging a model's threads; never an input to it
+    known_threads: Ints | None  # for judging a model's threads; never an input to it
     time_us: Ints
     lines: Ints
 
@@ -127,7 +127,9 @@ def read_log(path: Path, options: LogOptions | None = None) -> Log:
             raise SplitrecError("the file has no events")
         time_us = read_times(times, lines, options.time_format)
     users, items, types, ids, threads = (reader.labels() for reader in readers)
-    return Log(users, items, types, ids, threads, time_us, np.array(lines, dtype=np.int64))
+    return Log(
+        users, items, types, ids, threads.index if threads.values else None, time_us, np.array(lines, dtype=np.int64)
+    )
 
 
 def _whole_time(cells: Sequence[object], line: int) -> object:

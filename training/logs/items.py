@@ -16,12 +16,8 @@ def read_items(path: Path, item_col: str | None = None) -> Catalog:
     """
     columns = [
         Column("item", f"{plain_name(item_col or '')} {ITEM_NAMES} id"),
-        Column(
-            "title", "title name productname itemname movietitle producttitle description", required=False
-        ),
-        Column(
-            "category", "categories category genres genre categoryname tags class categoryid", required=False
-        ),
+        Column("title", "title name productname itemname movietitle producttitle description", required=False),
+        Column("category", "categories category genres genre categoryname tags class categoryid", required=False),
     ]
     titles: dict[str, str | None] = {}
     categories: dict[str, dict[str, None]] = {}
@@ -35,16 +31,8 @@ def read_items(path: Path, item_col: str | None = None) -> Catalog:
             if title and titles.get(item) not in (None, title):
                 raise SplitrecError(f"line {line}: the item {quoted(item)} already has another title")
             titles[item] = title or titles.get(item)
-            names = (
-                category
-                if isinstance(category, list)
-                else str("" if category is None else category).split("|")
-            )
-            categories.setdefault(item, {}).update(
-                dict.fromkeys(filter(None, (str(n).strip() for n in names)))
-            )
+            names = category if isinstance(category, list) else str("" if category is None else category).split("|")
+            categories.setdefault(item, {}).update(dict.fromkeys(filter(None, (str(n).strip() for n in names))))
         if not any(titles.values()) and not any(categories.values()):
-            raise SplitrecError(
-                "no item has a title or a category. Call their columns 'title' and 'category'"
-            )
+            raise SplitrecError("no item has a title or a category. Call their columns 'title' and 'category'")
     return Catalog(list(titles), list(titles.values()), [list(names) for names in categories.values()])

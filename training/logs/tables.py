@@ -54,21 +54,15 @@ def _separated_rows(text: TextIO, columns: Sequence[Column]) -> Iterator[Row]:
     top = list(islice(text, _HEADER_WITHIN_LINES))
     skipped, separator, header = _find_header(top, columns)
     positions = locate(columns, header)
-    needed = 1 + max(
-        at for at, column in zip(positions, columns, strict=True) if column.required and at is not None
-    )
-    reader = csv.reader(
-        chain(top[skipped + 1 :], text), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    needed = 1 + max(at for at, column in zip(positions, columns, strict=True) if column.required and at is not None)
+    reader = csv.reader(chain(top[skipped + 1 :], text), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 2
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
             if any(cells) and cells != header:
                 if len(cells) < needed or any(cells[len(header) :]):
-                    raise SplitrecError(
-                        f"line {line} has {len(cells)} fields, but the header has {len(header)}"
-                    )
+                    raise SplitrecError(f"line {line} has {len(cells)} fields, but the header has {len(header)}")
                 cells += [""] * (len(header) - len(cells))
                 yield line, [None if at is None else cells[at] or None for at in positions]
             line = skipped + 2 + reader.line_num
@@ -123,7 +117,7 @@ def _parquet_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
             "NULL" if at is None else _parquet_cell(f"#{at + 1}", str(table.types[at]))
             for at in locate(columns, table.columns)
         ]
-        result = table.project(", ".join(picks))
+        result = database.execute(f"SELECT {', '.join(picks)} FROM read_parquet(?)", [str(plain)])
         batches = iter(lambda: result.fetchmany(_PARQUET_BATCH), [])
         for number, cells in enumerate(chain.from_iterable(batches), 1):
             yield number, list(cells)

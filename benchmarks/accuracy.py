@@ -1,0 +1,93 @@
+"""The accuracy benchmark. A result that is already saved is not run again. docs/accuracy.md has the method.
+
+python -m benchmarks.accuracy DATA [--peers-python PYTHON] [--parts PART ...] [--sets NAME ...]
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+from benchmarks import data_sets as sets
+from benchmarks.comparison import PEERS, PeerRuns
+from benchmarks.data_sets import DataSet
+from benchmarks.own_runs import OwnRuns
+from benchmarks.results import SAVED, Results
+from benchmarks.variants import ABLATIONS, ENCODERS, ONE_THREAD
+from model.settings import Settings, make_settings
+
+# There are many ablations, so each stops short of the last small gains.
+ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 6}
+
+
+def default(data_set: DataSet, runs: OwnRuns) -> None:
+    for seed in data_set.seeds:
+        runs.test(f"splitrec seed={seed}", Settings(seed=seed))
+
+
+def file_order(data_set: DataSet, runs: OwnRuns) -> None:
+    for seed in data_set.seeds:
+        runs.test(f"file order seed={seed}", Settings(seed=seed), ties="file")
+
+
+def time_split(_: DataSet, runs: OwnRuns) -> None:
+    runs.test("time split", Settings(), split="time")
+
+
+def one_thread(_: DataSet, runs: OwnRuns) -> None:
+    runs.test("one thread", make_settings(**ONE_THREAD))
+
+
+def content(data_set: DataSet, runs: OwnRuns) -> None:
+    runs.test("without content", Settings(content=False))
+    if data_set == sets.MUSIC:
+        runs.new_items()
+
+
+def tuning(_: DataSet, runs: OwnRuns) -> None:
+    runs.tune("default")
+
+
+def paper(_: DataSet, runs: OwnRuns) -> None:
+    runs.test("paper preset", make_settings("paper", **runs.tune("paper")), ties="file")
+
+
+def ablations(data_set: DataSet, runs: OwnRuns) -> None:
+    for name, changes in (ABLATIONS | (ENCODERS if data_set == sets.GARDEN else {})).items():
+        runs.validate(f"variant: {name}", make_settings(epochs=ABLATION_EPOCHS[data_set], **changes))
+
+
+PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]] = {
+    "default": (default, sets.ALL),
+    "file-order": (file_order, sets.SMALL),
+    "time-split": (time_split, (sets.GAMES, sets.RETAIL)),
+    "one-thread": (one_thread, (sets.SHARED,)),
+    "content": (content, (sets.MUSIC, sets.FOURSQUARE)),
+    "tuning": (tuning, sets.SMALL),
+    "paper": (paper, (sets.GARDEN,)),
+    "ablations": (ablations, tuple(ABLATION_EPOCHS)),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="a folder with a subfolder for each data set")
+    parser.add_argument("--peers-python", type=Path, help="an interpreter with benchmarks/peers/requirements.txt")
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--sets", nargs="+", choices=[data_set.name for data_set in sets.ALL])
+    parser.add_argument("--results", type=Path, default=SAVED)
+    flags = parser.parse_args()
+    results = Results(flags.results)
+    chosen = [data_set for data_set in sets.ALL if data_set.name in (flags.sets or [data_set.name])]
+    runs_on = cache(partial(OwnRuns, data=flags.data, results=results))
+    for run, data_sets in map(PARTS.__getitem__, flags.parts):
+        for data_set in filter(data_sets.__contains__, chosen):
+            run(data_set, runs_on(data_set))
+    for data_set in chosen if flags.peers_python else []:
+        peers = PeerRuns(data_set, flags.data, flags.peers_python.absolute(), results)
+        for peer in PEERS:
+            peers.run(peer)
+
+
+if __name__ == "__main__":
+    main()

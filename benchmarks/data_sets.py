@@ -1,0 +1,42 @@
+"""The logs that accuracy is measured on. docs/accuracy.md says where each comes from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    # Settings are searched on the small sets, which are run with three seeds. The rest borrow them.
+    settings_from: str
+    keep_seen: bool = False
+
+    @property
+    def is_small(self) -> bool:
+        return self.settings_from == self.name
+
+    @property
+    def seeds(self) -> range:
+        return range(3 if self.is_small else 1)
+
+    def events(self, data: Path) -> Path:
+        return next((data / self.name).glob("events.csv*"))
+
+    def items(self, data: Path) -> Path | None:
+        return next((data / self.name).glob("items.csv*"), None)
+
+
+GARDEN = DataSet("amazon-garden", "amazon-garden")
+VIDEO = DataSet("amazon-video", "amazon-video")
+MUSIC = DataSet("amazon-music", "amazon-music")
+GAMES = DataSet("amazon-games", VIDEO.name)
+FOURSQUARE = DataSet("foursquare-nyc", VIDEO.name, keep_seen=True)
+RETAIL = DataSet("online-retail", VIDEO.name, keep_seen=True)
+PLANTED = DataSet("planted-threads", VIDEO.name)
+SHARED = DataSet("shared-accounts", VIDEO.name)
+
+SMALL = (GARDEN, VIDEO, MUSIC)
+REAL = (*SMALL, GAMES, FOURSQUARE, RETAIL)
+ALL = (*SMALL, PLANTED, SHARED, GAMES, FOURSQUARE, RETAIL)
+
+TUNING_BUDGET_S = 180

@@ -1,0 +1,123 @@
+"""splitrec's own side of the accuracy benchmark. Each run is what `evaluate`, `tune` or `refresh` does."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.data_sets import TUNING_BUDGET_S, DataSet
+from benchmarks.results import Result, Results
+from model.runtime.catalog import Catalog
+from model.settings import Preset, Settings, make_settings
+from training.evaluation import evaluate
+from training.fit import Fitting
+from training.histories import Histories, Ties, arrange
+from training.logs.events import Log, read_log
+from training.logs.items import read_items
+from training.metrics import DEPTH
+from training.progress import Progress
+from training.ranking import batches
+from training.splits import SplitKind, split_for_test
+from training.thread_figures import thread_figures
+from training.tuning import tune
+
+_WITHHELD_SHARE = 0.1
+
+
+class _Printed(Progress):
+    def note(self, text: str) -> None:
+        print(" ", text, flush=True)
+
+
+class OwnRuns:
+    def __init__(self, data_set: DataSet, data: Path, results: Results) -> None:
+        self._data_set, self._data = data_set, data
+        self._saved = partial(results.get_or_run, data_set.name)
+
+    def test(self, name: str, settings: Settings, split: SplitKind = "last", ties: Ties = "shuffle") -> None:
+        """Test figures. In file order, which is for the paper's table, with seen items both removed and kept."""
+
+        def run() -> Result:
+            parts = split_for_test(arrange(self._log, ties)[0], split)
+            trained = self._fitting(parts.early, settings).run()
+            modes = [False, True] if ties == "file" else [self._data_set.keep_seen]
+            with_baselines = ties == "shuffle" and settings == Settings()
+            return {"epochs": trained.report["epochs"]} | {
+                "kept" if keep else "removed": evaluate(
+                    trained, parts, keep, self._log.known_threads, with_baselines
+                ).model_dump()
+                for keep in modes
+            }
+
+        self._saved(name, run)
+
+    def validate(self, name: str, settings: Settings) -> None:
+        """Validation figures, which take half the training. For comparing variants of the model."""
+
+        def run() -> Result:
+            fitting = self._fitting(self._early, settings)
+            search = fitting.search()
+            threads = thread_figures(search.trained.recommender, fitting.validation.cases, self._log.known_threads)
+            return {"epochs": search.epochs, "figures": search.figures, "threads": threads.model_dump()}
+
+        self._saved(name, run)
+
+    def tune(self, preset: Preset) -> Mapping[str, Any]:
+        """The settings that the search changed."""
+
+        def run() -> Result:
+            start = make_settings(preset)
+            tuned = tune(partial(self._fitting, self._early), start, TUNING_BUDGET_S, _Printed())
+            changes = {name: value for name, value in tuned.settings if value != getattr(start, name)}
+            return {
+                "settings": changes,
+                "validation": tuned.figure,
+                "untuned": tuned.untuned_figure,
+                "trials": tuned.trials,
+            }
+
+        return self._saved(f"{preset} tuning", run)["settings"]
+
+    def new_items(self) -> None:
+        """Train without a tenth of the items, add them by content, and rank them alone for their test events."""
+
+        def run() -> Result:
+            whole = arrange(self._log, "shuffle")[0]
+            withheld = np.random.default_rng(0).random(len(whole.item_ids)) < _WITHHELD_SHARE
+            parts = split_for_test(whole, "last")
+            names = np.array(whole.item_ids)[withheld]
+            early = parts.early.where(~np.isin(parts.early.item_ids, names)[parts.early.items]).compacted()
+            recommender = self._fitting(early, Settings()).run().recommender
+            new = np.flatnonzero(np.isin(recommender.catalog.ids, names))
+            cases = [case for case in parts.cases_for(recommender.catalog.ids) if case.target in new]
+            hits = [
+                (scores[new] > scores[case.target]).sum() < DEPTH
+                for batch in batches(recommender, cases)
+                for case, scores in zip(batch.cases, recommender.score(*batch[1:], False)[0], strict=True)
+            ]
+            return {
+                "items": len(new),
+                "cases": len(cases),
+                "recall@10": float(np.mean(hits)),
+                "chance": DEPTH / len(new),
+            }
+
+        self._saved("new items", run)
+
+    def _fitting(self, histories: Histories, settings: Settings) -> Fitting:
+        return Fitting(histories, settings, self._items, progress=_Printed())
+
+    @cached_property
+    def _log(self) -> Log:
+        return read_log(self._data_set.events(self._data))
+
+    @cached_property
+    def _items(self) -> Catalog | None:
+        path = self._data_set.items(self._data)
+        return read_items(path) if path else None
+
+    @cached_property
+    def _early(self) -> Histories:
+        return split_for_test(arrange(self._log, "shuffle")[0], "last").early

@@ -1,0 +1,1 @@
+"""RecTools models, run in an environment of their own."""

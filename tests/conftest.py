@@ -1,0 +1,123 @@
+import os
+import shutil
+import uuid
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from model.runtime.bundle import open_bundle
+from model.runtime.catalog import Catalog
+from model.settings import Settings
+from tests.support.data import write_test_shop
+from tests.support.processes import RedisServer, redis_cluster, serving
+from training.export import write_bundle
+from training.fit import Fitting
+from training.histories import arrange
+from training.logs.events import read_log
+from training.logs.items import read_items
+from training.refresh import refresh_bundle
+from training.splits import split_for_test
+
+NO_REDIS = "redis-server is not installed"
+
+torch.set_num_threads(1)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [report for report in terminalreporter.stats.get("skipped", []) if NO_REDIS in str(report.longrepr)]
+    if skipped:
+        terminalreporter.section(f"{len(skipped)} TESTS DID NOT RUN: {NO_REDIS}", "!", red=True, bold=True)
+        for report in skipped:
+            terminalreporter.line(report.nodeid)
+
+
+@pytest.fixture(scope="session")
+def redis_installed():
+    if not shutil.which("redis-server"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_REDIS)
+
+
+@pytest.fixture(scope="session")
+def shared_redis(redis_installed, tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cluster_url(redis_installed, tmp_path_factory):
+    with redis_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+        yield f"redis+cluster://127.0.0.1:{nodes[0].port}"
+
+
+@pytest.fixture(scope="session")
+def sqlite_url(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/store.db"
+
+
+@pytest.fixture(scope="session")
+def redis_url(shared_redis):
+    return shared_redis.url
+
+
+@pytest.fixture(scope="session", params=["redis", "sqlite"])
+def store_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def user():
+    """The stores are shared among tests, so each test has users of its own."""
+    return f"user-{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return write_test_shop(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(scope="session")
+def split(shop):
+    return split_for_test(arrange(read_log(shop.events))[0], "last")
+
+
+@pytest.fixture(scope="session")
+def trained(shop, split):
+    """The model that `evaluate` would test on the shop."""
+    chosen = Settings(epochs=6, width=32, lanes=16, ignore_types=("return",))
+    return Fitting(split.early, chosen, read_items(shop.items)).run()
+
+
+@pytest.fixture(scope="session")
+def bundle_path(trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("bundles") / "shop"
+    write_bundle(trained, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def bundle(bundle_path):
+    return open_bundle(bundle_path)
+
+
+@pytest.fixture(scope="session")
+def next_bundle_path(bundle_path):
+    """Another model, which also knows a hammock."""
+    path = bundle_path.with_name("next")
+    refresh_bundle(bundle_path, Catalog(["hammock"], ["Hammock"], [["Camping"]]), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def service(bundle_path, store_url):
+    with serving(bundle_path, store_url, "--workers", 2) as client:
+        yield client

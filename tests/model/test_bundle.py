@@ -1,0 +1,64 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from model.errors import SplitrecError
+from model.runtime import bundle as bundles
+
+
+@pytest.fixture
+def copy(bundle_path, tmp_path):
+    return shutil.copytree(bundle_path, tmp_path / "copy")
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    change(manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize("name", [*bundles.FILES, "manifest.json"])
+def test_a_cut_file_is_named(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:-1])
+    with pytest.raises(SplitrecError, match=f"{copy} is damaged: {name}"):
+        bundles.open_bundle(copy)
+
+
+def test_a_missing_file_is_named(copy):
+    (copy / "step.onnx").unlink()
+    with pytest.raises(SplitrecError, match=r"step\.onnx is missing"):
+        bundles.open_bundle(copy)
+
+
+def test_a_newer_format_is_refused_as_such(copy):
+    edit_manifest(copy, lambda manifest: manifest.update(format=2, settings={"unheard_of": 1}))
+    with pytest.raises(SplitrecError, match=f"{copy} has format 2.*Upgrade"):
+        bundles.open_bundle(copy)
+
+
+def test_edited_settings_are_noticed(copy):
+    edit_manifest(copy, lambda manifest: manifest["settings"].update(ignore_types=[]))
+    with pytest.raises(SplitrecError, match="does not match its model id"):
+        bundles.open_bundle(copy)
+
+
+def test_a_failed_write_leaves_the_old_bundle_and_no_litter(copy, bundle):
+    with pytest.raises(FileNotFoundError), bundles.new_bundle(copy, bundle.manifest.settings, {}):
+        pass
+    assert bundles.verify(copy).id == bundle.id
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+def test_a_folder_with_other_files_is_never_replaced(copy):
+    (copy / "notes.txt").write_text("mine")
+    with pytest.raises(SplitrecError, match="something other than a bundle"):
+        bundles.check_destination(copy)
+
+
+def test_graphs_hold_no_paths_of_this_machine(bundle_path):
+    for graph in bundle_path.glob("*.onnx"):
+        for path in (Path(bundles.__file__).parents[2], sys.prefix):
+            assert f"{path}/".encode() not in graph.read_bytes()

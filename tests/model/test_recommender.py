@@ -1,0 +1,46 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from model.history import History
+from model.runtime.recommender import best
+from tests.support.data import T0
+
+sequences = st.lists(st.tuples(st.integers(0, 119), st.integers(0, 10**6)), max_size=25)
+
+
+def history_of(events):
+    items, gaps_s = np.array(events, np.int64).reshape(-1, 2).T
+    return History(items, (T0 + np.cumsum(gaps_s)) * 10**6)
+
+
+@given(st.lists(sequences, min_size=1, max_size=6))
+def test_a_batch_gives_each_user_what_they_get_alone(bundle, users):
+    recommender, histories = bundle.recommender, [history_of(events) for events in users]
+    together, allocations = recommender.advance(recommender.start([""] * len(users)), histories)
+    for row, history in enumerate(histories):
+        alone, (own,) = recommender.advance(recommender.blank, [history])
+        assert own.threads.tolist() == allocations[row].threads.tolist()
+        assert np.array_equal(alone.marks[0], together.marks[row])
+        np.testing.assert_allclose(alone.threads[0], together.threads[row], atol=1e-4)
+
+
+@given(sequences, sequences)
+def test_a_later_event_never_changes_an_earlier_allocation(bundle, early, late):
+    recommender = bundle.recommender
+    _, (short,) = recommender.advance(recommender.blank, [history_of(early)])
+    _, (long,) = recommender.advance(recommender.blank, [history_of(early + late)])
+    assert long.threads[: len(early)].tolist() == short.threads.tolist()
+
+
+@given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0]), min_size=1, max_size=30), st.integers(1, 40))
+def test_best_equals_a_stable_sort(scores, k):
+    expected = sorted((at for at, score in enumerate(scores) if score > -np.inf), key=lambda at: -scores[at])
+    assert best(np.array(scores), k).tolist() == expected[:k]
+
+
+def test_a_time_before_the_newest_event_does_not_rewind(bundle):
+    recommender, history = bundle.recommender, history_of([(1, 0), (30, 10**5), (2, 10**5)])
+    states, _ = recommender.advance(recommender.blank, [history])
+    early, at_newest = (recommender.score(states, [history], history.time_us[[at]], True)[0] for at in (0, -1))
+    assert np.array_equal(early, at_newest)

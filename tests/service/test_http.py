@@ -1,0 +1,182 @@
+"""The routes' contract, through the real server."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from model.times import format_time
+from tests.support.data import SHOP_ITEMS, T0
+from tests.support.processes import serving
+from tests.support.replies import items_of, ok, post, recommend, statuses, stored, threads
+from training.ranking import top_lists
+
+NDJSON = {"Content-Type": "application/x-ndjson"}
+
+
+def test_the_three_routes_agree_on_threads(service, bundle, user):
+    reply = post(service, user, ("tent", T0), ("capo", T0 + 1), ("sleeping-bag", T0 + 2))
+    camping, guitar, again = (result["thread"] for result in reply["results"])
+    assert camping == again != guitar
+    assert [result["new_thread"] for result in reply["results"]] == [True, True, False]
+    assert reply["model"] == bundle.id
+    listed = threads(service, user)["threads"]
+    assert {t["id"]: [e["item"] for e in t["events"]] for t in listed} == {
+        camping: ["tent", "sleeping-bag"],
+        guitar: ["capo"],
+    }
+    assert listed[0]["events"][0]["probability"] == 1
+    items = {item["item"]: item for item in recommend(service, user, at=T0 + 3)["items"]}
+    assert [items["sleeping-mat"][key] for key in ("thread", "because", "title")] == [
+        camping,
+        "sleeping-bag",
+        "Sleeping mat",
+    ]
+    assert [items["guitar-strap"][key] for key in ("thread", "because")] == [guitar, "capo"]
+
+
+def test_a_seventh_interest_retires_the_first(service, user):
+    post(service, user, *SHOP_ITEMS[:84:12])
+    assert [thread["active"] for thread in threads(service, user)["threads"]] == [False, *[True] * 6]
+
+
+def test_an_unknown_user_has_empty_lists(service, bundle, user):
+    assert threads(service, user) == {"user": user, "model": bundle.id, "threads": [], "unallocated": []}
+
+
+@pytest.mark.parametrize("keep_seen", [False, True])
+def test_the_served_list_is_the_evaluators(service, trained, split, user, keep_seen):
+    cases, ids = split.cases[:40], trained.catalog.ids
+    for number, (case, expected) in enumerate(
+        zip(cases, top_lists(trained.recommender, cases, keep_seen), strict=True)
+    ):
+        events = zip(case.history.items.tolist(), case.history.time_us.tolist(), strict=True)
+        post(service, f"{user}{number}", *((ids[item], format_time(time_us)) for item, time_us in events))
+        reply = recommend(service, f"{user}{number}", at=format_time(case.at_us), include_seen=keep_seen)
+        assert items_of(reply) == [ids[item] for item in expected]
+
+
+def test_concurrent_writers_through_two_workers_lose_and_double_nothing(service, bundle_path, store_url, user):
+    """Each event is sent twice, once to each server, by writers that race; half of the events are late."""
+    events = [{"user": user, "item": SHOP_ITEMS[n * 7 % 120], "timestamp": T0 + n * (-1) ** n} for n in range(80)]
+    with serving(bundle_path, store_url) as other:
+
+        def send(number):
+            event, (writer, reader) = events[number // 2], (service, other)[:: (-1) ** number]
+            accepted = ok(writer.post("/events", json=event))["accepted"]
+            assert event["item"] not in items_of(recommend(reader, user, k=500))
+            return accepted
+
+        with ThreadPoolExecutor(12) as pool:
+            assert sum(pool.map(send, range(160))) == 80
+    ok(service.post("/events", json=[event | {"user": user + "calm"} for event in events]))
+    assert len(stored(service, user)) == 80
+    assert threads(service, user)["threads"] == threads(service, user + "calm")["threads"]
+    assert recommend(service, user, at=T0)["items"] == recommend(service, user + "calm", at=T0)["items"]
+
+
+def test_one_event_an_array_and_lines_are_all_taken(service, user):
+    one, two, three = ({"user": user, "item": item} for item in ("tent", 7, "capo"))
+    ok(service.post("/events", json=one))
+    ok(service.post("/events", content=f"{json.dumps(two)}\r\n\n{json.dumps(three)}", headers=NDJSON))
+    assert ok(service.post("/events", json=[]))["results"] == []
+    assert sorted(event["item"] for event in stored(service, user)) == ["7", "capo", "tent"]
+
+
+def test_where_an_events_id_comes_from(service, user):
+    def twice(body, **headers):
+        return sum(ok(service.post("/events", json=body, headers=headers))["accepted"] for _ in range(2))
+
+    event = {"user": user, "item": "tent"}
+    assert twice([event | {"id": "e"}, event | {"id": "e", "item": "capo"}]) == 1
+    assert twice([event | {"timestamp": T0}, event | {"timestamp": T0, "type": "buy"}]) == 2
+    assert twice([event, event], **{"Idempotency-Key": "k"}) == 2
+    assert twice(event) == 2
+
+
+def test_an_ignored_type_is_stored_but_not_used(service, user):
+    assert statuses(ok(service.post("/events", json={"user": user, "item": "tent", "type": "return"}))) == ["stored"]
+    assert threads(service, user)["unallocated"][0]["type"] == "return"
+
+
+def test_results_are_in_input_order_across_many_users(service, user):
+    events = [{"user": f"{user}{n % 150}", "item": "tent" if n % 3 else "unheard-of"} for n in range(310)]
+    assert statuses(ok(service.post("/events", json=events))) == [
+        "allocated" if n % 3 else "stored" for n in range(310)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("user", ""),
+        ("user", 1.5),
+        ("item", None),
+        ("item", "x" * 257),
+        ("id", True),
+        ("timestamp", -1),
+        ("timestamp", "soon"),
+        ("timestamp", time.time() + 7200),
+        ("rating", 5),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_one_invalid_event_refuses_all_and_is_located(service, user, field, value):
+    event = {"user": user, "item": "tent"}
+    reply = service.post("/events", json=[event, event | {field: value}])
+    assert (reply.status_code, reply.json()["detail"][0]["loc"]) == (422, ["body", 1, field])
+    assert stored(service, user) == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"\xff\xfe\x00",
+        b"null",
+        b"[" * 10**5,
+        b'{"user": "\\ud800", "item": "a"}',
+        b'{"user": "u", "item": "a", "timestamp": NaN}',
+        b'{"user": "u", "item": "a", "timestamp": 1e999}',
+        b'{"user": ' + b"9" * 5000 + b', "item": "a"}',
+        b'{"' + b"k" * 10**6 + b'": 1}',
+        json.dumps([{}] * 10_000).encode(),
+    ],
+    ids=lambda body: ascii(body[-16:]),
+)
+def test_a_malformed_body_gets_a_short_422(service, body):
+    reply = service.post("/events", content=body)
+    assert reply.status_code == 422
+    assert reply.json()["detail"]
+    assert len(reply.content) < 4000
+
+
+def test_too_much_is_413(service, user):
+    event, padding = {"user": user, "item": "tent"}, b" " * 2**20
+    for options in (
+        {"json": [event] * 10_001},
+        {"content": padding * 4 + b"[]"},
+        {"content": iter([padding] * 5)},
+    ):
+        with httpx.Client(base_url=service.base_url, trust_env=False) as client:
+            reply = client.post("/events", **options)
+        assert reply.status_code == 413
+        assert "at most" in reply.json()["detail"]
+    assert stored(service, user) == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["u?k=0", "u?k=501", "u?k=x", "u?at=soon", "u?at=1", "u?include_seen=maybe", "u" * 257],
+    ids=lambda p: p[:12],
+)
+def test_a_bad_query_is_422(service, path):
+    assert service.get(f"/recommend/{path}").status_code == 422
+
+
+def test_probes_and_the_reference(service, bundle):
+    assert ok(service.get("/health/live")) == ok(service.get("/health/ready")) == {"status": "ok", "model": bundle.id}
+    assert {"/events", "/recommend/{user}", "/threads/{user}"} <= set(ok(service.get("/openapi.json"))["paths"])
+    assert service.get("/nowhere").json() == {"detail": "Not Found"}

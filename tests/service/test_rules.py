@@ -1,0 +1,213 @@
+"""The rules in docs/architecture.md, on both stores."""
+
+import asyncio
+import threading
+import uuid
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from model.runtime.bundle import open_bundle
+from service.errors import UnavailableError
+from service.events import Event, Head
+from service.replay import replay
+from service.stores.base import Cache, Write
+from service.work import WorkQueue
+from tests.support.data import SHOP_ITEMS
+from tests.support.harness import NOW_US, Worker
+
+ITEMS = st.sampled_from([*SHOP_ITEMS[::3], "unknown"])
+
+
+@pytest.fixture
+def worker(bundle, store_url):
+    with Worker(bundle, store_url) as worker:
+        yield worker
+
+
+@pytest.fixture
+def forgetful(bundle, store_url):
+    with Worker(bundle, store_url, history_limit=8) as worker:
+        yield worker
+
+
+def in_order(count, start=0):
+    return [(number, SHOP_ITEMS[7 * number % 120], number) for number in range(start, start + count)]
+
+
+def layout(worker, user):
+    reply = worker.threads(user)
+    return [(t.id, t.active, [e.id for e in t.events]) for t in reply.threads], [e.id for e in reply.unallocated]
+
+
+def assert_cache_equals_replay(worker, user):
+    cached, replayed = worker.cached(user), worker.run(replay(worker.backend, user)).profile
+    assert np.array_equal(cached.trail, replayed.trail)
+    assert np.array_equal(cached.state.marks, replayed.state.marks)
+    for part in range(2):
+        np.testing.assert_allclose(cached.state[part], replayed.state[part], atol=1e-4)
+
+
+def count_steps(worker, monkeypatch):
+    steps, graphs = [], worker.backend.bundle.recommender.graphs
+    monkeypatch.setitem(graphs, "step", lambda *arrays, step=graphs["step"]: steps.append(1) or step(*arrays))
+    return steps
+
+
+@given(st.lists(ITEMS, min_size=1, max_size=20), st.data())
+def test_any_delivery_order_and_batching_gives_the_same_threads(worker, items, data):
+    events = [(number, item, 50_000 * number) for number, item in enumerate(items)]
+    ordered, shuffled = uuid.uuid4().hex, uuid.uuid4().hex
+    for event in events:
+        worker.send(ordered, [event])
+    deliveries = data.draw(st.permutations(events + events[::3]))
+    while deliveries:
+        size = data.draw(st.integers(1, 4))
+        worker.send(shuffled, deliveries[:size])
+        deliveries = deliveries[size:]
+        assert_cache_equals_replay(worker, shuffled)
+    assert_cache_equals_replay(worker, ordered)
+    assert layout(worker, shuffled) == layout(worker, ordered)
+    assert worker.recommend(shuffled).items == worker.recommend(ordered).items
+
+
+@given(st.lists(st.lists(st.tuples(ITEMS, st.integers(0, 40)), min_size=1, max_size=12), min_size=2, max_size=8))
+def test_state_equals_a_replay_across_trims_and_the_newest_events_stay(forgetful, batches):
+    user, accepted = uuid.uuid4().hex, []
+    batches = [
+        [(f"{b}.{n}", item, second) for n, (item, second) in enumerate(batch)] for b, batch in enumerate(batches)
+    ]
+    for batch in batches:
+        outcomes = forgetful.send(user, batch)
+        accepted += [event for event, outcome in zip(batch, outcomes, strict=True) if outcome.status != "expired"]
+        assert_cache_equals_replay(forgetful, user)
+        kept = [event.id for event in forgetful.run(replay(forgetful.backend, user)).events]
+        assert min(8, len(accepted)) <= len(kept) < 10
+        assert kept == [event[0] for event in sorted(accepted, key=lambda event: event[2])][-len(kept) :]
+    again = forgetful.send(user, [event for batch in batches for event in batch])
+    assert {outcome.status for outcome in again} <= {"duplicate", "expired"}
+
+
+def test_a_trim_comes_at_a_quarter_over_the_limit(forgetful, user):
+    lengths = []
+    for event in in_order(13):
+        forgetful.send(user, [event])
+        lengths.append(len(forgetful.cached(user).trail))
+    assert lengths == [1, 2, 3, 4, 5, 6, 7, 8, 9, 8, 9, 8, 9]
+    assert [outcome.status for outcome in forgetful.send(user, [("late", "tent", 2)])] == ["expired"]
+
+
+def test_an_in_order_event_takes_one_step_and_reads_no_history(worker, user, monkeypatch):
+    worker.send(user, in_order(1000))
+    steps = count_steps(worker, monkeypatch)
+    monkeypatch.delattr(type(worker.store), "read_histories")
+    outcomes = worker.send(user, [("new", "tent", 999), in_order(1)[0]])
+    assert [outcome.status for outcome in outcomes] == ["allocated", "duplicate"]
+    assert worker.recommend(user).source == "threads"
+    assert len(steps) == 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda state, trail: (b"", b""),
+        lambda state, trail: (b"noise", trail),
+        lambda state, trail: (state[:-100], trail),
+        lambda state, trail: (state[:50] + bytes([state[50] ^ 1]) + state[51:], trail),
+        lambda state, trail: (state, trail[20:]),
+    ],
+    ids=["missing", "foreign", "cut", "one bit", "short trail"],
+)
+def test_an_unreadable_state_is_replayed_and_stored_again(worker, user, spoil):
+    worker.send(user, in_order(9))
+    expected = worker.recommend(user)
+    (record,) = worker.run(worker.store.read([user]))
+    worker.run(worker.store.write([Write(user, record.head, record.head, 0, Cache(*spoil(*record.caches[0])))]))
+    assert worker.cached(user) is None
+    assert worker.recommend(user) == expected
+    assert_cache_equals_replay(worker, user)
+
+
+def test_old_and_new_models_keep_their_own_states(worker, next_bundle_path, store_url, user):
+    with Worker(open_bundle(next_bundle_path), store_url) as newer:
+        worker.send(user, in_order(3))
+        newer.recommend(user)
+        assert worker.cached(user)
+        assert newer.cached(user)
+        newer.send(user, in_order(1, start=3))
+        assert worker.cached(user) is None
+        assert len(worker.profile(user).trail) == len(newer.cached(user).trail) == 4
+
+
+@pytest.mark.parametrize("race", ["write", "delete", "delete and write"])
+def test_a_rebuild_on_a_read_yields_to_what_happened_meanwhile(worker, next_bundle_path, store_url, user, race):
+    worker.send(user, in_order(3))
+    with Worker(open_bundle(next_bundle_path), store_url) as reader:
+        write = reader.store.write
+
+        def interfere():
+            if "delete" in race:
+                worker.run(worker.store.delete(user))
+            if "write" in race:
+                worker.send(user, in_order(3, start=3))
+            return worker.run(worker.store.read([user]))
+
+        async def late_write(writes):
+            records.extend(await asyncio.to_thread(interfere))
+            return await write(writes)
+
+        records, reader.store.write = [], late_write
+        reader.recommend(user)
+    assert worker.run(worker.store.read([user])) == records
+
+
+def test_a_lost_reply_does_not_double_an_event(worker, user, monkeypatch):
+    async def made_but_reported_as_a_conflict(writes, write=worker.store.write):
+        await write(writes)
+        return [False] * len(writes)
+
+    monkeypatch.setattr(worker.store, "write", made_but_reported_as_a_conflict)
+    worker.send(user, [("only", "tent", None)])
+    assert len(worker.cached(user).trail) == 1
+
+
+def test_an_event_without_a_time_follows_the_newest(worker, user):
+    worker.send(user, [(1, "tent", None), (2, "capo", 10**7 + 60), (3, "tarp", None)])
+    worker.send(user, [(4, "easel", None)])
+    assert (worker.cached(user).trail["time_us"] - NOW_US).tolist() == [0, *[60 * 10**6] * 3]
+
+
+def test_full_replay_queues_refuse_late_events_and_still_take_others(worker, user):
+    worker.send(user, in_order(2, start=5))
+    worker.backend.replays = WorkQueue("replays", limit=0)
+    with pytest.raises(UnavailableError, match="too many replays"):
+        worker.send(user, in_order(1))
+    assert worker.send(user, in_order(1, start=9))[0].status == "allocated"
+
+
+def test_a_queue_refuses_work_beyond_its_limit_and_recovers():
+    async def scenario():
+        queue, gate = WorkQueue("jobs", limit=2), threading.Event()
+        jobs = [asyncio.create_task(queue.run(gate.wait)) for _ in range(3)]
+        await asyncio.sleep(0)
+        gate.set()
+        return [*await asyncio.gather(*jobs, return_exceptions=True), await queue.run(gate.wait)]
+
+    first, second, third, later = asyncio.run(scenario())
+    assert (first, second, type(third), later) == (True, True, UnavailableError, True)
+
+
+def test_a_history_of_a_newer_format_is_left_alone(worker, user):
+    worker.run(worker.store.write([Write(user, None, b"\x02new", 0, Cache(b"", b""), events=[b"?"])]))
+    for action in (worker.recommend, worker.threads, lambda user: worker.send(user, in_order(1))):
+        with pytest.raises(UnavailableError, match="newer splitrec"):
+            action(user)
+
+
+def test_the_stored_bytes_never_change():
+    event = Event("e1", "größe", "view", 2**40 + 1)
+    assert event.pack() == b"\x01\0\0\0\0\x01\0\0\x02\0\x07\0e1gr\xc3\xb6\xc3\x9feview"
+    assert Event.unpack(event.pack()) == event
+    assert Head(b"12345678", 2).pack() == b"\x0112345678\x02\0\0\0\0\0\0\0"

@@ -1,0 +1,40 @@
+"""Short ways to ask the service and to read its answers."""
+
+from urllib.parse import quote
+
+
+def path_of(route, user):
+    return f"/{route}/{quote(user, safe='').replace('.', '%2E')}"
+
+
+def ok(reply):
+    assert reply.status_code == 200, reply.text
+    return reply.json()
+
+
+def post(client, user, *events, **options):
+    """Each event is an item, or (item, timestamp)."""
+    bodies = [{"item": e} if isinstance(e, str) else {"item": e[0], "timestamp": e[1]} for e in events]
+    return ok(client.post("/events", json=[{"user": user, **body} for body in bodies], **options))
+
+
+def threads(client, user):
+    return ok(client.get(path_of("threads", user)))
+
+
+def recommend(client, user, **params):
+    return ok(client.get(path_of("recommend", user), params=params))
+
+
+def items_of(reply):
+    return [entry["item"] for entry in reply["items"]]
+
+
+def stored(client, user):
+    """All of a user's events, thread by thread and then the unallocated."""
+    reply = threads(client, user)
+    return [event for thread in reply["threads"] for event in thread["events"]] + reply["unallocated"]
+
+
+def statuses(reply):
+    return [result["status"] for result in reply["results"]]

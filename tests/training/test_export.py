@@ -1,0 +1,77 @@
+"""The exported graphs equal the torch modules, for every encoder, τ and preset."""
+
+import numpy as np
+import pytest
+
+from model.history import History
+from model.runtime.bundle import open_bundle
+from model.settings import make_settings
+from tests.support.data import T0
+from tests.support.harness import Worker
+from training.export import write_bundle
+from training.fit import Fitting
+
+VARIANTS = {
+    "lstm-linear": ("default", {"encoder": "lstm", "tau": "linear", "fixed_threads": True, "repeats": False}),
+    "paper-transformer": ("paper", {"encoder": "transformer", "attention_events": 3}),
+}
+
+
+@pytest.fixture(scope="module", params=["gru-exponential", *VARIANTS])
+def pair(request, split, tmp_path_factory):
+    """A model in torch, and its bundle."""
+    if request.param not in VARIANTS:
+        return request.getfixturevalue("trained").recommender, request.getfixturevalue("bundle")
+    preset, changes = VARIANTS[request.param]
+    trained = Fitting(split.early, make_settings(preset, width=16, epochs=1, **changes)).run()
+    path = tmp_path_factory.mktemp("export") / "bundle"
+    write_bundle(trained, path)
+    return trained.recommender, open_bundle(path)
+
+
+def outputs(recommender, users, histories):
+    states, allocations = recommender.advance(recommender.start(users), histories)
+    at_us = np.array([history.time_us[-1] + 10**6 for history in histories])
+    return states, allocations, recommender.score(states, histories, at_us, keep_seen=True)[0]
+
+
+@pytest.mark.parametrize("batch", [1, 64])
+def test_graphs_equal_modules(pair, batch):
+    eager, bundle = pair
+    rng = np.random.default_rng(batch)
+    lengths = [40, *rng.integers(1, 30, batch - 1)]
+    gaps_s = [rng.choice([0, 1, 3600, 10**5, 10**7], length) for length in lengths]
+    histories = [History(rng.integers(60, size=len(gaps)), (T0 + np.cumsum(gaps)) * 10**6) for gaps in gaps_s]
+    users = [f"shopper-{number}" for number in range(batch)]
+    (state, allocations, scores), expected = (outputs(r, users, histories) for r in (bundle.recommender, eager))
+    for got, wanted in zip(state, expected[0], strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4, rtol=0)
+    for got, wanted in zip(allocations, expected[1], strict=True):
+        assert got.threads.tolist() == wanted.threads.tolist()
+        np.testing.assert_allclose(got.probabilities, wanted.probabilities, atol=1e-4)
+    np.testing.assert_allclose(scores, expected[2], atol=1e-3, equal_nan=False)
+
+
+def test_gaps_of_one_second_are_exact_in_2026(pair):
+    """A float32 time would round to the nearest two minutes."""
+    eager, bundle = pair
+    for recommender in (eager, bundle.recommender):
+
+        def threads(start_s, gap_s, recommender=recommender):
+            history = History(np.array([0, 0, 0]), (start_s + gap_s * np.arange(3)) * 10**6)
+            return np.concatenate([part.ravel() for part in outputs(recommender, [""], [history])[0][:2]])
+
+        assert np.array_equal(threads(T0, 1), threads(0, 1))
+        assert not np.array_equal(threads(T0, 1), threads(T0, 0))
+
+
+def test_every_kind_of_model_is_served_by_the_same_code(pair, sqlite_url, user):
+    with Worker(pair[1], sqlite_url) as worker:
+        for number, item in enumerate(["tent", "capo", "lantern"]):
+            assert worker.send(user, [(number, item, number)])[0].status == "allocated"
+        reply = worker.recommend(user)
+        assert (reply.source, len(reply.items)) == ("threads", 10)
+        assert {item.thread for item in reply.items} <= {
+            None,
+            *(thread.id for thread in worker.threads(user).threads),
+        }

@@ -1,0 +1,106 @@
+"""What training learns, and what it must not."""
+
+import numpy as np
+import pytest
+import torch
+
+from model.errors import SplitrecError
+from model.history import History
+from model.settings import make_settings
+from tests.support.data import T0, histories_from
+from training.evaluation import evaluate
+from training.fit import Fitting
+from training.logs.events import read_log
+from training.progress import Progress
+from training.splits import split_for_test
+
+
+def chains(users=150, items=40):
+    return [(start + np.arange(6)) % items for start in np.random.default_rng(0).integers(items, size=users)]
+
+
+def small(preset="default", **changes):
+    return make_settings(preset, **{"width": 16, "lanes": 8, "epochs": 4} | changes)
+
+
+def recall(sequences, settings):
+    split = split_for_test(histories_from(sequences), "last")
+    return evaluate(Fitting(split.early, settings).run(), split, False).models["splitrec"].figures["recall@5"]
+
+
+def test_interleaved_interests_are_learned_and_told_apart(trained, split, shop):
+    result = evaluate(trained, split, False, read_log(shop.events).known_threads)
+    figures = {name: scored.figures["ndcg@10"] for name, scored in result.models.items()}
+    assert figures.pop("splitrec") > 1.2 * max(figures.values())
+    assert result.threads.adjusted_rand_index > 0.85
+    assert result.threads.same_category_within > 0.9 > 0.1 > result.threads.same_category_across
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        small(neighbors=0),
+        small(neighbors=0, negatives=8),
+        small("paper", epsilon=0, dropout=0, negatives=8, learning_rate=0.02),
+    ],
+    ids=["whole softmax", "sampled softmax", "paper"],
+)
+def test_the_network_learns_a_chain(settings):
+    assert recall(chains(), settings) > 0.8
+
+
+def test_pure_noise_stays_at_chance():
+    rng = np.random.default_rng(0)
+    assert recall([rng.permutation(55)[:6] for _ in range(400)], small(epochs=3)) == pytest.approx(5 / 50, abs=0.05)
+
+
+def test_a_habit_of_repeating_is_learned():
+    rng = np.random.default_rng(0)
+    split = split_for_test(histories_from([np.tile(rng.permutation(200)[:3], 3) for _ in range(150)]), "last")
+    result = evaluate(Fitting(split.early, small(epochs=2)).run(), split, keep_seen=True)
+    assert result.models["splitrec"].figures["recall@5"] > 0.95
+
+
+def test_the_model_learns_from_the_newest_events_too():
+    """Item 40 is only ever a user's last event, which validation holds out."""
+    recommender = (
+        Fitting(histories_from(chains() + [[5, 6, 7, 40]] * 60), small(neighbors=0, trend=False)).run().recommender
+    )
+    history = History(np.array([5, 6, 7]), (T0 + 3600 * np.arange(3)) * 10**6)
+    states, _ = recommender.advance(recommender.blank, [history])
+    assert 40 in recommender.rank(states, [history], history.time_us[-1:] + 3600 * 10**6, 2, False)[0].items
+
+
+def test_a_seed_gives_one_model():
+    first, again, other = (Fitting(histories_from(chains()), small(epochs=1, seed=seed)).run() for seed in (1, 1, 2))
+    torch.testing.assert_close(first.network.state_dict(), again.network.state_dict(), rtol=0, atol=0)
+    assert not np.allclose(first.tables.vectors, other.tables.vectors)
+
+
+def test_training_stops_early():
+    notes = []
+    progress = Progress()
+    progress.note = notes.append
+    search = Fitting(
+        histories_from(chains()), small(epochs=200, patience=2, learning_rate=0.03), progress=progress
+    ).search()
+    assert search.epochs < len(notes) < 40
+
+
+def test_reinforce_alone_teaches_the_allocator():
+    def threads_opened(w2):
+        settings = small(responsibility=0, curriculum="constant", w2=w2, epochs=3, learning_rate=0.03)
+        split = split_for_test(histories_from(chains()), "last")
+        return evaluate(Fitting(split.early, settings).run(), split, False).threads.per_user
+
+    assert threads_opened(-10) < 1.5 < 4 < threads_opened(10)
+
+
+def test_a_log_with_one_timestamp_trains():
+    trained = Fitting(histories_from(chains(), gap_s=0), small(epochs=2)).run()
+    assert trained.report["validation"]["recall@10"] > 0.5
+
+
+def test_too_little_data_is_named():
+    with pytest.raises(SplitrecError, match=r"too little data.*There are 9 such users"):
+        Fitting(histories_from(chains(users=9) + [[1, 2]] * 50), small())

@@ -1,0 +1,24 @@
+import numpy as np
+
+from model.runtime.bundle import open_bundle
+from model.runtime.catalog import Catalog
+from tests.support.harness import Worker
+from training.refresh import refresh_bundle
+
+
+def test_a_new_item_is_placed_by_its_category(bundle, next_bundle_path, sqlite_url, user):
+    new = open_bundle(next_bundle_path)
+    assert new.id != bundle.id
+    assert new.catalog.ids == [*bundle.catalog.ids, "hammock"]
+    assert np.array_equal(new.recommender.tables.vectors[:-1], bundle.recommender.tables.vectors)
+    with Worker(new, sqlite_url) as worker:
+        tent, _, hammock = worker.send(user, [(1, "tent", 0), (2, "capo", 1), (3, "hammock", 2)])
+        assert hammock.placement.thread == tent.placement.thread
+        worker.send(user + "2", [(1, "tent", 0)])
+        assert "hammock" in [item.item for item in worker.recommend(user + "2", k=15).items]
+
+
+def test_an_item_that_shares_nothing_is_counted_and_left_out(bundle_path, tmp_path):
+    items = Catalog(["tent", "x", "y"], ["Tent", "Zzyzx", "Dog whistle"], [[], ["Unheard of"], []])
+    assert refresh_bundle(bundle_path, items, tmp_path / "out") == (1, 1)
+    assert open_bundle(tmp_path / "out").catalog.ids[-1] == "y"
