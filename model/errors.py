@@ -10,7 +10,7 @@ class SplitrecError(Exception):
 def explain(error: ValidationError) -> str:
     """One line naming each invalid field."""
     return "; ".join(
-        ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")])
+        ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
         for problem in error.errors()
     )
 

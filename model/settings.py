@@ -1,12 +1,14 @@
 """Everything that shapes a model and its training. docs/configuration.md describes each setting."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from model.errors import SplitrecError, explain
 
 Preset = Literal["default", "paper"]
+# Training puts a number that suits the log in its place, before it builds a network.
+Auto = Literal["auto"]
 
 
 class Settings(BaseModel):
@@ -48,7 +50,7 @@ class Settings(BaseModel):
     # Scoring
     scoring: Literal["softmax", "paper"] = "softmax"
     unit_vectors: bool = True
-    sharpness: float = Field(0, ge=0, le=100)
+    sharpness: Annotated[float, Field(gt=0, le=100)] | Auto = "auto"
     negatives: int = Field(512, ge=1)
     repeats: bool = True
     neighbors: int = Field(100, ge=0, le=1000)
@@ -62,7 +64,7 @@ class Settings(BaseModel):
     patience: int = Field(2, ge=1)
     learning_rate: float = Field(0.007, gt=0, le=1)
     weight_decay: float = Field(0.05, ge=0)
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: Annotated[float, Field(ge=0, lt=1)] | Auto = "auto"
     lanes: int = Field(64, ge=1)
     window_events: int = Field(12, ge=2)
     ignore_types: tuple[str, ...] = ()

@@ -10,35 +10,17 @@ from torch import Tensor
 
 from model.errors import SplitrecError
 from model.network.allocator import NEVER
-from model.network.clock import Clock
 from model.network.items import Content
 from model.network.network import Network
 from model.network.state import State
 from model.settings import Settings
-from model.times import SECOND_US
 from training.content import topics_of
 from training.histories import Histories
 from training.losses import PredictionLoss, Samples
 from training.rewards import fit_rewards, responsibilities, returns, shaping_rewards
 from training.rollout import Carry, Events, roll_out
+from training.suiting import clock_of, suited
 from training.windows import Window, windows
-
-
-def clock_of(histories: Histories) -> Clock:
-    starts, lengths = histories.starts, histories.lengths
-    spans_s = (histories.time_us[starts + lengths - 1] - histories.time_us[starts]) / SECOND_US
-    gaps_s = np.diff(histories.time_us)[histories.steps[1:] > 0] / SECOND_US
-    if not spans_s.any():
-        return Clock(scale_s=86_400.0, cap_s=1.0)
-    return Clock(float(np.median(spans_s[spans_s > 0])), max(1.0, float(np.quantile(gaps_s[gaps_s > 0], 0.995))))
-
-
-def sharpness_for(histories: Histories) -> float:
-    """How sure of itself the model may be: the more events for each item, the surer.
-
-    On validation events, 7 was best with 8 events an item, and 14 or more with 44. A learned value overfits.
-    """
-    return round(float(np.clip(2.5 * np.sqrt(len(histories) / len(histories.item_ids)), 6, 16)), 1)
 
 
 class Learner:
@@ -48,7 +30,7 @@ class Learner:
         self, histories: Histories, content: Content, features: int, settings: Settings, device: torch.device
     ) -> None:
         torch.manual_seed(settings.seed)
-        settings = settings.model_copy(update={"sharpness": settings.sharpness or sharpness_for(histories)})
+        settings = suited(settings, histories)
         self._settings, self._content, self._device = settings, content, device
         self._rng = np.random.default_rng(settings.seed)
         sizes = (len(histories.user_ids), len(histories.item_ids), features)

@@ -46,7 +46,7 @@ def roll_out(
     """`summed` [T, B, ...] is what the rewards need added up for each thread."""
     settings = network.settings
     items = torch.nn.functional.embedding(events.items, vectors)
-    inputs = drop(items, settings.dropout, network.training).unbind()
+    inputs = drop(items, float(settings.dropout), network.training).unbind()
     blank = network.tracker.start(events.user_rows.flatten())
     blank_users = blank.user.unflatten(0, events.items.shape).unbind()
     lanes = torch.arange(events.items.shape[1], device=items.device)

@@ -25,6 +25,7 @@ class SoftmaxHead(nn.Module):
     def __init__(self, settings: Settings, clock: Clock) -> None:
         super().__init__()
         self.settings, self.clock = settings, clock
+        self.dropout, self.sharpness = float(settings.dropout), float(settings.sharpness)
         width = settings.width
         self.own = nn.Linear(2 * width + GAP_KNOTS + 3, width)
         self.shared = nn.Linear(width + GAP_KNOTS + 1, width, bias=False)
@@ -41,15 +42,15 @@ class SoftmaxHead(nn.Module):
         idle = (marks[:, -1:, LAST_STEP] - marks[..., LAST_STEP])[..., None].clamp(max=100).float().log1p()
         is_user = torch.cat([torch.zeros_like(idle[:, 1:]), torch.ones_like(idle[:, :1])], 1)
         # Given the latest item too, the user's slot would take over most of the threads' work.
-        last_items = drop(last_items, self.settings.dropout, self.training) * (1 - is_user)
+        last_items = drop(last_items, self.dropout, self.training) * (1 - is_user)
         own = self.own(torch.cat([vectors, last_items, gaps, counts, idle, is_user], -1))
         shared = self.shared(torch.cat([state.user_vector, gaps[:, -1], counts[:, -1]], -1))
         output = self.output(torch.relu(own + shared[:, None]))
         change, gates, a, b, c = output.split([self.settings.width, 1, 1, 1, 1], -1)
         queries = change + (1 + a) * vectors + (1 + b) * last_items + (1 + c) * mean[:, None]
-        queries = drop(queries, 0.4 * self.settings.dropout, self.training)
+        queries = drop(queries, 0.4 * self.dropout, self.training)
         if self.settings.unit_vectors:
-            queries = with_length(queries, self.settings.sharpness / ITEM_LENGTH)
+            queries = with_length(queries, self.sharpness / ITEM_LENGTH)
         usable = torch.cat([state.active, is_user[:, -1] > 0], 1)
         return queries, torch.where(usable, gates[..., 0], NEVER)
 

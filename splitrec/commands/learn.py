@@ -96,9 +96,7 @@ def tune(
         progress.stage("Searching")
         tuned = tuning.tune(lambda tried: Fitting(early, tried, items, flags.device), settings, 60 * minutes, progress)
     write_config(out, tuned.settings)
-    print(
-        f"Wrote {out}: NDCG@10 {tuned.figure:.4f} in the best of {tuned.trials} trials, untuned {tuned.untuned_figure:.4f}"
-    )
+    print(f"Wrote {out}: NDCG@10 {tuned.figure:.4f} after {tuned.trials} trials, untuned {tuned.untuned_figure:.4f}")
 
 
 def refresh(

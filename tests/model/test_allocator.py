@@ -13,7 +13,9 @@ CLOCK = Clock(scale_s=100.0, cap_s=1000.0)
 
 def network(**changes):
     torch.manual_seed(0)
-    return Network(make_settings(width=8, sharpness=8, **changes), CLOCK, users=1, items=5, features=0).eval()
+    return Network(
+        make_settings(width=8, sharpness=8, dropout=0, **changes), CLOCK, users=1, items=5, features=0
+    ).eval()
 
 
 def after(net, actions):

@@ -17,7 +17,9 @@ ALL_ITEMS = SHOP_ITEMS + ODD_ITEMS + FILLERS
 def write_test_shop(folder):
     """The demo's shop, with awkward ids and enough items for a long history."""
     shop = write_shop(folder, end_s=T0, shoppers=300)
-    runs = [ODD_ITEMS[n:] + ODD_ITEMS[:n] for n in range(5)] + [FILLERS[start : start + 10] for start in range(0, 300, 10)]
+    runs = [ODD_ITEMS[n:] + ODD_ITEMS[:n] for n in range(5)] + [
+        FILLERS[start : start + 10] for start in range(0, 300, 10)
+    ]
     with shop.events.open("a", newline="", encoding="utf-8") as file:
         for number, run in enumerate(runs):
             csv.writer(file).writerows(

@@ -41,7 +41,7 @@ def test_interleaved_interests_are_learned_and_told_apart(trained, split, shop):
     [
         small(neighbors=0),
         small(neighbors=0, negatives=8),
-        small("paper", epsilon=0, dropout=0, negatives=8, learning_rate=0.02),
+        small("paper", epsilon=0, dropout=0, negatives=8, learning_rate=0.1, epochs=15),
     ],
     ids=["whole softmax", "sampled softmax", "paper"],
 )

@@ -17,10 +17,10 @@ from model.state_layout import COUNT, FIELDS
 from tests.support.data import histories_from
 from training.content import content_of
 from training.cooccurrence import neighbors_of
-from training.learner import clock_of
 from training.losses import PredictionLoss, Samples
 from training.rewards import fit_rewards, returns, shaping_rewards
 from training.rollout import Rollout
+from training.suiting import clock_of
 from training.trained import Trained, tabulate
 from training.windows import windows
 
@@ -74,7 +74,7 @@ def test_an_action_is_credited_with_what_follows_it_in_its_own_history():
 def test_the_training_loss_and_its_gradient_are_those_of_the_served_scores():
     torch.manual_seed(0)
     histories = histories_from([[3, 1, 3, 0, 2, 3], [4, 5, 6, 5]])
-    network = Network(make_settings(width=8, sharpness=6), clock_of(histories), 2, 7, 0).eval()
+    network = Network(make_settings(width=8, sharpness=6, dropout=0), clock_of(histories), 2, 7, 0).eval()
     catalog = Catalog(histories.item_ids, [None] * 7, [[]] * 7)
     content = content_of(catalog, [], CPU)
     recommender = Trained(

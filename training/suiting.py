@@ -1,0 +1,31 @@
+"""What is read off a log before training, so that one default suits sparse and dense, fast and slow logs."""
+
+import numpy as np
+
+from model.network.clock import Clock
+from model.settings import Settings
+from model.times import SECOND_US
+from training.histories import Histories
+
+
+def clock_of(histories: Histories) -> Clock:
+    starts, lengths = histories.starts, histories.lengths
+    spans_s = (histories.time_us[starts + lengths - 1] - histories.time_us[starts]) / SECOND_US
+    gaps_s = np.diff(histories.time_us)[histories.steps[1:] > 0] / SECOND_US
+    if not spans_s.any():
+        return Clock(scale_s=86_400.0, cap_s=1.0)
+    return Clock(float(np.median(spans_s[spans_s > 0])), max(1.0, float(np.quantile(gaps_s[gaps_s > 0], 0.995))))
+
+
+def suited(settings: Settings, histories: Histories) -> Settings:
+    """Settings with a number for each "auto". The more events for each item, the surer the model may be.
+
+    On validation events, the best sharpness was 7 with 8 events an item and 16 with 47, and the best dropout 0.5
+    with up to 19 and 0.2 with 47. A learned sharpness overfits.
+    """
+    density = len(histories) / len(histories.item_ids)
+    numbers = {
+        "sharpness": round(float(np.clip(2.5 * np.sqrt(density), 6, 16)), 1),
+        "dropout": round(float(np.clip(10 / density, 0.2, 0.5)), 2),
+    }
+    return settings.model_copy(update={name: n for name, n in numbers.items() if getattr(settings, name) == "auto"})
