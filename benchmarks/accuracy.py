@@ -45,7 +45,7 @@ def content(data_set: DataSet, runs: OwnRuns) -> None:
 
 
 def tuning(_: DataSet, runs: OwnRuns) -> None:
-    runs.tune("default")
+    runs.test("tuned", make_settings(**runs.tune("default")))
 
 
 def paper(_: DataSet, runs: OwnRuns) -> None:

@@ -1,0 +1,172 @@
+"""The saved accuracy results as the tables of docs/accuracy.md: `python -m benchmarks.accuracy_tables`."""
+
+from collections.abc import Iterator
+from statistics import fmean, geometric_mean
+from typing import Any
+
+from benchmarks import data_sets as sets
+from benchmarks.data_sets import DataSet
+from benchmarks.pages import DOCS, rewrite, table
+from benchmarks.results import SAVED, Result, Results
+from benchmarks.variants import ABLATIONS, ENCODERS
+from training.evaluation import MODEL
+from training.metrics import HEADLINE
+
+PAGE = DOCS / "accuracy.md"
+
+_PEERS = {"ease": "EASE", "sasrec": "SASRec", "hstu": "HSTU"}
+_PAPER_NDCG5 = {sets.GARDEN: 0.0592, sets.VIDEO: 0.1323, sets.MUSIC: 0.0422}
+_BASELINES = ("popularity", "recent popularity", "own counts", "item-to-item")
+
+
+class _Set:
+    """One data set's results."""
+
+    def __init__(self, data_set: DataSet, results: Results) -> None:
+        self.name, self.saved = data_set.name, results.of(data_set.name)
+        self._seeds, self._seen = data_set.seeds, "kept" if data_set.keep_seen else "removed"
+
+    def evaluation(self, name: str = "splitrec seed=0", seen: str | None = None) -> Result:
+        return self.saved[name][seen or self._seen]
+
+    def one(self, name: str, model: str = MODEL, figure: str = HEADLINE, seen: str | None = None) -> float:
+        return self.evaluation(name, seen)["models"][model]["figures"][figure]
+
+    def mean(self, name: str = "splitrec", figure: str = HEADLINE, seen: str | None = None) -> float:
+        return fmean(self.one(f"{name} seed={seed}", MODEL, figure, seen) for seed in self._seeds)
+
+    def peer(self, peer: str) -> float:
+        seeds = [0] if peer == "ease" else self._seeds
+        return fmean(self.saved[f"{peer} seed={seed}"]["figures"][HEADLINE] for seed in seeds)
+
+    def baselines(self, name: str = "splitrec seed=0") -> list[float]:
+        return [self.one(name, model) for model in _BASELINES]
+
+    def lead(self) -> float:
+        return self.mean() / max(*map(self.peer, _PEERS), *self.baselines())
+
+
+def _figures(*values: float) -> list[str]:
+    return [f"{value:.4f}" for value in values]
+
+
+def _changes(settings: dict[str, Any]) -> str:
+    return ", ".join(f"`{name}={value:.3g}`" for name, value in settings.items()) or "none"
+
+
+def _comparison(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
+    def row(of: _Set) -> list[str]:
+        margin = of.evaluation()["models"][MODEL]["margins"][HEADLINE]
+        others = _figures(*map(of.peer, _PEERS), *of.baselines())
+        return [of.name, f"**{of.mean():.4f}** ±{margin:.3f}", *others, f"{of.lead():.2f}"]
+
+    yield from (row(saved[data_set]) for data_set in sets.REAL)
+    yield ["Geometric mean", *[""] * 8, f"**{geometric_mean(saved[each].lead() for each in sets.REAL):.2f}**"]
+    yield from (row(saved[data_set]) for data_set in (sets.PLANTED, sets.SHARED))
+
+
+def _paper(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
+    for data_set, published in _PAPER_NDCG5.items():
+        ours = (saved[data_set].mean("file order", "ndcg@5", seen) for seen in ("removed", "kept"))
+        yield [data_set.name, *_figures(published), *(f"{n:.4f} ({n / published - 1:+.0%})" for n in ours)]
+
+
+def _paper_preset(garden: _Set) -> Iterator[list[str]]:
+    search = garden.saved["paper tuning"]
+    figures = _figures(*(garden.one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept")))
+    yield [garden.name, *figures, str(search["trials"]), _changes(search["settings"])]
+
+
+def _tuning(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
+    for of in map(saved.__getitem__, sets.SMALL):
+        search, untuned, tuned = of.saved["default tuning"], of.one("splitrec seed=0"), of.one("tuned")
+        figures = _figures(search["untuned"], search["validation"], untuned, tuned)
+        worst = min(search["untuned"] / search["validation"], untuned / tuned)
+        trials = (of.saved[f"{name} tuning"]["trials"] for name in ("default", "sasrec", "hstu"))
+        yield [of.name, *figures, f"{worst:.3f}", ", ".join(map(str, trials))]
+
+
+def _threads(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
+    def row(of: _Set, name: str, label: str = "") -> list[str]:
+        threads = of.evaluation(name)["threads"]
+        within, across, rand = map(threads.get, ("same_category_within", "same_category_across", "adjusted_rand_index"))
+        return [
+            of.name + label,
+            *_figures(of.one(name)),
+            f"{threads['per_user']:.1f}",
+            f"{threads['with_several_items']:.0%}",
+            f"{within:.1%} : {across:.1%} = {within / across:.1f}" if within and across else "",
+            f"{rand:.2f}" if rand else "",
+        ]
+
+    for of in saved.values():
+        yield row(of, "splitrec seed=0")
+        for name in ("without content", "one thread"):
+            if name in of.saved:
+                yield row(of, name, f", {name}")
+
+
+def _groups(saved: dict[DataSet, _Set]) -> str:
+    names = [f"history {span}" for span in ("0-4", "5-9", "10-19", "20-99", "100+")] + ["new target", "repeated target"]
+    rows = []
+    for of in map(saved.__getitem__, sets.REAL):
+        sizes, scored = of.evaluation()["groups"], of.evaluation()["models"][MODEL]
+        cells = [f"{scored['groups'][name]:.3f}" if sizes.get(name, 0) >= 50 else "" for name in names]
+        rows.append([of.name, *cells, f"{scored['coverage']:.0%}"])
+    return table(["Set", *(name.removeprefix("history ").capitalize() for name in names), "Coverage"], rows)
+
+
+def _ablations(garden: _Set, planted: _Set) -> Iterator[list[str]]:
+    for name in ABLATIONS:
+        first, second = (of.saved[f"variant: {name}"] for of in (garden, planted))
+        cells = [[*_figures(run["figures"][HEADLINE]), f"{run['threads']['per_user']:.1f}"] for run in (first, second)]
+        yield [name, *cells[0], *cells[1], f"{second['threads']['adjusted_rand_index']:.2f}"]
+
+
+def _encoders(garden: _Set) -> Iterator[list[str]]:
+    figures: dict[str, list[float]] = {}
+    for name, changes in ENCODERS.items():
+        figures.setdefault(changes["encoder"], []).append(garden.saved[f"variant: {name}"]["figures"][HEADLINE])
+    return ([f"`{encoder}`", *_figures(*row)] for encoder, row in figures.items())
+
+
+def tables(results: Results) -> dict[str, str]:
+    saved = {data_set: _Set(data_set, results) for data_set in sets.ALL}
+    garden, new = saved[sets.GARDEN], saved[sets.MUSIC].saved["new items"]
+    baselines = [name.capitalize() for name in _BASELINES]
+    in_time = [
+        [of.name, *_figures(of.one("time split"), *of.baselines("time split"))]
+        for of in (saved[sets.GAMES], saved[sets.RETAIL])
+    ]
+    return {
+        "comparison": table(["Set", MODEL, *_PEERS.values(), *baselines, "Ratio"], _comparison(saved)),
+        "time split": table(["Set", MODEL, *baselines], in_time),
+        "groups": _groups(saved),
+        "paper": table(["Set", "The paper", "Seen removed", "Seen kept"], _paper(saved)),
+        "paper preset": table(["Set", "Seen removed", "Seen kept", "Trials", "Best settings"], _paper_preset(garden)),
+        "tuning": table(
+            ["Set", "Validation, default", "tuned", "Test, default", "tuned", "Lower ratio", "Trials"], _tuning(saved)
+        ),
+        "threads": table(
+            ["Set", "NDCG@10", "Threads", "Several items", "Same category, within : across", "Rand index"],
+            _threads(saved),
+        ),
+        "new items": table(
+            ["New items", "Test events", "Recall@10", "Chance", "Ratio"],
+            [
+                [
+                    *(str(new[name]) for name in ("items", "cases")),
+                    *_figures(new["recall@10"], new["chance"]),
+                    f"{new['recall@10'] / new['chance']:.1f}",
+                ]
+            ],
+        ),
+        "ablations": table(
+            ["Variant", "garden", "Threads", "planted", "Threads", "Rand index"], _ablations(garden, saved[sets.PLANTED])
+        ),
+        "encoders": table(["Encoder", "Exponential τ", "Linear τ"], _encoders(garden)),
+    }
+
+
+if __name__ == "__main__":
+    rewrite(PAGE, tables(Results(SAVED)))
