@@ -25,7 +25,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "splitrec needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --no-compile -c constraints.txt -e '.[train,dev]'
+	$(BIN)/pip install -c constraints.txt -e '.[train,dev]'
 	touch $@
 
 # After changing the dependencies: pin what is installed. A build tag such as +cpu would not install elsewhere.

@@ -17,7 +17,7 @@ from benchmarks.variants import ABLATIONS, ENCODERS, ONE_THREAD
 from model.settings import Settings, make_settings
 
 # There are many ablations, so each stops short of the last small gains.
-ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 6}
+ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 4}
 
 
 def default(data_set: DataSet, runs: OwnRuns) -> None:

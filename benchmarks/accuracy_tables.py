@@ -162,7 +162,8 @@ def tables(results: Results) -> dict[str, str]:
             ],
         ),
         "ablations": table(
-            ["Variant", "garden", "Threads", "planted", "Threads", "Rand index"], _ablations(garden, saved[sets.PLANTED])
+            ["Variant", "garden", "Threads", "planted", "Threads", "Rand index"],
+            _ablations(garden, saved[sets.PLANTED]),
         ),
         "encoders": table(["Encoder", "Exponential τ", "Linear τ"], _encoders(garden)),
     }

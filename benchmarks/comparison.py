@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data_sets import TUNING_BUDGET_S, DataSet
+from benchmarks.data_sets import GAMES, TUNING_BUDGET_S, DataSet
 from benchmarks.results import Result, Results
 from model.arrays import Ints
 from training import metrics
@@ -26,13 +26,13 @@ class PeerRuns:
 
     def run(self, peer: str) -> None:
         data_set = self._data_set
-        # EASE has one setting and no epochs, so it is cheap to tune on every set.
-        if data_set.is_small or peer == "ease":
+        # EASE has one setting and no epochs, so it is cheap to tune on all but the largest catalog.
+        if data_set.is_small or (peer == "ease" and data_set != GAMES):
             tuned = self._results.get_or_run(data_set.name, f"{peer} tuning", partial(self._ask, "tune", peer))
             settings = tuned["settings"]
         else:
             settings = self._results.of(data_set.settings_from)[f"{peer} tuning"]["settings"]
-            del settings["epochs"]
+            settings.pop("epochs", None)
         for seed in [0] if peer == "ease" else data_set.seeds:
             self._results.get_or_run(data_set.name, f"{peer} seed={seed}", partial(self._test, peer, settings, seed))
 

@@ -2,6 +2,7 @@
 
 import random
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ class ProfileCache:
         body, checksum = cache.state[:-_CHECKSUM_SIZE], cache.state[-_CHECKSUM_SIZE:]
         if not body.startswith(version, len(self._tag)) or checksum != _checksum(body, cache.trail):
             return None
-        at, parts = len(self._tag) + len(version), []
+        at = len(self._tag) + len(version)
+        parts: list[Any] = []
         for like in self._blank:
             parts.append(np.frombuffer(body, like.dtype, like.size, at).reshape(like.shape).copy())
             at += like.nbytes

@@ -38,7 +38,8 @@ async def ingest(backend: Backend, events: Sequence[Incoming]) -> list[Outcome]:
     by_user = defaultdict(list)
     for event in events:
         by_user[event.user].append(event)
-    users, outcomes = list(by_user), {}
+    users = list(by_user)
+    outcomes: dict[str, list[Outcome]] = {}
     for start in range(0, len(users), _USERS_AT_ONCE):
         outcomes |= await _commit(backend, {user: by_user[user] for user in users[start : start + _USERS_AT_ONCE]})
     queues = {user: iter(results) for user, results in outcomes.items()}

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 
 import httpx
 import numpy as np
@@ -22,7 +23,7 @@ def send_log(log: Log, url: str, progress: Progress) -> Counter[str]:
     """How many events got each status. Every event has a time, so sending one twice stores it once."""
     counts: Counter[str] = Counter()
     progress.stage("Importing")
-    with _connect(url) as client:
+    with closing(_connect(url)) as client:
         for rows, body in _batches(log):
             reply = _post(client, body, progress)
             if reply.status_code != 200:

@@ -73,15 +73,8 @@ def _export(operation: Operation, names: tuple[str, ...], example: tuple[NDArray
 def _without_metadata(model: onnx.ModelProto) -> onnx.ModelProto:
     """The exporter notes source paths, which would leak, and make the model id depend on the machine."""
     graph = model.graph
-    for part in (
-        model,
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     return model

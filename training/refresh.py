@@ -32,11 +32,11 @@ def with_new_items(
     if not len(usable):
         return catalog, tables
     vectors, bias = (part.cpu().numpy()[usable] for part in vectors_and_biases(content.add_up(embeddings), settings))
-    added = Tables(*(np.zeros((len(usable), *table.shape[1:]), table.dtype) for table in tables))
+    added = Tables._make(np.zeros((len(usable), *table.shape[1:]), table.dtype) for table in tables)
     added.vectors[:], added.terms[:, BIAS] = vectors, bias
     new = describe([new.ids[row] for row in usable], items)
     grown = Catalog(catalog.ids + new.ids, catalog.titles + new.titles, catalog.categories + new.categories)
-    return grown, Tables(*map(np.concatenate, zip(tables, added, strict=True)))
+    return grown, Tables._make(map(np.concatenate, zip(tables, added, strict=True)))
 
 
 def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """The commands that run or feed a service."""
 
+import signal
 import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
@@ -65,6 +66,8 @@ def demo(
     store: Annotated[str | None, Option(metavar="URL", help=f"{_STORES} [default: a temporary SQLite file]")] = None,
 ) -> None:
     """Generate a small shop, train on it, load its shoppers and serve them."""
+    # By default SIGTERM ends the process at once, and would leave the folder behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="splitrec-demo-") as name:
         folder = Path(name)
         settings = service_settings(model=folder / "bundle", port=port, store=store or f"sqlite:///{folder}/demo.db")

@@ -10,7 +10,7 @@ import pytest
 
 from model.runtime.bundle import verify
 from tests.support.data import T0
-from tests.support.processes import SPLITREC, free_port, running, splitrec, wait_until
+from tests.support.processes import SPLITREC, free_port, running, splitrec
 from tests.support.replies import stored, threads
 from training.config import read_config
 
@@ -143,4 +143,4 @@ def test_the_demos_curl_lines_work(tmp_path):
     assert len(history["threads"]) == 3
     assert known["source"] == "threads"
     assert {item["because"] for item in new["items"]} == {"tent", "coffee-beans"}
-    wait_until(lambda: not list(tmp_path.glob("splitrec-demo-*")), "the demo to clean up", timeout_s=1)
+    assert not list(tmp_path.glob("splitrec-demo-*"))
