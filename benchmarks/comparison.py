@@ -36,6 +36,13 @@ class PeerRuns:
         for seed in [0] if peer == "ease" else data_set.seeds:
             self._results.get_or_run(data_set.name, f"{peer} seed={seed}", partial(self._test, peer, settings, seed))
 
+    def curve(self, peer: str) -> list[list[float]]:
+        """Seconds of training against the validation figure. On a large set, the test run has recorded them."""
+        name = self._data_set.name
+        tested = self._results.of(name)[f"{peer} seed=0"]
+        run = partial(self._ask, "curve", peer, settings=tested["settings"])
+        return tested.get("curve") or self._results.get_or_run(name, f"{peer} curve", run)["curve"]
+
     @cached_property
     def _split(self) -> Split:
         return split_for_test(arrange(read_log(self._data_set.events(self._data)), "shuffle")[0], "last")
@@ -45,6 +52,7 @@ class PeerRuns:
         ranks = metrics.target_ranks(list(np.array(answer["top"])), [case.target for case in self._split.cases])
         return {
             "settings": answer["settings"],
+            "curve": answer["curve"],
             "figures": {k: round(v, 5) for k, v in metrics.means(ranks).items()},
         }
 

@@ -1,4 +1,4 @@
-"""One job for a peer: search its settings on validation data, or rank the test cases.
+"""One job for a peer: search its settings on validation data, time its learning, or rank the test cases.
 
 Started by `benchmarks.comparison` with the peers' interpreter: `python -m benchmarks.peers.job FOLDER`.
 The folder holds `job.json` and `split.npz`, and receives `answer.json`.
@@ -83,22 +83,28 @@ class Job:
         trial.set_user_attr("epochs", epochs)
         return figure
 
+    def curve(self) -> dict[str, Any]:
+        peer = Sequential(self.name, self.spec["settings"], self.early, seed=0)
+        peer.train_until_best(self.train, self.validate, self.spec["patience"])
+        return {"curve": peer.curve}
+
     def rank(self) -> dict[str, Any]:
         """Like splitrec, a peer learns from the validation events too before it is tested."""
-        settings = self.spec["settings"]
+        settings, curve = self.spec["settings"], []
         if self.name == "ease":
             model = fit_ease(self.early, settings)
         else:
             peer = Sequential(self.name, settings, self.early, self.spec["seed"])
             if "epochs" not in settings:
                 _, epochs = peer.train_until_best(self.train, self.validate, self.spec["patience"])
-                settings = settings | {"epochs": epochs}
+                settings, curve = settings | {"epochs": epochs}, peer.curve
                 if self.spec["restart"]:
                     peer = Sequential(self.name, settings, self.early, self.spec["seed"])
             peer.train(self.early, 1 if peer.model.is_fitted else settings["epochs"])
             model = peer.model
         return {
             "settings": settings,
+            "curve": curve,
             "top": top_ten(model, self.early, self.test, self.spec["keep_seen"]).tolist(),
         }
 
@@ -109,7 +115,7 @@ def main(folder: Path) -> None:
     torch.set_flush_denormal(True)
     torch.set_float32_matmul_precision("medium")
     job = Job(folder)
-    (folder / "answer.json").write_text(json.dumps(job.tune() if job.spec["task"] == "tune" else job.rank()))
+    (folder / "answer.json").write_text(json.dumps(getattr(job, job.spec["task"])()))
 
 
 if __name__ == "__main__":

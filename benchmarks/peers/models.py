@@ -1,5 +1,6 @@
 """RecTools' EASE, SASRec and HSTU, each fitted on a table of events and asked for a top ten."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -50,6 +51,7 @@ class Sequential:
 
     def __init__(self, name: str, settings: Settings, everything: pd.DataFrame, seed: int) -> None:
         seed_everything(seed, verbose=False)
+        self.curve: list[tuple[float, float]] = []  # after each epoch: the seconds of training so far, and the figure
         self._window = int(np.clip(1.5 * len(everything) / everything["user_id"].nunique(), 20, 100))
         self._items = everything["item_id"].unique()
         self.model = {"sasrec": SASRecModel, "hstu": HSTUModel}[name](
@@ -68,11 +70,14 @@ class Sequential:
         self, events: pd.DataFrame, measure: Callable[[Any], float], patience: int
     ) -> tuple[float, int]:
         """Stop early, and keep the best epoch's weights. Gives its validation figure and its number."""
-        best, best_epoch, weights, epoch = -1.0, 0, {}, 0
+        best, best_epoch, weights, epoch, spent_s = -1.0, 0, {}, 0, 0.0
         while epoch < min(best_epoch + patience, 200):
             epoch += 1
+            started_s = time.monotonic()
             self.train(events, 1)
+            spent_s += time.monotonic() - started_s
             figure = measure(self.model)
+            self.curve.append((spent_s, figure))
             print(f"  epoch {epoch}: {figure:.4f}", flush=True)
             if figure > best:
                 best, best_epoch = figure, epoch
