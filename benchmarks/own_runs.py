@@ -95,7 +95,7 @@ class OwnRuns:
             hits = [
                 (scores[new] > scores[case.target]).sum() < DEPTH
                 for batch in batches(recommender, cases)
-                for case, scores in zip(batch.cases, recommender.score(*batch[1:], False)[0], strict=True)
+                for case, scores in zip(batch.cases, recommender.scores(*batch[1:], False), strict=True)
             ]
             return {
                 "items": len(new),

@@ -15,4 +15,4 @@ Bools = NDArray[np.bool_]
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `start .. start + length`, one after another."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths)

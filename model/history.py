@@ -1,6 +1,10 @@
 """A user's history as the model sees it, and how much of one is kept."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from model.arrays import Ints
 
@@ -11,7 +15,7 @@ HISTORY_LIMIT = 1000
 class History:
     """The events that a model can use, oldest first."""
 
-    items: Ints  # [H] indexes into the vocabulary
+    items: NDArray[np.signedinteger[Any]]  # [H] indexes into the vocabulary
     time_us: Ints  # [H]
 
     def __len__(self) -> int:

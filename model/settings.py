@@ -50,7 +50,7 @@ class Settings(BaseModel):
     # Scoring
     scoring: Literal["softmax", "paper"] = "softmax"
     unit_vectors: bool = True
-    sharpness: Annotated[float, Field(gt=0, le=100)] | Auto = "auto"
+    sharpness: Annotated[float, Field(gt=0, le=64)] | Auto = "auto"
     negatives: int = Field(512, ge=1)
     repeats: bool = True
     neighbors: int = Field(100, ge=0, le=1000)

@@ -10,6 +10,7 @@ SECOND_US = 1_000_000
 DAY_US = 86_400 * SECOND_US
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _MILLISECONDS_FROM = 10**11
 # Smaller numbers are far more often a date (20260105), a spreadsheet's day count or a row number.
 _EARLIEST_US = 10**8 * SECOND_US
@@ -20,7 +21,9 @@ _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?")
 
 def parse_time(value: object) -> int:
     """Read ISO 8601 or a Unix number, taking UTC where no zone is given. Raises ValueError."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if type(value) is int:
+        return _in_range(value * (1000 if value >= _MILLISECONDS_FROM else SECOND_US), value)
+    if isinstance(value, float):
         return _from_number(Decimal(str(value)), value)
     if not isinstance(value, str):
         raise ValueError("a time must be ISO 8601 text or a Unix number")
@@ -38,7 +41,7 @@ def parse_time(value: object) -> int:
 
 def from_datetime(moment: datetime) -> int:
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return _in_range((aware - _EPOCH) // timedelta(microseconds=1), aware.isoformat())
+    return _in_range((aware - _EPOCH) // _MICROSECOND, aware)
 
 
 def format_time(time_us: int) -> str:
@@ -53,5 +56,6 @@ def _from_number(number: Decimal, given: object) -> int:
 
 def _in_range(time_us: int, given: object) -> int:
     if not _EARLIEST_US <= time_us < _LATEST_US:
+        given = given.isoformat() if isinstance(given, datetime) else given
         raise ValueError(f"{quoted(given)} is out of range: {_RANGE}")
     return time_us

@@ -5,9 +5,12 @@ from collections.abc import Callable
 
 from model.runtime.bundle import Bundle
 from service.cache import ProfileCache
+from service.ingest import Ingestion
+from service.profiles import Profiler
+from service.recommend import Recommendations
+from service.replay import Replays
 from service.settings import ServiceSettings
 from service.stores.base import Store
-from service.work import WorkQueue
 
 
 def system_time_us() -> int:
@@ -23,12 +26,7 @@ class Backend:
         now_us: Callable[[], int] = system_time_us,
     ) -> None:
         self.bundle, self.store, self.settings, self.now_us = bundle, store, settings, now_us
-        self.cache = ProfileCache(bundle)
-        # Apart, so that a flood of late events cannot hold up those that come in order.
-        self.replays = WorkQueue("replays", limit=256)
-        self.batches = WorkQueue("batches of events", limit=64)
-
-    async def close(self) -> None:
-        self.replays.close()
-        self.batches.close()
-        await self.store.close()
+        self.profiler, self.cache = Profiler(bundle), ProfileCache(bundle.id)
+        self.replays = Replays(store, self.profiler, self.cache)
+        self.ingestion = Ingestion(store, self.profiler, self.cache, settings, now_us)
+        self.recommendations = Recommendations(bundle, store, self.profiler, self.cache, self.replays, settings)

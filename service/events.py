@@ -3,14 +3,16 @@
 import os
 import struct
 from collections.abc import Iterable
-from hashlib import blake2b
+from operator import attrgetter
 from typing import NamedTuple
 
 from service.errors import UnavailableError
 
 FORMAT = 1
+VERSION_SIZE = 8
 _EVENT = struct.Struct("<qHH")
-_HEAD = struct.Struct("<B8sq")
+_TIME = attrgetter("time_us")
+_HEAD = struct.Struct(f"<B{VERSION_SIZE}sq")
 
 
 class Incoming(NamedTuple):
@@ -59,19 +61,15 @@ class Head(NamedTuple):
     def unpack(data: bytes | None) -> "Head":
         if data is None:
             return Head(b"", 0)
-        if data[:1] != bytes([FORMAT]) or len(data) != _HEAD.size:
+        if len(data) != _HEAD.size or data[0] != FORMAT:
             raise UnavailableError("this user's history was stored by a newer splitrec, or is damaged")
         return Head(*_HEAD.unpack(data)[1:])
 
     @staticmethod
     def new(trimmed_us: int) -> "Head":
-        return Head(os.urandom(8), trimmed_us)
+        return Head(os.urandom(VERSION_SIZE), trimmed_us)
 
 
 def in_time_order(events: Iterable[Event]) -> list[Event]:
     """Events are stored as they arrive, and the sort is stable, so ties keep their order of arrival."""
-    return sorted(events, key=lambda event: event.time_us)
-
-
-def fingerprint(event_id: str) -> int:
-    return int.from_bytes(blake2b(event_id.encode(), digest_size=8).digest())
+    return sorted(events, key=_TIME)

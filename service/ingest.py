@@ -4,21 +4,23 @@ import asyncio
 import random
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
-from service.backend import Backend
+from service.batching import Batcher
+from service.cache import ProfileCache
 from service.errors import UnavailableError
-from service.events import Event, Head, Incoming
+from service.events import Head, Incoming
 from service.plans import Plan, plan_in_order, plan_replay
-from service.profiles import Placement, extend
-from service.stores.base import StoredHistory, Write
+from service.profiles import STEPS_AT_ONCE, Extended, Placement, Profiler
+from service.replay import SLOW_QUEUE
+from service.settings import ServiceSettings
+from service.stores.base import Record, Store, Write
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
 
-_USERS_AT_ONCE = 128  # bounds the states in memory, and the time that one pipeline holds Redis
-_INLINE_EVENTS = 16  # this few take about as long as handing them to a thread
+_USERS_AT_ONCE = 128  # bounds the time that one batch holds the event loop, and Redis
 _CONFLICT_DEADLINE_S = 10
 
 
@@ -27,92 +29,111 @@ class Outcome(NamedTuple):
     placement: Placement | None = None
 
 
-class _Change(NamedTuple):
-    user: str
-    outcomes: list[Outcome]
-    write: Write | None
+Delivery = list[Incoming]  # one request's events for one user
 
 
-async def ingest(backend: Backend, events: Sequence[Incoming]) -> list[Outcome]:
-    """Each event's outcome, in input order."""
+class Ingestion:
+    """A few in-order events are *appended*, many users at a time. Anything else is *reworked*, user by user, in a
+    queue of its own: a flood of late events then holds up only its sender, and shares one replay."""
+
+    def __init__(
+        self,
+        store: Store,
+        profiler: Profiler,
+        cache: ProfileCache,
+        settings: ServiceSettings,
+        now_us: Callable[[], int],
+    ) -> None:
+        self._store, self._profiler, self._cache, self._now_us = store, profiler, cache, now_us
+        self._limit = settings.history_limit
+        self._appends: Batcher[Delivery, list[Outcome] | None] = Batcher(
+            "events", self._append, keys=_USERS_AT_ONCE, lanes=3, limit=2**14, patience_s=settings.store_timeout_s
+        )
+        self.reworks: Batcher[Delivery, list[Outcome]] = Batcher("replays", self._rework, **SLOW_QUEUE)
+
+    async def ingest(self, events: Sequence[Incoming]) -> list[Outcome]:
+        """Each event's outcome, in input order."""
+        by_user, outcomes = _by_user(events), {}
+        for start in range(0, len(by_user), _USERS_AT_ONCE):
+            group = dict(islice(by_user.items(), start, start + _USERS_AT_ONCE))
+            quick = {user: own for user, own in group.items() if len(own) <= STEPS_AT_ONCE and user not in self.reworks}
+            for user, results in zip(quick, await self._appends.do_all(quick), strict=True):
+                if results:
+                    outcomes[user] = iter(results)
+                    del group[user]
+            if group:
+                outcomes.update(zip(group, map(iter, await self.reworks.do_all(group)), strict=True))
+        return [next(outcomes[event.user]) for event in events]
+
+    async def _append(self, deliveries: list[Delivery]) -> list[list[Outcome] | None]:
+        """None for a user who must be reworked."""
+        by_user = _by_user(event for delivery in deliveries for event in delivery)
+        records, now_us = await self._store.read(list(by_user)), self._now_us()
+        done, writing, slots = {}, [], []
+        for (user, events), record in zip(by_user.items(), records, strict=True):
+            try:
+                plan, slot = self._plan_in_order(events, record, now_us)
+            except UnavailableError:
+                continue  # it is raised again for this user alone
+            if plan and not plan.to_store:
+                done[user] = iter(_outcomes(plan, []))
+            elif plan and len(plan.to_store) <= STEPS_AT_ONCE:
+                writing.append(plan)
+                slots.append(slot)
+        if writing:
+            extended = self._profiler.extend([plan.extension for plan in writing])
+            written = await self._store.write(list(map(self._write, writing, extended, slots)))
+            for plan, (_, placements), made in zip(writing, extended, written, strict=True):
+                if made:
+                    done[plan.extension.user] = iter(_outcomes(plan, placements))
+        return [list(islice(done[own[0].user], len(own))) if own[0].user in done else None for own in deliveries]
+
+    async def _rework(self, deliveries: list[Delivery]) -> list[list[Outcome]]:
+        events = [event for delivery in deliveries for event in delivery]
+        pause_s, deadline_s = 0.002, time.monotonic() + _CONFLICT_DEADLINE_S
+        while (outcomes := await self._try_rework(events)) is None:
+            if time.monotonic() > deadline_s:
+                raise UnavailableError("too many requests are writing to one user at once")
+            await asyncio.sleep(random.uniform(0, pause_s))
+            pause_s = min(2 * pause_s, 0.25)
+        queue = iter(outcomes)
+        return [list(islice(queue, len(delivery))) for delivery in deliveries]
+
+    async def _try_rework(self, events: list[Incoming]) -> list[Outcome] | None:
+        """None if another writer came first."""
+        user, now_us = events[0].user, self._now_us()
+        plan, slot = self._plan_in_order(events, (await self._store.read([user]))[0], now_us)
+        plan = plan or plan_replay(events, (await self._store.read_histories([user]))[0], now_us, self._limit)
+        if not plan.to_store:
+            return _outcomes(plan, [])
+        extended = await self._profiler.extend_in_turns(plan.extension)
+        (made,) = await self._store.write([self._write(plan, extended, slot)])
+        return _outcomes(plan, extended[1]) if made else None
+
+    def _plan_in_order(self, events: list[Incoming], record: Record, now_us: int) -> tuple[Plan | None, int]:
+        head = Head.unpack(record.head)
+        profile, slot = self._cache.find(record, head)
+        return profile and plan_in_order(events, record.head, head.trimmed_us, profile, now_us, self._limit), slot
+
+    def _write(self, plan: Plan, extended: Extended, slot: int) -> Write:
+        user, before, _ = plan.extension
+        head = Head.new(plan.trimmed_us)
+        cache, events = self._cache.pack(extended[0], head), [event.pack() for event in plan.to_store]
+        return Write(user, plan.expected, head.pack(), slot, cache, len(before.trail), events, plan.replace)
+
+
+def _by_user(events: Iterable[Incoming]) -> dict[str, Delivery]:
     by_user = defaultdict(list)
     for event in events:
         by_user[event.user].append(event)
-    users = list(by_user)
-    outcomes: dict[str, list[Outcome]] = {}
-    for start in range(0, len(users), _USERS_AT_ONCE):
-        outcomes |= await _commit(backend, {user: by_user[user] for user in users[start : start + _USERS_AT_ONCE]})
-    queues = {user: iter(results) for user, results in outcomes.items()}
-    return [next(queues[event.user]) for event in events]
+    return by_user
 
 
-async def _commit(backend: Backend, pending: dict[str, list[Incoming]]) -> dict[str, list[Outcome]]:
-    done, pause_s, deadline_s = {}, 0.002, time.monotonic() + _CONFLICT_DEADLINE_S
-    while True:
-        changes = await _prepare(backend, pending)
-        made = iter(await backend.store.write([change.write for change in changes if change.write]))
-        for change in changes:
-            if change.write is None or next(made):
-                done[change.user] = change.outcomes
-                del pending[change.user]
-        if not pending:
-            return done
-        if time.monotonic() > deadline_s:
-            raise UnavailableError("too many requests are writing to one user at once")
-        await asyncio.sleep(random.uniform(0, pause_s))
-        pause_s = min(2 * pause_s, 0.25)
-
-
-async def _prepare(backend: Backend, pending: Mapping[str, list[Incoming]]) -> list[_Change]:
-    now_us, limit = backend.now_us(), backend.settings.history_limit
-    slots, plans, behind = {}, [], []
-    for user, record in zip(pending, await backend.store.read(list(pending)), strict=True):
-        profile, slots[user] = backend.cache.find(record)
-        if profile and (plan := plan_in_order(pending[user], record.head, profile, now_us, limit)):
-            plans.append(plan)
-        else:
-            behind.append(user)
-
-    def replay(histories: Sequence[StoredHistory]) -> list[_Change]:
-        replays = [
-            plan_replay(pending[user], stored, now_us, limit) for user, stored in zip(behind, histories, strict=True)
-        ]
-        return _carry_out(backend, replays, slots)
-
-    if sum(len(plan.to_store) for plan in plans) <= _INLINE_EVENTS:
-        changes = _carry_out(backend, plans, slots)
-    else:
-        changes = await backend.batches.run(partial(_carry_out, backend, plans, slots))
-    if behind:
-        changes += await backend.replays.run(partial(replay, await backend.store.read_histories(behind)))
-    return changes
-
-
-def _carry_out(backend: Backend, plans: Sequence[Plan], slots: Mapping[str, int]) -> list[_Change]:
-    changes = [_Change(plan.extension.user, _outcomes(plan, {}), None) for plan in plans if not plan.to_store]
-    plans = [plan for plan in plans if plan.to_store]
-    extended = extend(backend.bundle, [plan.extension for plan in plans]) if plans else []
-    for plan, (profile, placements) in zip(plans, extended, strict=True):
-        user, before, events = plan.extension
-        head = Head.new(plan.trimmed_us)
-        write = Write(
-            user,
-            plan.expected,
-            head.pack(),
-            slots[user],
-            backend.cache.pack(profile, head),
-            trail_kept=before.trail.nbytes,
-            events=[event.pack() for event in plan.to_store],
-            replace=plan.replace,
-        )
-        changes.append(_Change(user, _outcomes(plan, dict(zip(events, placements, strict=True))), write))
-    return changes
-
-
-def _outcomes(plan: Plan, placements: Mapping[Event, Placement | None]) -> list[Outcome]:
+def _outcomes(plan: Plan, placements: Sequence[Placement | None]) -> list[Outcome]:
+    placed = dict(zip(plan.extension.events, placements, strict=False))
     return [
-        Outcome("allocated" if placements[verdict] else "stored", placements[verdict])
-        if isinstance(verdict, Event)
-        else Outcome(verdict)
+        Outcome(verdict)
+        if isinstance(verdict, str)
+        else Outcome("allocated" if (placement := placed[verdict]) else "stored", placement)
         for verdict in plan.verdicts
     ]

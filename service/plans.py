@@ -1,21 +1,18 @@
 """Deciding what a user's incoming events do to the stored history. No I/O happens here."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
+from typing import Literal, NamedTuple
 
 from model.history import retained
-from service.events import Event, Head, Incoming, fingerprint, in_time_order
+from service import trails
+from service.events import Event, Head, Incoming, in_time_order
 from service.profiles import EMPTY, Extension, Profile
 from service.stores.base import StoredHistory
 
 Refusal = Literal["duplicate", "expired"]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     verdicts: list[Event | Refusal]  # for each incoming event: what will be stored, or why nothing will
     expected: bytes | None
     trimmed_us: int
@@ -25,16 +22,15 @@ class Plan:
 
 
 def plan_in_order(
-    incoming: Sequence[Incoming], head: bytes | None, profile: Profile, now_us: int, limit: int
+    incoming: Sequence[Incoming], head: bytes | None, trimmed_us: int, profile: Profile, now_us: int, limit: int
 ) -> Plan | None:
     """A plan that needs only the profile; None where an event is late or the history is due for a trim."""
-    trimmed_us, trail = Head.unpack(head).trimmed_us, profile.trail
-    newest_us = int(trail["time_us"][-1]) if len(trail) else 0
-    held = np.isin(np.array([fingerprint(event.id) for event in incoming], np.uint64), trail["fingerprint"])
-    known = {event.id for event, is_held in zip(incoming, held, strict=True) if is_held}
+    trail = profile.trail
+    newest_us = trails.newest_us(trail)
+    known = {event.id for event in incoming if trails.holds(trail, event.id)}
     verdicts = _admit(incoming, known, max(now_us, newest_us), trimmed_us)
-    fresh = in_time_order(verdict for verdict in verdicts if isinstance(verdict, Event))
-    length = len(trail) + len(fresh)
+    fresh = in_time_order([verdict for verdict in verdicts if isinstance(verdict, Event)])
+    length = trails.length(trail) + len(fresh)
     if fresh and (fresh[0].time_us < newest_us or retained(length, limit) < length):
         return None
     return Plan(verdicts, head, trimmed_us, Extension(incoming[0].user, profile, fresh), fresh)

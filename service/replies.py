@@ -1,43 +1,51 @@
-"""The shapes of the service's answers."""
+"""The shapes of the service's answers. They are dataclasses, which orjson writes without a copy."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from service.ingest import Status
 
+Source = Literal["threads", "popular"]
 
-class EventResult(BaseModel):
+
+@dataclass
+class EventResult:
     status: Status
     thread: str | None
     new_thread: bool
 
 
-class EventsReply(BaseModel):
-    accepted: int = Field(description="How many events were stored by this request")
+@dataclass
+class EventsReply:
+    accepted: Annotated[int, Field(description="How many events were stored by this request")]
     duplicates: int
     expired: int
     model: str
-    results: list[EventResult] = Field(description="In input order")
+    results: Annotated[list[EventResult], Field(description="In input order")]
 
 
-class Recommendation(BaseModel):
+@dataclass
+class Recommendation:
     item: str
-    score: float = Field(description="Comparable within one reply only")
-    thread: str | None = Field(description="The thread that contributes most; null for general taste")
-    because: str | None = Field(description="That thread's latest item")
+    score: Annotated[float, Field(description="Comparable within one reply only")]
+    thread: Annotated[str | None, Field(description="The thread that contributes most; null for general taste")]
+    because: Annotated[str | None, Field(description="That thread's latest item")]
     title: str | None
 
 
-class RecommendReply(BaseModel):
+@dataclass
+class RecommendReply:
     user: str
     model: str
-    source: Literal["threads", "popular"]
+    source: Source
     at: str
     items: list[Recommendation]
 
 
-class StoredEvent(BaseModel):
+@dataclass
+class StoredEvent:
     id: str
     item: str
     title: str | None
@@ -45,28 +53,33 @@ class StoredEvent(BaseModel):
     timestamp: str
 
 
+@dataclass
 class ThreadEvent(StoredEvent):
-    probability: float = Field(description="What the policy gave this allocation")
+    probability: Annotated[float, Field(description="What the policy gave this allocation")]
 
 
-class Thread(BaseModel):
+@dataclass
+class Thread:
     id: str
-    active: bool = Field(description="False once the thread has been retired to make room for another")
+    active: Annotated[bool, Field(description="False once the thread has been retired to make room for another")]
     events: list[ThreadEvent]
 
 
-class ThreadsReply(BaseModel):
+@dataclass
+class ThreadsReply:
     user: str
     model: str
     threads: list[Thread]
     unallocated: list[StoredEvent]
 
 
-class DeleteReply(BaseModel):
+@dataclass
+class DeleteReply:
     user: str
     status: Literal["deleted"] = "deleted"
 
 
-class HealthReply(BaseModel):
-    status: Literal["ok"] = "ok"
+@dataclass
+class HealthReply:
     model: str
+    status: Literal["ok"] = "ok"

@@ -29,10 +29,10 @@ def check_surroundings(settings: ServiceSettings) -> None:
         ) from None
 
 
-def serve(settings: ServiceSettings) -> None:
+def serve(settings: ServiceSettings, factory: str = "service.http.app:create_app") -> None:
     os.environ.update(settings.as_environment())
     uvicorn.run(
-        "service.http.app:create_app",
+        factory,
         factory=True,
         host=settings.host,
         port=settings.port,

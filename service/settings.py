@@ -30,8 +30,6 @@ class ServiceSettings(BaseSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.device == "cuda":
-            raise ValueError("--device cuda: this release scores on the CPU only. Use --device cpu or auto")
         if not self.no_auth and not _is_loopback(self.host):
             raise ValueError(
                 f"anyone who can reach {self.host} could read and erase users' histories. Give --no-auth if "

@@ -6,13 +6,12 @@ from model.runtime.catalog import Catalog
 from model.times import format_time
 from service.backend import Backend
 from service.events import Event
-from service.replay import replay
 from service.replies import StoredEvent, Thread, ThreadEvent, ThreadsReply
 
 
 async def describe_threads(backend: Backend, user: str) -> ThreadsReply:
-    _, events, profile, placements = await replay(backend, user)
-    active = profile.active_threads()
+    events, profile, placements = await backend.replays.replay(user)
+    active = backend.profiler.active_threads(profile)
     threads: dict[str, Thread] = {}
     unallocated = []
     for event, placement in zip(events, placements, strict=True):

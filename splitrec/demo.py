@@ -8,7 +8,6 @@ from model.runtime.bundle import open_bundle
 from model.settings import Settings
 from service.backend import Backend
 from service.events import Incoming
-from service.ingest import ingest
 from service.settings import ServiceSettings
 from service.stores import open_store
 from splitrec.shop import write_shop
@@ -57,6 +56,6 @@ async def _load(log: Log, settings: ServiceSettings) -> None:
         for row, time_us in enumerate(log.time_us.tolist())
     ]
     try:
-        await ingest(backend, events)
+        await backend.ingestion.ingest(events)
     finally:
-        await backend.close()
+        await backend.store.close()

@@ -1,6 +1,7 @@
 import os
 import shutil
 import uuid
+from importlib import import_module
 
 import pytest
 import torch
@@ -10,7 +11,6 @@ from model.runtime.bundle import open_bundle
 from model.runtime.catalog import Catalog
 from model.settings import Settings
 from tests.support.data import write_test_shop
-from tests.support.processes import RedisServer, redis_cluster, serving
 from training.export import write_bundle
 from training.fit import Fitting
 from training.histories import arrange
@@ -48,14 +48,20 @@ def redis_installed():
 
 
 @pytest.fixture(scope="session")
-def shared_redis(redis_installed, tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+def processes():
+    """Imported late, so that the scorers' tests run on a machine that has a GPU and no Redis client."""
+    return import_module("tests.support.processes")
+
+
+@pytest.fixture(scope="session")
+def shared_redis(redis_installed, processes, tmp_path_factory):
+    with processes.RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def cluster_url(redis_installed, tmp_path_factory):
-    with redis_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+def cluster_url(redis_installed, processes, tmp_path_factory):
+    with processes.redis_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
         yield f"redis+cluster://127.0.0.1:{nodes[0].port}"
 
 
@@ -118,6 +124,6 @@ def next_bundle_path(bundle_path):
 
 
 @pytest.fixture(scope="session")
-def service(bundle_path, store_url):
-    with serving(bundle_path, store_url, "--workers", 2) as client:
+def service(processes, bundle_path, store_url):
+    with processes.serving(bundle_path, store_url, "--workers", 2) as client:
         yield client

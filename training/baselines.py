@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from model.arrays import Ints
 from model.history import History
-from model.runtime.recommender import best
+from model.runtime.top import best
 from model.settings import Settings
 from training.cooccurrence import neighbors_of, recent_counts
 from training.histories import Histories
@@ -25,14 +25,14 @@ def baselines(early: Histories) -> dict[str, Scorer]:
     size = len(early.item_ids)
     counts, recent = early.counts.astype(np.float64), recent_counts(early).astype(np.float64)
     tie_break = 1e-12 * counts / counts.max()
-    neighbors, weights = neighbors_of(early, _NEIGHBORS, Settings().neighbor_ridge)
+    rows, neighbors, weights = neighbors_of(early, _NEIGHBORS, Settings().neighbor_ridge)
 
     def own_counts(history: History) -> Scores:
         recency = np.exp2(np.arange(-len(history), 0) / _OWN_HALF_LIFE_EVENTS)
         return np.bincount(history.items, recency, size) + tie_break
 
     def item_to_item(history: History) -> Scores:
-        had = np.unique(history.items)
+        had = rows[np.unique(history.items)]
         return np.bincount(neighbors[had].ravel(), weights[had].ravel(), size) + tie_break
 
     return {

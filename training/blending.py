@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from model.network.blend import PULL_KINDS, Blend
-from model.runtime.recommender import Past, Recommender
+from model.runtime.outlook import Past, saturated
+from model.runtime.recommender import Recommender
 from model.runtime.tables import TREND
 from model.times import SECOND_US
 from training.metrics import DEPTH
@@ -31,7 +32,7 @@ def fit_blend(blend: Blend, recommender: Recommender, cases: Sequence[Case], kee
     weights = torch.zeros(PULL_KINDS + 1, requires_grad=True)
     optimizer = torch.optim.Adam([weights], 0.03)
     for _ in range(80):
-        scores = base + blend.combine(kinds @ weights[:-1], trend * weights[-1])
+        scores = base + (saturated(kinds @ weights[:-1]) + trend * weights[-1])
         ranks = 1 + torch.sigmoid((scores[:, 1:] - scores[:, :1]) / _SOFTNESS).sum(1)
         gains = torch.sigmoid((DEPTH - ranks) / 4) / torch.log2(1 + ranks)
         optimizer.zero_grad()
@@ -43,7 +44,7 @@ def fit_blend(blend: Blend, recommender: Recommender, cases: Sequence[Case], kee
 
 def _contest(blend: Blend, recommender: Recommender, batch: Batch, keep_seen: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The score, the pulls and the trend of each target, in column 0, and of its rivals."""
-    base = torch.from_numpy(recommender.score(*batch[1:], keep_seen)[0])
+    base = torch.from_numpy(recommender.scores(*batch[1:], keep_seen))
     past = Past.of(batch.histories, batch.at_us)
     weights = blend.pull_kinds(
         *(torch.tensor(x).float() for x in (past.age_us / SECOND_US, past.events_ago, past.length))

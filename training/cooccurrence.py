@@ -11,14 +11,17 @@ from training.histories import Histories
 MAX_NEIGHBOR_ITEMS = 12_000
 _RECENT_SHARE = 0.05
 
+Neighbors = tuple[NDArray[np.int32], NDArray[np.int32], Floats]  # the last three of `Tables`
 
-def neighbors_of(histories: Histories, count: int, ridge: float) -> tuple[NDArray[np.int32], Floats]:
-    """[V, count] each item's strongest weights in EASE (Steck, 2019), a ridge regression of items on items."""
+
+def neighbors_of(histories: Histories, count: int, ridge: float) -> Neighbors:
+    """Each item's strongest weights in EASE (Steck, 2019), a ridge regression of items on items."""
     size = len(histories.item_ids)
     count = min(count, size)
-    neighbors, weights = np.zeros((size, count), np.int32), np.zeros((size, count), np.float32)
+    shape = (1 + min(size, MAX_NEIGHBOR_ITEMS), count)
+    rows, neighbors, weights = np.zeros(size, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     if not count:
-        return neighbors, weights
+        return rows, neighbors, weights
     had = sparse.csc_array(
         (np.ones(len(histories), np.float32), (histories.users, histories.items)),
         shape=(len(histories.user_ids), size),
@@ -30,12 +33,13 @@ def neighbors_of(histories: Histories, count: int, ridge: float) -> tuple[NDArra
     inverse = linalg.inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
     scale = -1 / inverse.diagonal()
     np.fill_diagonal(inverse, 0)
-    for row, item in enumerate(common):
+    rows[common] = 1 + np.arange(len(common))
+    for row in range(len(common)):
         # The inverse is symmetric, and its columns lie together in memory.
         strengths = inverse[:, row] * scale
         strongest = np.argpartition(-np.abs(strengths), count - 1)[:count]
-        neighbors[item], weights[item] = common[strongest], strengths[strongest]
-    return neighbors, weights
+        neighbors[1 + row], weights[1 + row] = common[strongest], strengths[strongest]
+    return rows, neighbors, weights
 
 
 def half_life_us(histories: Histories) -> float:

@@ -17,6 +17,7 @@ from model.network.operations import OPERATIONS, Operation, eager_graphs
 from model.runtime import bundle
 from model.runtime.graphs import GRAPH_INPUTS, Graph, load_graphs
 from model.runtime.recommender import Recommender
+from training.retrieval import write_retrieval
 from training.trained import Trained
 
 # Which of an input's leading axes vary; any other input has just the batch axis.
@@ -26,14 +27,17 @@ _AXES = {"items": "N", "terms": "N", "repeat_mass": "BN", "pull": "BN"}
 def write_bundle(trained: Trained, folder: Path) -> None:
     network = trained.network.cpu()
     examples = _example_inputs(trained)
+    # The items' own embeddings are in their vectors already.
+    weights = {name: weight for name, weight in network.state_dict().items() if name != "items.ids"}
     with bundle.new_bundle(folder, network.settings, trained.report) as draft:
         for name, operation in OPERATIONS.items():
             (draft / f"{name}.onnx").write_bytes(_export(operation(network), GRAPH_INPUTS[name], examples[name]))
-        load_graphs(draft)  # never replace a good bundle with one that onnxruntime refuses
+        graphs = load_graphs(draft)  # never replace a good bundle with one that onnxruntime refuses
+        write_retrieval(draft, Recommender(graphs, trained.tables, trained.catalog, []), network.settings)
         bundle.write_items(draft, trained.catalog, trained.tables)
         (draft / bundle.USERS).write_bytes(orjson.dumps(trained.users))
         (draft / bundle.FEATURES).write_bytes(orjson.dumps(trained.features))
-        (draft / bundle.WEIGHTS).write_bytes(save(network.state_dict()))
+        (draft / bundle.WEIGHTS).write_bytes(save(weights))
 
 
 def _example_inputs(trained: Trained) -> dict[str, tuple[NDArray[Any], ...]]:
@@ -51,7 +55,7 @@ def _example_inputs(trained: Trained) -> dict[str, tuple[NDArray[Any], ...]]:
     recommender = Recommender(graphs, trained.tables, trained.catalog, [])
     histories = [History(np.arange(2), np.arange(2))] * 2
     states, _ = recommender.advance(recommender.start(["", ""]), histories)
-    recommender.score(states, histories, np.arange(2), keep_seen=True)
+    recommender.scores(states, histories, np.arange(2), keep_seen=True)
     return examples
 
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from model.errors import SplitrecError
-from model.network.allocator import NEVER
 from model.network.items import Content
 from model.network.network import Network
 from model.network.state import State
+from model.runtime.outlook import NEVER
 from model.settings import Settings
 from training.content import topics_of
 from training.histories import Histories

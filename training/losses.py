@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, softplus
 
-from model.network.allocator import NEVER
 from model.network.clock import gap_s
 from model.network.network import Network
 from model.network.repeats import Repeats
 from model.network.state import State
+from model.runtime.outlook import NEVER
 from model.state_layout import LAST_ITEM
 from training.histories import Histories
 

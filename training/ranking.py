@@ -34,8 +34,4 @@ def batches(recommender: Recommender, cases: Sequence[Case]) -> Iterator[Batch]:
 
 
 def top_lists(recommender: Recommender, cases: Sequence[Case], keep_seen: bool) -> list[Ints]:
-    return [
-        ranking.items
-        for _, states, histories, at_us in batches(recommender, cases)
-        for ranking in recommender.rank(states, histories, at_us, DEPTH, keep_seen)
-    ]
+    return [top for batch in batches(recommender, cases) for top in recommender.top(*batch[1:], DEPTH, keep_seen)]

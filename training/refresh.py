@@ -12,9 +12,11 @@ from model.errors import SplitrecError
 from model.network.items import vectors_and_biases
 from model.runtime import bundle
 from model.runtime.catalog import Catalog
+from model.runtime.recommender import Recommender
 from model.runtime.tables import BIAS, Tables
 from model.settings import Settings
 from training.content import content_of, describe
+from training.retrieval import INDEX_FROM_ITEMS, write_retrieval
 
 
 def with_new_items(
@@ -32,11 +34,17 @@ def with_new_items(
     if not len(usable):
         return catalog, tables
     vectors, bias = (part.cpu().numpy()[usable] for part in vectors_and_biases(content.add_up(embeddings), settings))
-    added = Tables._make(np.zeros((len(usable), *table.shape[1:]), table.dtype) for table in tables)
-    added.vectors[:], added.terms[:, BIAS] = vectors, bias
+    old = len(catalog)
+    tables = tables._replace(
+        vectors=np.concatenate([tables.vectors, vectors]),
+        terms=np.pad(tables.terms, ((0, len(usable)), (0, 0))),
+        popularity=np.pad(tables.popularity, (0, len(usable))),
+        neighbor_rows=np.pad(tables.neighbor_rows, (0, len(usable))),
+    )
+    tables.terms[old:, BIAS] = bias
     new = describe([new.ids[row] for row in usable], items)
     grown = Catalog(catalog.ids + new.ids, catalog.titles + new.titles, catalog.categories + new.categories)
-    return grown, Tables._make(map(np.concatenate, zip(tables, added, strict=True)))
+    return grown, tables
 
 
 def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
@@ -49,8 +57,15 @@ def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
     catalog, tables = with_new_items(
         old.catalog, old.recommender.tables, features, embeddings, items, old.manifest.settings
     )
-    with bundle.new_bundle(out, old.manifest.settings, old.manifest.training) as draft:
+    write_with_items(source, Recommender(old.recommender.graphs, tables, catalog, []), out)
+    return len(catalog) - len(old.catalog), sum(item not in catalog.index for item in items.ids)
+
+
+def write_with_items(source: Path, recommender: Recommender, out: Path, index_from: int = INDEX_FROM_ITEMS) -> None:
+    """A copy of a bundle that has this recommender's catalog and tables."""
+    manifest = bundle.verify(source)
+    with bundle.new_bundle(out, manifest.settings, manifest.training) as draft:
         for name in bundle.FILES:
             shutil.copyfile(source / name, draft / name)
-        bundle.write_items(draft, catalog, tables)
-    return len(catalog) - len(old.catalog), sum(item not in catalog.index for item in items.ids)
+        bundle.write_items(draft, recommender.catalog, recommender.tables)
+        write_retrieval(draft, recommender, manifest.settings, index_from)

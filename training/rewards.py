@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from model.network.allocator import NEVER
+from model.runtime.outlook import NEVER
 from model.settings import Settings
 from model.state_layout import COUNT
 from training.rollout import Rollout

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from model.arrays import Floats
 from model.network.items import Content
 from model.network.network import Network
 from model.network.operations import eager_graphs
@@ -16,7 +14,7 @@ from model.runtime.catalog import Catalog
 from model.runtime.recommender import Recommender
 from model.runtime.tables import Tables
 from model.times import SECOND_US
-from training.cooccurrence import half_life_us, recent_counts, trends
+from training.cooccurrence import Neighbors, half_life_us, recent_counts, trends
 from training.histories import Histories
 
 
@@ -35,12 +33,10 @@ class Trained:
 
 
 @torch.no_grad()
-def tabulate(
-    network: Network, content: Content, histories: Histories, neighbors: tuple[NDArray[np.int32], Floats]
-) -> Tables:
+def tabulate(network: Network, content: Content, histories: Histories, neighbors: Neighbors) -> Tables:
     """The item tables of a network that has learned from these histories, to which it dates the trends."""
     vectors, bias = (part.cpu().numpy().copy() for part in network.items(content))
     network.blend.end_us.fill_(int(histories.time_us.max()))
     network.blend.half_life_s.fill_(half_life_us(histories) / SECOND_US)
     terms = np.stack([bias, np.log1p(histories.counts), trends(histories)], 1, dtype=np.float32)
-    return Tables(vectors, terms, *neighbors, recent_counts(histories))
+    return Tables(vectors, terms, recent_counts(histories), *neighbors)

@@ -5,11 +5,9 @@ from torch import Tensor, nn
 
 from model.network.clock import Clock, gap_s
 from model.network.state import State
+from model.runtime.outlook import NEVER
 from model.settings import Settings
 from model.state_layout import LAST_STEP, LAST_TIME_US
-
-# The logit of what cannot be chosen. Finite, so that a product with a zero probability stays zero.
-NEVER = -1e4
 
 
 class Allocator(nn.Module):

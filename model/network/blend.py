@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from model.network.clock import Clock, gap_s
-from model.runtime.recommender import PULLING_EVENTS
+from model.runtime.outlook import PULLING_EVENTS
 
 PULL_KINDS = 4
 
@@ -36,10 +36,7 @@ class Blend(nn.Module):
         """[B] trends describe the end of the log: they count fully from then on, and fade for earlier times."""
         return torch.pow(0.5, gap_s(self.end_us, time_us) / self.half_life_s)
 
-    @staticmethod
-    def combine(pull: Tensor, trend: Tensor) -> Tensor:
-        """The pull saturates: a neighbor's weight is like a probability, and a score is like its logarithm."""
-        return pull / (1 + pull.abs() / 4) + trend
-
-    def forward(self, pull: Tensor, trends: Tensor, time_us: Tensor) -> Tensor:
-        return self.combine(pull, self.trend_weight * self.freshness(time_us)[:, None] * trends)
+    def term_weights(self, time_us: Tensor) -> Tensor:
+        """[B, 3] what an item's bias, log count and trend count for in its score."""
+        trend = self.trend_weight * self.freshness(time_us)
+        return torch.stack([torch.ones_like(trend), torch.zeros_like(trend), trend], 1)

@@ -6,10 +6,11 @@ A head gives a query and a gate for each thread and for the user, then scores ca
 import torch
 from torch import Tensor, nn
 
-from model.network.allocator import NEVER, Allocator
+from model.network.allocator import Allocator
 from model.network.clock import GAP_KNOTS, Clock, gap_s
 from model.network.items import ITEM_LENGTH, with_length
 from model.network.state import State
+from model.runtime.outlook import NEVER
 from model.settings import Settings
 from model.state_layout import COUNT, LAST_STEP, LAST_TIME_US
 

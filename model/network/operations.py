@@ -10,6 +10,7 @@ from model.network.network import Network
 from model.network.repeats import Repeats
 from model.network.state import State
 from model.runtime.graphs import Graph, Graphs
+from model.runtime.outlook import saturated
 from model.runtime.tables import BIAS, TREND
 from model.state_layout import FIRST_STEP
 from model.times import SECOND_US
@@ -42,8 +43,9 @@ class Query(Operation):
     def forward(
         self, user: Tensor, threads: Tensor, marks: Tensor, last_items: Tensor, time_us: Tensor
     ) -> tuple[Tensor, ...]:
-        """A query and a gate for each slot, and for the user."""
-        return self.network.query(State(user, threads, marks), last_items, time_us)
+        """A query and a gate for each slot and for the user, and the weights of the items' terms."""
+        queries, gates = self.network.query(State(user, threads, marks), last_items, time_us)
+        return queries, gates, self.network.blend.term_weights(time_us)
 
 
 class Recall(Operation):
@@ -60,7 +62,7 @@ class Score(Operation):
         self,
         queries: Tensor,
         gates: Tensor,
-        time_us: Tensor,
+        term_weights: Tensor,
         items: Tensor,
         terms: Tensor,
         repeat_mass: Tensor,
@@ -68,7 +70,8 @@ class Score(Operation):
     ) -> tuple[Tensor, ...]:
         """Scores [B, N], and parts [B, K + 1, N] whose largest names the slot that contributes most."""
         scores, parts = self.network.head.score(queries, gates, items, terms[:, BIAS])
-        return scores + Repeats.bonus(repeat_mass) + self.network.blend(pull, terms[:, TREND], time_us), parts
+        blend = saturated(pull) + term_weights[:, TREND, None] * terms[:, TREND]
+        return scores + Repeats.bonus(repeat_mass) + blend, parts
 
 
 OPERATIONS: dict[str, type[Operation]] = {

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from model.errors import SplitrecError
 from model.runtime.catalog import Catalog
-from model.runtime.graphs import GRAPH_INPUTS, load_graphs
+from model.runtime.graphs import GRAPH_INPUTS, Graph, load_graphs, load_scan
+from model.runtime.index import Index, IndexArrays
 from model.runtime.recommender import Recommender
 from model.runtime.tables import Tables
 from model.settings import Settings
@@ -32,6 +34,9 @@ FILES = sorted(
     + [f"{name}.onnx" for name in GRAPH_INPUTS]
     + [f"{name}.npy" for name in Tables._fields]
 )
+SCAN = "scan.onnx"
+INDEX = "index.json"
+_OPTIONAL_FILES = [SCAN, INDEX, *(f"{name}.npy" for name in IndexArrays._fields)]
 
 
 class Manifest(BaseModel):
@@ -46,6 +51,8 @@ class Manifest(BaseModel):
 class Bundle:
     manifest: Manifest
     recommender: Recommender
+    scan: Graph | None  # None for a model that only the `score` graph can rank
+    index: Index | None  # only a large catalog has one
 
     @property
     def id(self) -> str:
@@ -58,10 +65,15 @@ class Bundle:
 
 def open_bundle(folder: Path) -> Bundle:
     manifest = verify(folder)
-    tables = Tables(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in Tables._fields))
-    catalog = Catalog(**orjson.loads((folder / CATALOG).read_bytes()))
+    tables = Tables(*_map_arrays(folder, Tables._fields))
     users = orjson.loads((folder / USERS).read_bytes())
-    return Bundle(manifest, Recommender(load_graphs(folder), tables, catalog, users))
+    catalog = Catalog.from_stored(orjson.loads((folder / CATALOG).read_bytes()))
+    recommender = Recommender(load_graphs(folder), tables, catalog, users)
+    scan, index = load_scan(folder / SCAN) if SCAN in manifest.sha256 else None, None
+    if INDEX in manifest.sha256:
+        numbers = orjson.loads((folder / INDEX).read_bytes())
+        index = Index(IndexArrays(*_map_arrays(folder, IndexArrays._fields)), **numbers)
+    return Bundle(manifest, recommender, scan, index)
 
 
 def verify(folder: Path) -> Manifest:
@@ -81,7 +93,7 @@ def verify(folder: Path) -> Manifest:
         raise _damaged(folder, f"{MANIFEST} cannot be read") from None
     if manifest.id != _model_id(fields["settings"], manifest.sha256):
         raise _damaged(folder, f"{MANIFEST} does not match its model id")
-    for name in FILES:
+    for name in [*FILES, *filter(manifest.sha256.__contains__, _OPTIONAL_FILES)]:
         if not (folder / name).is_file():
             raise _damaged(folder, f"{name} is missing")
         if _sha256(folder / name) != manifest.sha256.get(name):
@@ -91,7 +103,7 @@ def verify(folder: Path) -> Manifest:
 
 def check_destination(folder: Path) -> None:
     """Only nothing, an empty folder or a bundle may be replaced."""
-    if folder.exists() and not (folder.is_dir() and set(os.listdir(folder)) <= {MANIFEST, *FILES}):
+    if folder.exists() and not (folder.is_dir() and set(os.listdir(folder)) <= {MANIFEST, *FILES, *_OPTIONAL_FILES}):
         raise SplitrecError(f"{folder} exists and holds something other than a bundle. Choose another --out")
     parent = next(path for path in folder.resolve().parents if path.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
@@ -109,7 +121,7 @@ def new_bundle(folder: Path, settings: Settings, training: dict[str, Any]) -> It
         draft = scratch / "new"
         draft.mkdir()
         yield draft
-        sha256 = {name: _sha256(draft / name) for name in FILES}
+        sha256 = {name: _sha256(draft / name) for name in sorted({*FILES, *os.listdir(draft)})}
         model_id = _model_id(settings.model_dump(mode="json"), sha256)
         manifest = Manifest(format=FORMAT, id=model_id, settings=settings, training=training, sha256=sha256)
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
@@ -121,11 +133,23 @@ def new_bundle(folder: Path, settings: Settings, training: dict[str, Any]) -> It
 
 
 def write_items(draft: Path, catalog: Catalog, tables: Tables) -> None:
-    (draft / CATALOG).write_bytes(
-        orjson.dumps({"ids": catalog.ids, "titles": catalog.titles, "categories": catalog.categories})
-    )
-    for name, table in tables._asdict().items():
-        np.save(draft / f"{name}.npy", np.ascontiguousarray(table), allow_pickle=False)
+    (draft / CATALOG).write_bytes(orjson.dumps(catalog.stored()))
+    _write_arrays(draft, tables)
+
+
+def write_index(draft: Path, index: Index) -> None:
+    (draft / INDEX).write_bytes(orjson.dumps({name: n for name, n in vars(index).items() if name != "arrays"}))
+    _write_arrays(draft, index.arrays)
+
+
+def _write_arrays(draft: Path, arrays: Tables | IndexArrays) -> None:
+    for name, array in arrays._asdict().items():
+        np.save(draft / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
+
+
+def _map_arrays(folder: Path, names: tuple[str, ...]) -> list[NDArray[Any]]:
+    """Mapped, not read, so that all the workers of a machine share one copy."""
+    return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names]
 
 
 def _damaged(folder: Path, problem: str) -> SplitrecError:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,13 @@ class Catalog:
     @cached_property
     def index(self) -> dict[str, int]:
         return {item: at for at, item in enumerate(self.ids)}
+
+    def stored(self) -> dict[str, Any]:
+        """Each distinct list of categories is written once, and so is held once by those who read it."""
+        kinds: dict[tuple[str, ...], int] = {}
+        item_kinds = [kinds.setdefault(tuple(names), len(kinds)) for names in self.categories]
+        return {"ids": self.ids, "titles": self.titles, "kinds": item_kinds, "categories": list(kinds)}
+
+    @staticmethod
+    def from_stored(fields: dict[str, Any]) -> "Catalog":
+        return Catalog(fields["ids"], fields["titles"], [fields["categories"][kind] for kind in fields["kinds"]])

@@ -17,7 +17,7 @@ GRAPH_INPUTS = {
     "step": (*_STATE, "item", "index", "time_us"),
     "query": (*_STATE, "last_items", "time_us"),
     "recall": ("age_us", "events_ago", "length", "log_count"),
-    "score": ("queries", "gates", "time_us", "items", "terms", "repeat_mass", "pull"),
+    "score": ("queries", "gates", "term_weights", "items", "terms", "repeat_mass", "pull"),
 }
 
 
@@ -25,12 +25,19 @@ def load_graphs(folder: Path) -> Graphs:
     return {name: _load(folder / f"{name}.onnx", inputs) for name, inputs in GRAPH_INPUTS.items()}
 
 
-def _load(path: Path, inputs: Sequence[str]) -> Graph:
+def load_scan(path: Path) -> Graph:
+    """One of the graphs of training.scans, which says what each takes."""
+    return _load(path, None)
+
+
+def _load(path: Path, inputs: Sequence[str] | None) -> Graph:
     options = onnxruntime.SessionOptions()
     # Idle onnxruntime threads spin. To use more cores, run more workers.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
+    options.enable_mem_pattern = False  # it keeps a plan for every shape of input that it has met
     session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+    names, outputs = ([node.name for node in nodes] for nodes in (session.get_inputs(), session.get_outputs()))
     # A graph lacks the inputs that its settings make no use of.
-    used = [(inputs.index(node.name), node.name) for node in session.get_inputs()]
-    return lambda *arrays: session.run(None, {name: arrays[at] for at, name in used})
+    used = [((inputs or names).index(name), name) for name in names]
+    return lambda *arrays: session.run(outputs, {name: arrays[at] for at, name in used})

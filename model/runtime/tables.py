@@ -14,6 +14,7 @@ BIAS, LOG_COUNT, TREND = range(3)
 class Tables(NamedTuple):
     vectors: Floats  # [V, D]
     terms: Floats  # [V, 3]
-    neighbors: NDArray[np.int32]  # [V, M] the items most often had close to this one
-    neighbor_weights: Floats  # [V, M]
     popularity: Floats  # [V] counts in which recent events weigh more, for users with no history
+    neighbor_rows: NDArray[np.int32]  # [V] each item's row in the next two. Row 0 is blank, for items with none
+    neighbors: NDArray[np.int32]  # [rows, M] the items most often had close to this one
+    neighbor_weights: Floats  # [rows, M]

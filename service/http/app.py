@@ -1,5 +1,6 @@
 """The application that each worker runs."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -21,10 +22,11 @@ def create_app() -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Backend]]:
         backend = Backend(open_bundle(settings.model), open_store(settings), settings)
+        gc.freeze()  # or each full collection would walk the whole catalog
         try:
             yield {"backend": backend}
         finally:
-            await backend.close()
+            await backend.store.close()
 
     # With redirects, `/users/bob%2F` would reach the user `bob`.
     app = FastAPI(

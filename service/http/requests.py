@@ -24,7 +24,6 @@ from service.events import Incoming
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_EVENTS = 10_000
-MAX_K = 500
 NDJSON = "application/x-ndjson"
 
 Id = Annotated[
@@ -66,7 +65,20 @@ class EventBody(BaseModel):
 _EVENTS = TypeAdapter(list[EventBody])
 
 
-async def read_events(request: Request, idempotency_key: str | None, latest_us: int) -> list[Incoming]:
+def invalid(error: ValidationError, part: str) -> RequestValidationError:
+    problems = error.errors(include_url=False, include_input=False, include_context=False)
+    return RequestValidationError([{**problem, "loc": (part, *problem["loc"])} for problem in problems])
+
+
+def too_long(*location: str) -> RequestValidationError:
+    problem = {"loc": location, "msg": f"is longer than {MAX_ID_LENGTH} characters", "type": "string_too_long"}
+    return RequestValidationError([problem])
+
+
+async def read_events(request: Request, latest_us: int) -> list[Incoming]:
+    idempotency_key = request.headers.get("idempotency-key")
+    if idempotency_key and len(idempotency_key) > MAX_ID_LENGTH:
+        raise too_long("header", "idempotency-key")
     body = (await _read_body(request)).removeprefix(BOM_UTF8)
     if request.headers.get("content-type", "").lower().startswith(NDJSON):
         lines = [line for line in body.splitlines() if line.strip()]
@@ -79,8 +91,7 @@ async def read_events(request: Request, idempotency_key: str | None, latest_us: 
     try:
         events = _EVENTS.validate_python(values, context={"latest_us": latest_us})
     except ValidationError as error:
-        problems = error.errors(include_url=False, include_input=False, include_context=False)
-        raise RequestValidationError([{**problem, "loc": ("body", *problem["loc"])} for problem in problems]) from None
+        raise invalid(error, "body") from None
     return [
         Incoming(event.user, event.event_id(idempotency_key, position), event.item, event.type, event.timestamp)
         for position, event in enumerate(events)

@@ -1,17 +1,16 @@
 """The routes. docs/api.md describes them."""
 
-from collections import Counter
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Path, Query, Request
+import orjson
+from fastapi import APIRouter, Path, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from model.ids import MAX_ID_LENGTH
 from model.times import SECOND_US
 from service.backend import Backend
-from service.http.requests import MAX_K, NDJSON, EventBody, Time, read_events
-from service.ingest import ingest
-from service.recommend import recommend
+from service.http.queries import ASK_PARAMETERS, read_ask
+from service.http.requests import NDJSON, EventBody, read_events
 from service.replies import DeleteReply, EventResult, EventsReply, HealthReply, RecommendReply, ThreadsReply
 from service.threads import describe_threads
 
@@ -38,54 +37,44 @@ _EVENTS_BODY = {
         NDJSON: {"schema": {"type": "string", "description": "One event on each line"}},
     },
 }
+_IDEMPOTENCY_KEY = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": MAX_ID_LENGTH}}
+_EVENTS_REQUEST = {"requestBody": _EVENTS_BODY, "parameters": [_IDEMPOTENCY_KEY]}
 
 
 def _backend(request: Request) -> Backend:
-    return request.state.backend
+    return request.scope["state"]["backend"]
 
 
-@router.post("/events", openapi_extra={"requestBody": _EVENTS_BODY})
-async def post_events(
-    request: Request, idempotency_key: Annotated[str | None, Header(max_length=MAX_ID_LENGTH)] = None
-) -> EventsReply:
+def _json(reply: EventsReply | RecommendReply | ThreadsReply) -> Response:
+    return Response(orjson.dumps(reply), media_type="application/json")
+
+
+@router.get("/recommend/{user:text}", response_model=RecommendReply, openapi_extra={"parameters": ASK_PARAMETERS})
+async def get_recommend(request: Request) -> Response:
+    """The user's best items, each with the interest that it serves."""
+    backend = _backend(request)
+    return _json(await backend.recommendations.recommend(read_ask(request, backend.now_us())))
+
+
+@router.post("/events", response_model=EventsReply, openapi_extra=_EVENTS_REQUEST)
+async def post_events(request: Request) -> Response:
     """Store events. After a 503, send the whole request again."""
     backend = _backend(request)
     latest_us = backend.now_us() + backend.settings.max_future_s * SECOND_US
-    outcomes = await ingest(backend, await read_events(request, idempotency_key, latest_us))
-    counts = Counter(outcome.status for outcome in outcomes)
-    return EventsReply(
-        accepted=counts["allocated"] + counts["stored"],
-        duplicates=counts["duplicate"],
-        expired=counts["expired"],
-        model=backend.bundle.id,
-        results=[
-            EventResult(
-                status=status,
-                thread=placed.thread if placed else None,
-                new_thread=bool(placed and placed.opened),
-            )
-            for status, placed in outcomes
-        ],
-    )
+    outcomes = await backend.ingestion.ingest(await read_events(request, latest_us))
+    results = [
+        EventResult(status, placed.thread, placed.opened) if placed else EventResult(status, None, False)
+        for status, placed in outcomes
+    ]
+    statuses = [result.status for result in results]
+    duplicates, expired = statuses.count("duplicate"), statuses.count("expired")
+    return _json(EventsReply(len(results) - duplicates - expired, duplicates, expired, backend.bundle.id, results))
 
 
-@router.get("/recommend/{user:text}")
-async def get_recommend(
-    request: Request,
-    user: User,
-    k: Annotated[int, Query(ge=1, le=MAX_K)] = 10,
-    at: Annotated[Time | None, Query(description="The time to recommend for; now by default")] = None,
-    include_seen: bool = False,
-) -> RecommendReply:
-    """The user's best items, each with the interest that it serves."""
-    backend = _backend(request)
-    return await recommend(backend, user, k, at or backend.now_us(), include_seen)
-
-
-@router.get("/threads/{user:text}")
-async def get_threads(request: Request, user: User) -> ThreadsReply:
+@router.get("/threads/{user:text}", response_model=ThreadsReply)
+async def get_threads(request: Request, user: User) -> Response:
     """The user's history, split into interest threads."""
-    return await describe_threads(_backend(request), user)
+    return _json(await describe_threads(_backend(request), user))
 
 
 @router.delete("/users/{user:text}")

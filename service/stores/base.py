@@ -34,7 +34,7 @@ class Write(NamedTuple):
     cache: Cache
     trail_kept: int = 0  # how many of the trail's bytes the slot already holds
     events: Sequence[bytes] = ()
-    replace: bool = False  # whether `events` replace the history or extend it
+    replace: bool = False  # whether `events` replace the history or extend it; then none of the trail is kept
 
 
 class Store(Protocol):

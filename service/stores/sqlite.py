@@ -9,7 +9,7 @@ from typing import TypeVar
 from model.errors import SplitrecError
 from service.errors import UnavailableError
 from service.stores.base import CACHE_SLOTS, Cache, Record, StoredHistory, Write
-from service.work import WorkQueue
+from service.stores.thread import WorkQueue
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class SqliteStore:
         await self.read([""])
 
     async def read(self, users: Sequence[str]) -> list[Record]:
-        return await self._transaction("DEFERRED", lambda: [self._read(user) for user in users])
+        return await self._transaction("DEFERRED", lambda: [self._read(user) for user in users]) if users else []
 
     async def read_histories(self, users: Sequence[str]) -> list[StoredHistory]:
         return await self._transaction("DEFERRED", lambda: [self._read_history(user) for user in users])

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from model.runtime.bundle import verify
+from service.scoring.choice import check_device
 from service.server import check_surroundings
 from service.server import serve as run_workers
 from service.settings import ServiceSettings, service_settings
@@ -39,6 +40,7 @@ def serve(
     """Serve a bundle. Every flag is also an environment variable: --store is SPLITREC_STORE."""
     settings = service_settings(**locals() | {"no_auth": no_auth or None})
     manifest = verify(settings.model)
+    check_device(settings.device, manifest.settings.scoring)
     check_surroundings(settings)
     say(f"Serving model {manifest.id} at {settings.url} (API reference at /docs). Ctrl-C stops it.")
     run_workers(settings)

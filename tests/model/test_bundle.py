@@ -20,7 +20,7 @@ def edit_manifest(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
-@pytest.mark.parametrize("name", [*bundles.FILES, "manifest.json"])
+@pytest.mark.parametrize("name", [*bundles.FILES, bundles.SCAN, "manifest.json"])
 def test_a_cut_file_is_named(copy, name):
     (copy / name).write_bytes((copy / name).read_bytes()[:-1])
     with pytest.raises(SplitrecError, match=f"{copy} is damaged: {name}"):

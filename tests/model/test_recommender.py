@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from model.history import History
-from model.runtime.recommender import best
+from model.runtime.top import best
 from tests.support.data import T0
 
 sequences = st.lists(st.tuples(st.integers(0, 119), st.integers(0, 10**6)), max_size=25)
@@ -33,8 +33,13 @@ def test_a_later_event_never_changes_an_earlier_allocation(bundle, early, late):
     assert long.threads[: len(early)].tolist() == short.threads.tolist()
 
 
-@given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0]), min_size=1, max_size=30), st.integers(1, 40))
-def test_best_equals_a_stable_sort(scores, k):
+@given(
+    st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0]), min_size=1, max_size=30),
+    st.integers(1, 40),
+    st.sampled_from([1, 200]),
+)
+def test_best_equals_a_stable_sort(scores, k, copies):
+    scores = np.random.default_rng(k).permutation(scores * copies + [3.0] * (k // 2)).tolist()
     expected = sorted((at for at, score in enumerate(scores) if score > -np.inf), key=lambda at: -scores[at])
     assert best(np.array(scores), k).tolist() == expected[:k]
 
@@ -42,5 +47,5 @@ def test_best_equals_a_stable_sort(scores, k):
 def test_a_time_before_the_newest_event_does_not_rewind(bundle):
     recommender, history = bundle.recommender, history_of([(1, 0), (30, 10**5), (2, 10**5)])
     states, _ = recommender.advance(recommender.blank, [history])
-    early, at_newest = (recommender.score(states, [history], history.time_us[[at]], True)[0] for at in (0, -1))
+    early, at_newest = (recommender.scores(states, [history], history.time_us[[at]], True) for at in (0, -1))
     assert np.array_equal(early, at_newest)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.data import ALL_ITEMS, FILLERS, ODD_ITEMS, SHOP_ITEMS, T0
 from tests.support.processes import serving
-from tests.support.replies import items_of, ok, path_of, post, recommend, statuses, stored, threads
+from tests.support.replies import assert_same_list, items_of, ok, path_of, post, recommend, statuses, stored, threads
 
 
 def test_real_ids_are_neither_refused_nor_merged(service, user):
@@ -68,7 +68,7 @@ def test_late_events(service, user):
     for at in (2, 0, 1):
         post(service, user + "late", events[at])
     assert threads(service, user + "late")["threads"] == threads(service, user)["threads"]
-    assert recommend(service, user + "late", at=T0)["items"] == recommend(service, user, at=T0)["items"]
+    assert_same_list(*(recommend(service, name, at=T0)["items"] for name in (user, user + "late")))
 
 
 def test_ties_keep_their_order(service, user):

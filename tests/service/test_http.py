@@ -10,8 +10,8 @@ import pytest
 from model.times import format_time
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.processes import serving
-from tests.support.replies import items_of, ok, post, recommend, statuses, stored, threads
-from training.ranking import top_lists
+from tests.support.replies import assert_same_list, items_of, ok, post, recommend, statuses, stored, threads
+from training.ranking import batches, top_lists
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
 
@@ -49,13 +49,33 @@ def test_an_unknown_user_has_empty_lists(service, bundle, user):
 @pytest.mark.parametrize("keep_seen", [False, True])
 def test_the_served_list_is_the_evaluators(service, trained, split, user, keep_seen):
     cases, ids = split.cases[:40], trained.catalog.ids
-    for number, (case, expected) in enumerate(
-        zip(cases, top_lists(trained.recommender, cases, keep_seen), strict=True)
-    ):
+    expected = [
+        row
+        for batch in batches(trained.recommender, cases)
+        for row in trained.recommender.scores(*batch[1:], keep_seen)
+    ]
+    for number, (case, top) in enumerate(zip(cases, top_lists(trained.recommender, cases, keep_seen), strict=True)):
         events = zip(case.history.items.tolist(), case.history.time_us.tolist(), strict=True)
         post(service, f"{user}{number}", *((ids[item], format_time(time_us)) for item, time_us in events))
         reply = recommend(service, f"{user}{number}", at=format_time(case.at_us), include_seen=keep_seen)
-        assert items_of(reply) == [ids[item] for item in expected]
+        # The very same items, but for those that the evaluator scores alike.
+        served = [trained.catalog.index[item] for item in items_of(reply)]
+        assert len(set(served)) == len(top)
+        assert expected[number][served] == pytest.approx(expected[number][top], abs=1e-3)
+        assert [item["score"] for item in reply["items"]] == pytest.approx(expected[number][top], abs=1e-3)
+
+
+@pytest.mark.parametrize("history", [["tent", "capo"], []], ids=["threads", "popular"])
+def test_filters_and_pages_are_parts_of_the_whole_list(service, bundle, user, history):
+    post(service, user, *history)
+    whole = items_of(recommend(service, user, k=500, at=T0))
+    pages = [items_of(recommend(service, user, offset=offset, at=T0)) for offset in range(0, 150, 10)]
+    assert [item for page in pages for item in page] == whole[:150]
+    assert items_of(recommend(service, user, exclude=[*whole[:3], "unheard-of"], at=T0)) == whole[3:13]
+    for names in (["Camping"], ["Camping", "Coffee", "Unheard of"], ["Unheard of"]):
+        members = [item for item in whole if set(bundle.catalog.categories[bundle.catalog.index[item]]) & set(names)]
+        assert items_of(recommend(service, user, k=30, category=names, at=T0)) == members
+        assert bool(members) == ("Camping" in names)
 
 
 def test_concurrent_writers_through_two_workers_lose_and_double_nothing(service, bundle_path, store_url, user):
@@ -74,7 +94,7 @@ def test_concurrent_writers_through_two_workers_lose_and_double_nothing(service,
     ok(service.post("/events", json=[event | {"user": user + "calm"} for event in events]))
     assert len(stored(service, user)) == 80
     assert threads(service, user)["threads"] == threads(service, user + "calm")["threads"]
-    assert recommend(service, user, at=T0)["items"] == recommend(service, user + "calm", at=T0)["items"]
+    assert_same_list(*(recommend(service, name, at=T0)["items"] for name in (user, user + "calm")))
 
 
 def test_one_event_an_array_and_lines_are_all_taken(service, user):
@@ -169,7 +189,19 @@ def test_too_much_is_413(service, user):
 
 @pytest.mark.parametrize(
     "path",
-    ["u?k=0", "u?k=501", "u?k=x", "u?at=soon", "u?at=1", "u?include_seen=maybe", "u" * 257],
+    [
+        "u?k=0",
+        "u?k=501",
+        "u?k=x",
+        "u?offset=491",
+        "u?offset=-1",
+        "u?exclude=",
+        "u?" + "exclude=a&" * 1001,
+        "u?at=soon",
+        "u?at=1",
+        "u?include_seen=maybe",
+        "u" * 257,
+    ],
     ids=lambda p: p[:12],
 )
 def test_a_bad_query_is_422(service, path):

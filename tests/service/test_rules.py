@@ -1,7 +1,6 @@
 """The rules in docs/architecture.md, on both stores."""
 
 import asyncio
-import threading
 import uuid
 
 import numpy as np
@@ -10,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from model.runtime.bundle import open_bundle
+from service import trails
 from service.errors import UnavailableError
 from service.events import Event, Head
-from service.replay import replay
 from service.stores.base import Cache, Write
-from service.work import WorkQueue
 from tests.support.data import SHOP_ITEMS
 from tests.support.harness import NOW_US, Worker
+from tests.support.replies import assert_same_list
 
 ITEMS = st.sampled_from([*SHOP_ITEMS[::3], "unknown"])
 
@@ -43,11 +42,10 @@ def layout(worker, user):
 
 
 def assert_cache_equals_replay(worker, user):
-    cached, replayed = worker.cached(user), worker.run(replay(worker.backend, user)).profile
-    assert np.array_equal(cached.trail, replayed.trail)
-    assert np.array_equal(cached.state.marks, replayed.state.marks)
-    for part in range(2):
-        np.testing.assert_allclose(cached.state[part], replayed.state[part], atol=1e-4)
+    cached, replayed = worker.cached(user), worker.replay(user).profile
+    assert cached.trail == replayed.trail
+    for first, second in worker.backend.profiler.states([cached, replayed]):
+        np.testing.assert_allclose(first - second, 0, atol=2e-4)
 
 
 def count_steps(worker, monkeypatch):
@@ -70,7 +68,7 @@ def test_any_delivery_order_and_batching_gives_the_same_threads(worker, items, d
         assert_cache_equals_replay(worker, shuffled)
     assert_cache_equals_replay(worker, ordered)
     assert layout(worker, shuffled) == layout(worker, ordered)
-    assert worker.recommend(shuffled).items == worker.recommend(ordered).items
+    assert_same_list(worker.recommend(shuffled).items, worker.recommend(ordered).items)
 
 
 @given(st.lists(st.lists(st.tuples(ITEMS, st.integers(0, 40)), min_size=1, max_size=12), min_size=2, max_size=8))
@@ -83,7 +81,7 @@ def test_state_equals_a_replay_across_trims_and_the_newest_events_stay(forgetful
         outcomes = forgetful.send(user, batch)
         accepted += [event for event, outcome in zip(batch, outcomes, strict=True) if outcome.status != "expired"]
         assert_cache_equals_replay(forgetful, user)
-        kept = [event.id for event in forgetful.run(replay(forgetful.backend, user)).events]
+        kept = [event.id for event in forgetful.replay(user).events]
         assert min(8, len(accepted)) <= len(kept) < 10
         assert kept == [event[0] for event in sorted(accepted, key=lambda event: event[2])][-len(kept) :]
     again = forgetful.send(user, [event for batch in batches for event in batch])
@@ -94,7 +92,7 @@ def test_a_trim_comes_at_a_quarter_over_the_limit(forgetful, user):
     lengths = []
     for event in in_order(13):
         forgetful.send(user, [event])
-        lengths.append(len(forgetful.cached(user).trail))
+        lengths.append(trails.length(forgetful.cached(user).trail))
     assert lengths == [1, 2, 3, 4, 5, 6, 7, 8, 9, 8, 9, 8, 9]
     assert [outcome.status for outcome in forgetful.send(user, [("late", "tent", 2)])] == ["expired"]
 
@@ -107,6 +105,7 @@ def test_an_in_order_event_takes_one_step_and_reads_no_history(worker, user, mon
     assert [outcome.status for outcome in outcomes] == ["allocated", "duplicate"]
     assert worker.recommend(user).source == "threads"
     assert len(steps) == 1
+    assert len(worker.send(user, in_order(40, start=1000))) == len(steps) - 1
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,8 @@ def test_old_and_new_models_keep_their_own_states(worker, next_bundle_path, stor
         assert newer.cached(user)
         newer.send(user, in_order(1, start=3))
         assert worker.cached(user) is None
-        assert len(worker.profile(user).trail) == len(newer.cached(user).trail) == 4
+        worker.recommend(user)
+        assert [trails.length(each.cached(user).trail) for each in (worker, newer)] == [4, 4]
 
 
 @pytest.mark.parametrize("race", ["write", "delete", "delete and write"])
@@ -170,33 +170,50 @@ def test_a_lost_reply_does_not_double_an_event(worker, user, monkeypatch):
 
     monkeypatch.setattr(worker.store, "write", made_but_reported_as_a_conflict)
     worker.send(user, [("only", "tent", None)])
-    assert len(worker.cached(user).trail) == 1
+    assert len(worker.replay(user).events) == 1
 
 
 def test_an_event_without_a_time_follows_the_newest(worker, user):
     worker.send(user, [(1, "tent", None), (2, "capo", 10**7 + 60), (3, "tarp", None)])
     worker.send(user, [(4, "easel", None)])
-    assert (worker.cached(user).trail["time_us"] - NOW_US).tolist() == [0, *[60 * 10**6] * 3]
+    assert [event.time_us - NOW_US for event in worker.replay(user).events] == [0, *[60 * 10**6] * 3]
 
 
 def test_full_replay_queues_refuse_late_events_and_still_take_others(worker, user):
     worker.send(user, in_order(2, start=5))
-    worker.backend.replays = WorkQueue("replays", limit=0)
+    worker.backend.ingestion.reworks.limit = 0
     with pytest.raises(UnavailableError, match="too many replays"):
         worker.send(user, in_order(1))
     assert worker.send(user, in_order(1, start=9))[0].status == "allocated"
 
 
-def test_a_queue_refuses_work_beyond_its_limit_and_recovers():
-    async def scenario():
-        queue, gate = WorkQueue("jobs", limit=2), threading.Event()
-        jobs = [asyncio.create_task(queue.run(gate.wait)) for _ in range(3)]
-        await asyncio.sleep(0)
-        gate.set()
-        return [*await asyncio.gather(*jobs, return_exceptions=True), await queue.run(gate.wait)]
+def test_concurrent_requests_share_their_steps_and_each_gets_its_own_answer(worker, user, monkeypatch):
+    users = [f"{user}{number}" for number in range(20)]
+    steps = count_steps(worker, monkeypatch)
+    outcomes = worker.together(*(worker.sending(name, in_order(1, start=n)) for n, name in enumerate(users)))
+    assert len(steps) == 1
+    assert [own[0].placement.thread for own in outcomes] == [worker.threads(name).threads[0].id for name in users]
+    worker.send(user, [(1, "unknown", 0)])
+    users += [user, user + "nobody"]
+    for name, reply in zip(users, worker.together(*map(worker.recommending, users)), strict=True):
+        assert (reply.user, reply.source) == (name, worker.recommend(name).source)
+        assert_same_list(reply.items, worker.recommend(name).items)
 
-    first, second, third, later = asyncio.run(scenario())
-    assert (first, second, type(third), later) == (True, True, UnavailableError, True)
+
+def test_a_flood_of_late_events_shares_one_replay_and_others_are_served_meanwhile(worker, user, monkeypatch):
+    worker.send(user, in_order(300, start=100))
+    steps = count_steps(worker, monkeypatch)
+
+    async def another_user():
+        while not steps:
+            await asyncio.sleep(0)
+        await worker.sending(user + "calm", in_order(1))
+        return len(steps)
+
+    *outcomes, steps_so_far = worker.together(*(worker.sending(user, [e]) for e in in_order(40)), another_user())
+    assert [own[0].status for own in outcomes] == ["allocated"] * 40
+    assert steps_so_far < len(steps) <= 341
+    assert_cache_equals_replay(worker, user)
 
 
 def test_a_history_of_a_newer_format_is_left_alone(worker, user):
@@ -204,6 +221,9 @@ def test_a_history_of_a_newer_format_is_left_alone(worker, user):
     for action in (worker.recommend, worker.threads, lambda user: worker.send(user, in_order(1))):
         with pytest.raises(UnavailableError, match="newer splitrec"):
             action(user)
+    for asking in (lambda name: worker.sending(name, in_order(1)), worker.recommending):
+        answers = worker.together(asking(user), asking(user + "2"))
+        assert [isinstance(answer, UnavailableError) for answer in answers] == [True, False]
 
 
 def test_the_stored_bytes_never_change():

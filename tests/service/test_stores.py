@@ -54,12 +54,11 @@ def test_an_unknown_user_has_nothing(store, user):
     assert store.runner.run(store.store.read_histories([user])) == [(None, [])]
 
 
-def test_a_write_extends_the_history_and_the_trail(store, user):
-    store.write(first_write(user))
-    assert store.write(Write(user, b"v1", b"v2", 0, Cache(b"next", b"\x00\xffc"), trail_kept=2, events=[b"c"])) == [
-        True
-    ]
-    assert store.record(user) == (b"v2", [Cache(b"next", b"\x00\xffc"), NOTHING])
+@pytest.mark.parametrize("trail", [b"\x00\xff", b"\x00\xff" * 5000], ids=["short", "long"])
+def test_a_write_extends_the_history_and_the_trail(store, user, trail):
+    store.write(first_write(user)._replace(cache=Cache(b"state", trail)))
+    assert store.write(Write(user, b"v1", b"v2", 0, Cache(b"next", trail + b"c"), len(trail), [b"c"])) == [True]
+    assert store.record(user) == (b"v2", [Cache(b"next", trail + b"c"), NOTHING])
     assert store.events(user) == [b"\x00a", b"b", b"c"]
 
 

@@ -37,7 +37,7 @@ def repository(tmp_path_factory):
 def install(folder, *arguments):
     venv.create(folder)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    run(*pip, "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt", *arguments)
+    run(*pip, "install", "-q", "-c", ROOT / "constraints.txt", *arguments)
     return [folder / "bin/splitrec"]
 
 

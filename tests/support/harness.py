@@ -3,10 +3,8 @@
 import asyncio
 
 from service.backend import Backend
-from service.events import Incoming
-from service.ingest import ingest
-from service.recommend import recommend
-from service.replay import current_profile
+from service.events import Head, Incoming
+from service.recommend import Ask
 from service.settings import ServiceSettings
 from service.stores import open_store
 from service.threads import describe_threads
@@ -24,28 +22,43 @@ class Worker:
         self.backend = Backend(bundle, self.store, settings, lambda: NOW_US)
 
     def send(self, user, events):
+        return self.run(self.sending(user, events))
+
+    def sending(self, user, events):
         """Each event is (id, item, seconds after T0 or None)."""
         incoming = [
             Incoming(user, str(id_), item, None, None if s is None else (T0 + s) * 10**6) for id_, item, s in events
         ]
-        return self.run(ingest(self.backend, incoming))
+        return self.backend.ingestion.ingest(incoming)
+
+    def together(self, *coroutines):
+        """Each one's result or exception."""
+
+        async def gather():
+            return await asyncio.gather(*coroutines, return_exceptions=True)
+
+        return self.run(gather())
 
     def threads(self, user):
         return self.run(describe_threads(self.backend, user))
 
     def recommend(self, user, k=10):
-        return self.run(recommend(self.backend, user, k, NOW_US, include_seen=False))
+        return self.run(self.recommending(user, k))
 
-    def profile(self, user):
-        return self.run(current_profile(self.backend, user))
+    def recommending(self, user, k=10):
+        return self.backend.recommendations.recommend(Ask(user, NOW_US, k))
+
+    def replay(self, user):
+        return self.run(self.backend.replays.replay(user))
 
     def cached(self, user):
         """The stored profile, or None if a replay would be needed."""
-        return self.backend.cache.find(self.run(self.store.read([user]))[0])[0]
+        (record,) = self.run(self.store.read([user]))
+        return self.backend.cache.find(record, Head.unpack(record.head))[0]
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.run(self.backend.close())
+        self.run(self.store.close())
         self._runner.close()

@@ -2,6 +2,8 @@
 
 from urllib.parse import quote
 
+import pytest
+
 
 def path_of(route, user):
     return f"/{route}/{quote(user, safe='').replace('.', '%2E')}"
@@ -38,3 +40,13 @@ def stored(client, user):
 
 def statuses(reply):
     return [result["status"] for result in reply["results"]]
+
+
+def assert_same_list(first, second):
+    """Two lists of recommendations. A stored state is rounded, so items that all but tie may change places."""
+    first, second = ([entry if isinstance(entry, dict) else vars(entry) for entry in each] for each in (first, second))
+    assert [entry["score"] for entry in first] == pytest.approx([entry["score"] for entry in second], abs=1e-3)
+    others = {entry["item"]: entry for entry in second}
+    for entry in first:
+        if entry["score"] > second[-1]["score"] + 2e-3:
+            assert entry == others[entry["item"]] | {"score": pytest.approx(others[entry["item"]]["score"], abs=1e-3)}

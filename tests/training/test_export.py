@@ -32,7 +32,7 @@ def pair(request, split, tmp_path_factory):
 def outputs(recommender, users, histories):
     states, allocations = recommender.advance(recommender.start(users), histories)
     at_us = np.array([history.time_us[-1] + 10**6 for history in histories])
-    return states, allocations, recommender.score(states, histories, at_us, keep_seen=True)[0]
+    return states, allocations, recommender.scores(states, histories, at_us, keep_seen=True)
 
 
 @pytest.mark.parametrize("batch", [1, 64])

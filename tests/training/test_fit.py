@@ -68,7 +68,7 @@ def test_the_model_learns_from_the_newest_events_too():
     )
     history = History(np.array([5, 6, 7]), (T0 + 3600 * np.arange(3)) * 10**6)
     states, _ = recommender.advance(recommender.blank, [history])
-    assert 40 in recommender.rank(states, [history], history.time_us[-1:] + 3600 * 10**6, 2, False)[0].items
+    assert 40 in recommender.top(states, [history], history.time_us[-1:] + 3600 * 10**6, 2, False)[0]
 
 
 def test_a_seed_gives_one_model():

@@ -73,9 +73,9 @@ def test_baselines():
 def test_neighbors_are_ridge_regressions_of_each_item_on_the_others():
     had = np.random.default_rng(0).random((40, 6)) < 0.5
     had[:, 0] |= ~had.any(1)
-    neighbors, weights = neighbors_of(histories_from([np.flatnonzero(row) for row in had]), count=6, ridge=3)
+    rows, neighbors, weights = neighbors_of(histories_from([np.flatnonzero(row) for row in had]), count=6, ridge=3)
     matrix = np.zeros((6, 6))
-    np.put_along_axis(matrix, neighbors, weights, 1)
+    np.put_along_axis(matrix, neighbors[rows], weights[rows], 1)
     others = had[:, 1:].astype(float)
     expected = np.linalg.solve(others.T @ others + 3 * np.eye(5), others.T @ had[:, 0])
     np.testing.assert_allclose(matrix[:, 0], [0, *expected], atol=1e-5)

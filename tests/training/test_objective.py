@@ -85,7 +85,7 @@ def test_the_training_loss_and_its_gradient_are_those_of_the_served_scores():
         History(histories.items[a:b], histories.time_us[a:b]) for a, b in zip(at - histories.steps[at], at, strict=True)
     ]
     states, _ = recommender.advance(recommender.start([""] * 3), pasts)
-    served = torch.tensor(recommender.score(states, pasts, histories.time_us[at], keep_seen=True)[0])
+    served = torch.tensor(recommender.scores(states, pasts, histories.time_us[at], keep_seen=True))
     fields = map(torch.tensor, (at, histories.steps[at], histories.items[at], histories.time_us[at]))
     samples = Samples(State(*map(torch.tensor, states)), None, *fields)
 

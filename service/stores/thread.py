@@ -1,4 +1,4 @@
-"""Slow work, kept off the event loop and bounded."""
+"""Blocking calls, kept off the event loop and bounded."""
 
 import asyncio
 from collections.abc import Callable

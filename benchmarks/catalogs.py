@@ -1,0 +1,58 @@
+"""Large catalogs grown from a trained one, since no public log here has a million items."""
+
+import numpy as np
+
+from model.arrays import Floats, Ints
+from model.runtime.catalog import Catalog
+from model.runtime.tables import LOG_COUNT, Tables
+
+CATEGORIES = 100
+_ROWS_AT_ONCE = 1024
+
+
+def grown(tables: Tables, size: int) -> tuple[Catalog, Tables]:
+    """The trained items, followed by their offspring: item i descends from item i modulo their number.
+
+    An offspring is as far from its parent as the parent's nearest trained item is, in a direction drawn with the
+    covariance of all the vectors, and is as popular. Only the trained items have neighbors, as only a large
+    catalog's most common items do. Each item is in one of 100 categories, at random.
+    """
+    rng, trained = np.random.default_rng(0), len(tables.vectors)
+    parents = np.arange(size) % trained
+    lengths = np.linalg.norm(tables.vectors, axis=1, keepdims=True)
+    units = tables.vectors / lengths
+    spread = np.linalg.cholesky(np.cov(units.T) + 1e-9 * np.eye(units.shape[1])).astype(np.float32)
+    aside = rng.standard_normal((size, units.shape[1]), np.float32) @ spread.T
+    aside -= units[parents] * (aside * units[parents]).sum(1, keepdims=True)
+    aside /= np.linalg.norm(aside, axis=1, keepdims=True)
+    cosines = _nearest_cosines(units)[parents, None]
+    cosines[:trained] = 1
+    vectors = lengths[parents] * (cosines * units[parents] + np.sqrt(1 - cosines**2) * aside)
+    terms = tables.terms[parents]
+    terms[trained:, LOG_COUNT] = np.log(2)
+    neighbor_rows = np.pad(tables.neighbor_rows, (0, size - trained))
+    kinds = [[f"category-{number}"] for number in range(CATEGORIES)]
+    catalog = Catalog(
+        [item_id(item) for item in range(size)],
+        [f"The title of the item {item}" for item in range(size)],
+        [kinds[kind] for kind in rng.integers(CATEGORIES, size=size)],
+    )
+    popularity = tables.popularity[parents]
+    return catalog, tables._replace(vectors=vectors, terms=terms, popularity=popularity, neighbor_rows=neighbor_rows)
+
+
+def item_id(item: int) -> str:
+    return f"item-{item}"
+
+
+def half_to_offspring(items: Ints, trained: int, size: int) -> Ints:
+    """Trained items, of which half are replaced by one of their offspring."""
+    rng = np.random.default_rng(0)
+    return items + trained * rng.integers(size // trained, size=items.shape) * rng.integers(2, size=items.shape)
+
+
+def _nearest_cosines(units: Floats) -> Floats:
+    starts = range(0, len(units), _ROWS_AT_ONCE)
+    # The highest is each item's with itself.
+    nearest = [np.partition(units[at : at + _ROWS_AT_ONCE] @ units.T, -2)[:, -2] for at in starts]
+    return np.concatenate(nearest).clip(max=1)

@@ -1,0 +1,107 @@
+"""The GPU scorer against a plain product, logsumexp and topk. It needs only numpy and torch.
+
+python -m benchmarks.gpu BUNDLE [--items N] [--users N] [--device D]
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.catalogs import grown
+from model.runtime.outlook import NEVER, Outlook, Past, saturated
+from model.runtime.tables import Tables
+from service.scoring.base import Want
+from service.scoring.device import DeviceScorer
+
+_THREADS, _SLOTS, _EVENTS = 4, 7, 20
+_QUERY_LENGTH = 6
+_PLAIN_USERS_AT_ONCE = 128
+
+
+def made_up_outlook(tables: Tables, users: int) -> Outlook:
+    """Each user has 20 events on items with neighbors, and four threads that point at one of them each."""
+    rng = np.random.default_rng(0)
+    items = rng.choice(tables.neighbor_rows.nonzero()[0], (users, _EVENTS))
+    queries = tables.vectors[items[:, :_SLOTS]]
+    queries[:, -1] = tables.vectors[items].mean(1)
+    queries *= _QUERY_LENGTH / np.linalg.norm(queries, axis=-1, keepdims=True)
+    gates = rng.standard_normal((users, _SLOTS), np.float32)
+    gates[:, _THREADS:-1] = NEVER
+    ago = np.tile(np.arange(_EVENTS, 0, -1), users)
+    past = Past(np.arange(users).repeat(_EVENTS), items.ravel(), ago, ago, np.full_like(ago, _EVENTS))
+    weights = np.tile(np.array([1, 0, 0.2], np.float32), (users, 1))
+    return Outlook(queries, gates, weights, past, np.ones(len(ago), np.float32), (10 / ago).astype(np.float32))
+
+
+class Plain:
+    """The obvious way, in one precision."""
+
+    def __init__(self, tables: Tables, device: str, precision: torch.dtype) -> None:
+        self._tables, self._like = tables, torch.empty(0, device=device, dtype=precision)
+        self._vectors, self._terms = (torch.tensor(table).to(self._like) for table in tables[:2])
+
+    def top(self, outlook: Outlook, with_history: bool) -> np.ndarray:
+        starts = range(0, len(outlook.gates), _PLAIN_USERS_AT_ONCE)
+        parts = (outlook.of_users(start, start + _PLAIN_USERS_AT_ONCE) for start in starts)
+        return torch.cat([self._scores(part, with_history).topk(10).indices for part in parts]).cpu().numpy()
+
+    def _scores(self, outlook: Outlook, with_history: bool) -> torch.Tensor:
+        live = outlook.gates[0] > NEVER
+        arrays = (outlook.queries[:, live], outlook.gates[:, live], outlook.term_weights)
+        queries, gates, weights = (torch.tensor(array).to(self._like) for array in arrays)
+        scores = (queries @ self._vectors.T + gates[..., None]).logsumexp(1) + weights @ self._terms.T
+        if with_history:
+            tables, past = self._tables, outlook.past
+            pull, rows = np.zeros(scores.shape, np.float32), tables.neighbor_rows[past.items]
+            strengths = outlook.pulls[:, None] * tables.neighbor_weights[rows]
+            np.add.at(pull, (past.rows[:, None], tables.neighbors[rows]), strengths)
+            gains = saturated(pull)
+            gains[past.rows, past.items] = -np.inf
+            scores += torch.tensor(gains).to(scores)
+        return scores
+
+
+def recall(scorer: DeviceScorer, tables: Tables, outlook: Outlook, device: str) -> float:
+    """Of the top ten by 32-bit scoring."""
+    found = scorer.top(outlook, [Want(10)] * len(outlook.gates))
+    expected = Plain(tables, device, torch.float32).top(outlook, with_history=True)
+    return float(np.mean([np.isin(items, top.items) for items, top in zip(expected, found, strict=True)]))
+
+
+def _calls_per_s(call: Callable[[], object]) -> float:
+    """Each call ends by copying its answer to the host, so the device has finished."""
+    call()
+    calls, started_s = 0, time.monotonic()
+    while time.monotonic() < started_s + 3:
+        call()
+        calls += 1
+    return calls / (time.monotonic() - started_s)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("bundle", type=Path, help="a trained bundle, from which the catalog is grown")
+    parser.add_argument("--items", type=int, default=1_000_000)
+    parser.add_argument("--users", type=int, default=1024, help="in a batch")
+    parser.add_argument("--device", default="cuda")
+    flags = parser.parse_args()
+    _, tables = grown(Tables(*(np.load(flags.bundle / f"{name}.npy") for name in Tables._fields)), flags.items)
+    outlook, wants = made_up_outlook(tables, flags.users), [Want(10)] * flags.users
+    scorer, plain = DeviceScorer(tables, flags.device), Plain(tables, flags.device, torch.float16)
+    figures = {
+        "device": torch.cuda.get_device_name() if flags.device == "cuda" else flags.device,
+        "items": flags.items,
+        "users/s": round(flags.users * _calls_per_s(lambda: scorer.top(outlook, wants))),
+        "plain users/s": round(flags.users * _calls_per_s(lambda: plain.top(outlook, with_history=False))),
+        "recall@10": recall(scorer, tables, outlook.of_users(0, 256), flags.device),
+    }
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The parts of the speed benchmark: real servers, and wrk to load them."""

@@ -1,0 +1,32 @@
+"""How much of the exact top ten a search of the index finds."""
+
+import numpy as np
+
+from model.arrays import Ints
+from model.history import History
+from model.runtime.bundle import Bundle
+from model.times import DAY_US
+from service.scoring.base import Want
+from service.scoring.choice import open_scorer
+from service.scoring.plain import best_eligible
+from service.selections import Selections
+
+_USERS = 300
+
+
+def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
+    """For the whole catalog, one category of the hundred, and ten of them."""
+    recommender, scorer = bundle.recommender, open_scorer(bundle, "cpu")
+    selections = Selections(bundle.catalog, recommender.tables.popularity)
+    found: dict[str, list[float]] = {}
+    for user, items in enumerate(histories[:: len(histories) // _USERS][:_USERS]):
+        history = History(items, now_us + DAY_US * np.arange(-len(items), 0))
+        states, _ = recommender.advance(recommender.blank, [history])
+        outlook = recommender.outlook(states, [history], np.array([now_us]))
+        (scores,), _ = recommender.score(outlook)
+        for name, count in {"all": 0, "10%": 10, "1%": 1}.items():
+            want = Want(10, allowed=selections.in_categories([f"category-{(user + n) % 100}" for n in range(count)]))
+            (top,) = scorer.top(outlook, [want])
+            found.setdefault(name, []).append(float(np.isin(best_eligible(scores, items, want), top.items).mean()))
+    assert bundle.index
+    return {"depth": bundle.index.depth} | {name: float(np.mean(shares)) for name, shares in found.items()}

@@ -1,0 +1,161 @@
+"""The service under load, beside the floor route. docs/performance.md has the method. It needs wrk and redis-server.
+
+python -m benchmarks.speed BUNDLE EVENTS [--parts PART ...] [--results FOLDER]
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import httpx
+import numpy as np
+import redis
+
+from benchmarks.catalogs import grown, half_to_offspring, item_id
+from benchmarks.load.recall import recalls
+from benchmarks.load.rig import Load, Server, figures_of, redis_server, server
+from benchmarks.results import SAVED, Result, Results
+from model.arrays import Ints
+from model.runtime.bundle import open_bundle
+from model.runtime.recommender import Recommender
+from service.backend import system_time_us
+from training.histories import arrange
+from training.logs.events import read_log
+from training.refresh import write_with_items
+
+USERS, LONG_USERS, MILLION = 5000, 200, 1_000_000
+_ROUNDS, _SECONDS = 3, 4
+_DAY_S = 86_400
+
+
+class Bench:
+    def __init__(self, bundle: Path, events: Path, scratch: Path) -> None:
+        self._source, self._scratch = bundle, scratch
+        self._trained = open_bundle(bundle).recommender
+        histories, index = arrange(read_log(events))[0], self._trained.catalog.index
+        line = np.array([index.get(item, -1) for item in histories.item_ids])[histories.items]
+        self._size, self._line = len(index), line[line >= 0]  # the log's histories, end to end
+
+    def small(self) -> Result:
+        with self._serving(self._bundle(self._size)) as (store, floor, service):
+            memory = _redis_memory(store, partial(_send, service, "user-", self._histories(USERS, 20)))
+            _send(service, "long-", self._histories(LONG_USERS, 1000))
+            # With its newest event ahead of the clock, all that the bot sends is late.
+            _send(service, "bot-", self._histories(1, 1000), ahead_s=_DAY_S + 3000)
+            short = Load(service, "recommend", "user-", USERS, self._size)
+            long = replace(short, prefix="long-", users=LONG_USERS)
+            figures_of(short.start(10))  # this rebuilds the states that were made to expire
+            reads = {
+                "floor": [floor],
+                "recommend": [short],
+                "recommend, long": [long],
+                "recommend, flooded": [short, Load(service, "event", "bot-", 1, self._size, connections=16)],
+                "floor, alone": [replace(floor, connections=1)],
+                "recommend, alone": [replace(short, connections=1)],
+            }
+            events = {"floor": [floor], "event": [replace(short, kind="event")], "long": [replace(long, kind="event")]}
+            batches = {"floor": [floor], "batch": [replace(short, kind="batch")]}
+            runs = {"reads": _in_turn(reads), "events": _in_turn(events), "batches": _in_turn(batches)}
+            return {"items": self._size, **runs, "redis": memory, "ready_s": service.ready_s, **service.memory_mb()}
+
+    def large(self) -> Result:
+        bundle, histories = self._bundle(MILLION), half_to_offspring(self._histories(USERS, 20), self._size, MILLION)
+        with self._serving(bundle) as (_, floor, service):
+            _send(service, "user-", histories)
+            load = Load(service, "recommend", "user-", USERS)
+            reads = {"floor": [floor], "recommend": [load], "filtered": [replace(load, query="?category=category-N")]}
+            result = {"reads": _in_turn(reads), "ready_s": service.ready_s, **service.memory_mb()}
+        return result | {"recall": recalls(open_bundle(bundle), histories, system_time_us())}
+
+    def trained_recall(self) -> Result:
+        """An index of the trained vectors themselves, though so few would be served without one."""
+        bundle = open_bundle(self._bundle(self._size, index_from=0))
+        return {"recall": recalls(bundle, self._histories(USERS, 20), system_time_us())}
+
+    def _histories(self, users: int, events: int) -> Ints:
+        return np.resize(self._line, (users, events))
+
+    def _bundle(self, size: int, **options: int) -> Path:
+        catalog, tables = grown(self._trained.tables, size)
+        out = self._scratch / "bundle"
+        write_with_items(self._source, Recommender(self._trained.graphs, tables, catalog, []), out, **options)
+        return out
+
+    @contextmanager
+    def _serving(self, bundle: Path) -> Iterator[tuple[str, Load, Server]]:
+        with (
+            redis_server() as store,
+            server(bundle, store, "benchmarks.load.floor") as floor,
+            server(bundle, store, "splitrec", "serve") as service,
+        ):
+            yield store, Load(floor, "floor"), service
+
+
+def _send(service: Server, prefix: str, histories: Ints, ahead_s: int = 0) -> None:
+    """Each user's events are a day apart, and end yesterday."""
+    now_s = int(time.time()) + ahead_s
+    events = [
+        {"user": f"{prefix}{user}", "item": item_id(item), "timestamp": now_s + _DAY_S * day}
+        for user, items in enumerate(histories.tolist())
+        for day, item in enumerate(items, -len(items))
+    ]
+    with httpx.Client(trust_env=False, timeout=60) as client:
+        for start in range(0, len(events), 10_000):
+            client.post(f"{service.url}/events", json=events[start : start + 10_000]).raise_for_status()
+
+
+def _redis_memory(store: str, fill: Callable[[], None]) -> dict[str, float]:
+    """Bytes for each user, by Redis's own count, less its connections' and its log's buffers."""
+    client: Any = redis.Redis.from_url(store)
+
+    def used() -> int:
+        memory = client.info("memory")
+        return memory["used_memory"] - memory["mem_clients_normal"] - memory["mem_aof_buffer"]
+
+    empty = used()
+    fill()
+    active = used()
+    for pattern in ("*state0", "*trail0"):
+        for key in client.keys(pattern):
+            client.expireat(key, 1)
+    time.sleep(1)
+    return {"active": (active - empty) / USERS, "expired": (used() - empty) / USERS}
+
+
+def _in_turn(works: Mapping[str, list[Load]]) -> Result:
+    """The median figures of each work's first load. Any others run beside it."""
+    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in works}
+    for _ in range(_ROUNDS):
+        for name, loads in works.items():
+            figures, *_others = map(figures_of, [load.start(_SECONDS) for load in loads])
+            print(f"  {name}: {figures}", flush=True)
+            rounds[name].append(figures)
+            time.sleep(0.5 + 2 * figures["p99_ms"] / 1000)  # for what wrk left unanswered
+    return {name: {key: median(run[key] for run in runs) for key in runs[0]} for name, runs in rounds.items()}
+
+
+PARTS = {"small": Bench.small, "large": Bench.large, "trained-recall": Bench.trained_recall}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("events", type=Path, help="the log that the bundle was trained on")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--results", type=Path, default=SAVED)
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(flags.bundle, flags.events, Path(scratch))
+        for part in flags.parts:
+            print(Results(flags.results).get_or_run("speed", part, partial(PARTS[part], bench)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""What a model expects of some users at a moment: everything that scoring needs besides the item tables."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from model.arrays import Floats, Ints, ranges
+from model.history import History
+
+# Only a history's newest events pull their neighbors up, which bounds the cost of a request.
+PULLING_EVENTS = 32
+# The logit of what cannot be chosen. Finite, so that a product with a zero probability stays zero.
+NEVER = -1e4
+
+
+def saturated(pull: Any) -> Any:
+    """A neighbor's weight is like a probability, and a score is like its logarithm. For numpy and torch alike."""
+    return pull / (1 + abs(pull) / 4)
+
+
+class Past(NamedTuple):
+    """Some users' histories laid end to end, as seen from each user's request time."""
+
+    rows: Ints
+    items: Ints
+    age_us: Ints
+    events_ago: Ints
+    length: Ints
+
+    @staticmethod
+    def of(histories: Sequence[History], at_us: Ints) -> "Past":
+        lengths = np.array([len(history) for history in histories])
+        rows = np.arange(len(histories)).repeat(lengths)
+        items = np.concatenate([history.items for history in histories], dtype=np.int64)
+        age_us = at_us[rows] - np.concatenate([history.time_us for history in histories])
+        return Past(rows, items, age_us, -ranges(-lengths, lengths), lengths[rows])
+
+
+class Taste(NamedTuple):
+    """One user's part of an outlook, with only the S slots that are in use."""
+
+    slots: Ints  # [S]
+    queries: Floats  # [S, D]
+    gates: Floats  # [S]
+    term_weights: Floats  # [3] what each column of `Tables.terms` counts for
+    seen: Ints  # [H]
+    masses: Floats  # [H]
+    pulls: Floats  # [H]
+
+
+class Outlook(NamedTuple):
+    queries: Floats  # [B, K + 1, D]
+    gates: Floats  # [B, K + 1]
+    term_weights: Floats  # [B, 3]
+    past: Past
+    # For each past event: its mass toward a repeat, and how hard it pulls its item's neighbors.
+    masses: Floats
+    pulls: Floats
+
+    def of_users(self, start: int, end: int) -> "Outlook":
+        users, events = slice(start, end), slice(*self.past.rows.searchsorted([start, end]))
+        past = Past(self.past.rows[events] - start, *(column[events] for column in self.past[1:]))
+        by_user = (self.queries[users], self.gates[users], self.term_weights[users])
+        return Outlook(*by_user, past, self.masses[events], self.pulls[events])
+
+    def tastes(self) -> Iterator[Taste]:
+        """For a softmax head, whose free slots have the gate NEVER."""
+        rows, slots = (self.gates > NEVER).nonzero()
+        queries, gates, items = self.queries[rows, slots], self.gates[rows, slots], self.past.items
+        users = np.arange(len(self.gates) + 1)
+        slot_at, past_at = rows.searchsorted(users).tolist(), self.past.rows.searchsorted(users).tolist()
+        for row, weights in enumerate(self.term_weights):
+            own, past = slice(*slot_at[row : row + 2]), slice(*past_at[row : row + 2])
+            yield Taste(slots[own], queries[own], gates[own], weights, items[past], self.masses[past], self.pulls[past])

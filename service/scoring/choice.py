@@ -1,0 +1,42 @@
+"""Which scorer serves a bundle."""
+
+from ctypes.util import find_library
+from importlib.util import find_spec
+
+from model.errors import SplitrecError
+from model.runtime.bundle import Bundle
+from service.scoring.base import Scorer
+from service.scoring.exact import ExactScorer
+from service.scoring.indexed import IndexedScorer
+from service.scoring.plain import PlainScorer
+
+
+def open_scorer(bundle: Bundle, device: str) -> Scorer:
+    """`auto` leaves a small catalog on the CPU, which scores it in less time than a GPU takes to launch its kernels."""
+    if device == "cuda" or (device == "auto" and bundle.index and not why_not_cuda("softmax")):
+        from service.scoring.device import DeviceScorer
+
+        return DeviceScorer(bundle.recommender.tables, "cuda")
+    if bundle.scan is None:
+        return PlainScorer(bundle.recommender)
+    if bundle.index is None:
+        return ExactScorer(bundle.recommender.tables, bundle.scan)
+    return IndexedScorer(bundle.recommender.tables, bundle.scan, bundle.index)
+
+
+def check_device(device: str, scoring: str) -> None:
+    if device == "cuda" and (reason := why_not_cuda(scoring)):
+        raise SplitrecError(f"--device cuda: {reason}. Use --device cpu, or auto")
+
+
+def why_not_cuda(scoring: str) -> str | None:
+    """torch costs a worker seconds and 200 MB, so it is imported last."""
+    if scoring == "paper":
+        return "a model with scoring=paper is scored on the CPU only"
+    if not find_library("cuda"):
+        return "this machine has no NVIDIA driver"
+    if not find_spec("torch"):
+        return "torch is missing (pip install '.[gpu]')"
+    from service.scoring.device import has_cuda
+
+    return None if has_cuda() else "torch finds no CUDA device"

@@ -1,0 +1,51 @@
+"""A trail is a record for each of a history's events, in time order: all that one model needs to know of them."""
+
+import struct
+from hashlib import blake2b
+
+import numpy as np
+
+from model.history import History
+
+# An id's fingerprint, the time, and the item's index, which is -1 where the model cannot use the event.
+RECORD = struct.Struct("<8sqi")
+_RECORDS = np.dtype([("fingerprint", "V8"), ("time_us", "<i8"), ("item", "<i4")])
+_THREAD_ID_BYTES = 6
+
+
+def fingerprint(event_id: str) -> bytes:
+    return blake2b(event_id.encode(), digest_size=8).digest()
+
+
+def length(trail: bytes) -> int:
+    return len(trail) // RECORD.size
+
+
+def newest_us(trail: bytes) -> int:
+    return RECORD.unpack_from(trail, -RECORD.size)[1] if trail else 0
+
+
+def holds(trail: bytes, event_id: str) -> bool:
+    wanted = fingerprint(event_id)
+    at = trail.find(wanted)
+    while at > 0 and at % RECORD.size:
+        at = trail.find(wanted, at + 1)
+    return at >= 0
+
+
+def steps_of(trail: bytes, steps: int) -> bytes:
+    """The records of the events that the model took as steps, given how many those are."""
+    if steps == length(trail):
+        return trail
+    records = np.frombuffer(trail, _RECORDS)
+    return records[records["item"] >= 0].tobytes()
+
+
+def history_of(steps: bytes) -> History:
+    records = np.frombuffer(steps, _RECORDS)
+    return History(records["item"], records["time_us"])
+
+
+def thread_id(steps: bytes, first_step: int) -> str:
+    at = first_step * RECORD.size
+    return steps[at : at + _THREAD_ID_BYTES].hex()

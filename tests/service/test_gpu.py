@@ -1,0 +1,40 @@
+"""The GPU scorer with numpy and torch alone. On a bare machine: pytest --noconftest tests/service/test_gpu.py"""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.gpu import made_up_outlook, recall
+from model.runtime.tables import Tables
+from service.scoring.base import Selection, Want
+from service.scoring.device import DeviceScorer
+
+SIZE = 40_001  # enough that only some groups of items are looked into
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def tables():
+    rng = np.random.default_rng(0)
+    vectors, terms, weights = (rng.standard_normal(shape, np.float32) for shape in [(SIZE, 16), (SIZE, 3), (99, 20)])
+    rows, neighbors = rng.integers(99, size=SIZE, dtype=np.int32), rng.integers(SIZE, size=(99, 20), dtype=np.int32)
+    return Tables(2 * vectors / np.linalg.norm(vectors, axis=1)[:, None], terms, terms[:, 0], rows, neighbors, weights)
+
+
+def test_half_precision_finds_the_top_ten_of_full_precision(tables, device):
+    scorer = DeviceScorer(tables, device, products_at_once=40 * SIZE)
+    assert recall(scorer, tables, made_up_outlook(tables, 30), device) >= 0.99
+
+
+def test_filters_are_applied_on_the_device(tables, device):
+    scorer, outlook = DeviceScorer(tables, device), made_up_outlook(tables, 1)
+    (whole,) = scorer.top(outlook, [Want(40)])
+    allowed = Selection(np.sort([*whole.items[20:], outlook.past.items[0]]))
+    (part,) = scorer.top(outlook, [Want(40, excluded=whole.items[:25], allowed=allowed)])
+    assert part.items.tolist() == whole.items[25:].tolist()

@@ -1,0 +1,121 @@
+"""The contract that every scorer keeps, with the plain one as its twin. It needs neither FastAPI nor Redis."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.catalogs import grown
+from model.history import History
+from model.runtime.bundle import open_bundle
+from model.runtime.index import Probe
+from model.runtime.recommender import Recommender
+from service.scoring.base import MAX_RANK, Selection, Want
+from service.scoring.choice import open_scorer
+from service.scoring.device import DeviceScorer
+from service.scoring.exact import ExactScorer
+from service.scoring.indexed import IndexedScorer
+from service.scoring.plain import PlainScorer
+from tests.support.data import T0
+from training.refresh import write_with_items
+
+SIZE = 9001
+seeds = st.integers(0, 10**6)
+
+
+@pytest.fixture(scope="module")
+def bundles(bundle, bundle_path, tmp_path_factory):
+    """One catalog, without an index and with one."""
+    catalog, tables = grown(bundle.recommender.tables, SIZE)
+    recommender, paths = Recommender(bundle.recommender.graphs, tables, catalog, []), []
+    for threshold in (SIZE + 1, SIZE):
+        paths.append(tmp_path_factory.mktemp("grown"))
+        write_with_items(bundle_path, recommender, paths[-1], threshold)
+    return list(map(open_bundle, paths))
+
+
+@pytest.fixture(scope="module")
+def recommender(bundles):
+    return bundles[0].recommender
+
+
+@pytest.fixture(scope="module", params=["plain", "exact", "indexed", "cpu tensors", "cuda"])
+def scorer(request, bundles, recommender):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return {
+        "plain": lambda: PlainScorer(recommender),
+        "exact": lambda: open_scorer(bundles[0], "cpu"),
+        "indexed": lambda: open_scorer(bundles[1], "cpu"),
+        "cpu tensors": lambda: DeviceScorer(recommender.tables, "cpu", products_at_once=15 * SIZE),
+        "cuda": lambda: open_scorer(bundles[0], "cuda"),
+    }[request.param]()
+
+
+def outlook_of(recommender, rng, users, longest=40):
+    """Histories of trained items, which have neighbors, and of others. One of them is empty."""
+    lengths = [*rng.integers(1, longest, users - 1), 0]
+    items = [rng.choice([*rng.integers(120, size=6), *rng.integers(SIZE, size=3)], length) for length in lengths]
+    histories = [History(own, (T0 + 60 * np.arange(len(own))) * 10**6) for own in items]
+    states, _ = recommender.advance(recommender.start([""] * users), histories)
+    return recommender.outlook(states, histories, np.full(users, (T0 + 10**4) * 10**6))
+
+
+def any_want(rng, count):
+    size = rng.choice([0, 12, 300, 5000, SIZE + 1])
+    allowed = Selection(np.sort(rng.permutation(SIZE)[:size])) if size <= SIZE else None
+    return Want(count, bool(rng.integers(2)), rng.integers(200, size=rng.choice([0, 150])), allowed)
+
+
+def eligible(outlook, row, want):
+    items = set(range(SIZE) if want.allowed is None else want.allowed.items.tolist()) - set(want.excluded.tolist())
+    return items if want.keep_seen else items - set(outlook.past.items[outlook.past.rows == row].tolist())
+
+
+def test_a_bundle_gets_the_scorer_for_its_size(bundles):
+    assert [type(open_scorer(bundle, "cpu")) for bundle in bundles] == [ExactScorer, IndexedScorer]
+    assert bundles[1].index.depth < SIZE / 2
+
+
+@given(seeds)
+def test_lists_are_full_and_eligible_with_the_plain_scores_and_threads(scorer, recommender, seed):
+    rng = np.random.default_rng(seed)
+    outlook, wants = outlook_of(recommender, rng, 3), [any_want(rng, count) for count in (10, MAX_RANK, 1)]
+    scores, parts = recommender.score(outlook)
+    tolerance = 0.02 if isinstance(scorer, DeviceScorer) else 1e-4
+    for row, (want, top) in enumerate(zip(wants, scorer.top(outlook, wants), strict=True)):
+        assert set(top.items.tolist()) <= eligible(outlook, row, want)
+        assert len(set(top.items)) == len(top.items) == min(want.length, len(eligible(outlook, row, want)))
+        assert (np.diff(top.scores) <= 0).all()
+        np.testing.assert_allclose(top.scores, scores[row, top.items], atol=tolerance)
+        np.testing.assert_allclose(parts[row, top.slots, top.items], parts[row][:, top.items].max(0), atol=tolerance)
+
+
+@given(seeds, st.integers(1, 60))
+def test_a_longer_list_extends_a_shorter(scorer, recommender, seed, count):
+    rng = np.random.default_rng(seed)
+    outlook, want = outlook_of(recommender, rng, 2).of_users(0, 1), any_want(rng, count)
+    (short,), (long,) = (scorer.top(outlook, [want._replace(length=n)]) for n in (count, MAX_RANK))
+    assert short.items.tolist() == long.items[:count].tolist()
+
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.01])
+@pytest.mark.parametrize("keep_seen", [False, True])
+def test_the_top_ten_is_the_plain_one(scorer, recommender, share, keep_seen):
+    rng = np.random.default_rng(0)
+    allowed = Selection(np.flatnonzero(rng.random(SIZE) < share)) if share < 1 else None
+    outlook, wants = outlook_of(recommender, rng, 40, longest=15), [Want(10, keep_seen, allowed=allowed)] * 40
+    pairs = zip(scorer.top(outlook, wants), PlainScorer(recommender).top(outlook, wants), strict=True)
+    recall = np.mean([np.isin(plain.items, top.items) for top, plain in pairs])
+    assert recall >= (0.95 if isinstance(scorer, IndexedScorer) and share > 0.1 else 0.99)
+
+
+@given(seeds)
+def test_an_estimate_is_within_its_stated_error(bundles, recommender, seed):
+    index, tables = bundles[1].index, recommender.tables
+    order = index.arrays.lists.argsort(kind="stable")
+    for taste in outlook_of(recommender, np.random.default_rng(seed), 2).tastes():
+        probe = Probe(index, bundles[1].scan, taste)
+        (exact,) = bundles[0].scan(taste.queries, taste.gates, taste.term_weights)
+        assert np.abs(probe.estimate(index.arrays.codes, tables.terms[order]) - exact[order]).max() <= probe.error

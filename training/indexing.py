@@ -1,0 +1,90 @@
+"""Building a large catalog's index, and finding how deep a search of it must go."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from model.arrays import Floats, Ints
+from model.history import History
+from model.runtime.graphs import Graph
+from model.runtime.index import CODE_OF_ZERO, Index, IndexArrays, Probe
+from model.runtime.recommender import Recommender
+from model.runtime.tables import Tables
+from model.times import DAY_US
+
+_SAMPLE_PER_LIST = 48
+_ROUNDS = 6
+_ROWS_AT_ONCE = 1024
+_TRIAL_USERS = 200
+_RECALL = 0.97  # of the top ten, for trial users. The aim for real ones is 0.95
+_LEAST_DEPTH = 2048
+_LATER_US = 2**53  # past the end of any log, where trends count fully
+
+
+def build_index(recommender: Recommender, scan: Graph) -> Index:
+    tables, rng = recommender.tables, np.random.default_rng(0)
+    trials = _trial_histories(tables, rng)
+    term_weights = recommender.outlook(recommender.blank, trials[:1], np.array([_LATER_US])).term_weights[0]
+    # A popular item outscores the lookalikes around it, so popularity is one more axis.
+    points = np.column_stack([tables.vectors, tables.terms @ term_weights])
+    lists = np.unique(_clusters(points, round(4 * len(points) ** 0.5), rng), return_inverse=True)[1]
+    length = float(np.linalg.norm(tables.vectors, axis=1).max())
+    step = float(np.abs(tables.vectors).max()) / (CODE_OF_ZERO - 1)
+    codes = _coded(tables.vectors, step)
+    error = float(np.linalg.norm((codes - np.float32(CODE_OF_ZERO)) * step - tables.vectors, axis=1).max())
+    centers, terms = _coded(_means(tables.vectors, lists), step), _means(tables.terms, lists)
+    arrays = IndexArrays(lists.astype(np.int32), codes[lists.argsort(kind="stable")], centers, terms)
+    index = Index(arrays, step, error, length, depth=0)
+    return replace(index, depth=_depth(index, scan, recommender, trials))
+
+
+def _coded(vectors: Floats, step: float) -> NDArray[np.uint8]:
+    return np.rint(vectors / step + CODE_OF_ZERO).astype(np.uint8)
+
+
+def _clusters(points: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """k-means, fitted on a sample."""
+    sample = points[rng.permutation(len(points))[: _SAMPLE_PER_LIST * count]]
+    centers = sample[:count]
+    for _ in range(_ROUNDS):
+        centers = _means(sample, np.unique(_nearest(sample, centers), return_inverse=True)[1])
+    return _nearest(points, centers)
+
+
+def _nearest(points: Floats, centers: Floats) -> Ints:
+    halves = np.square(centers).sum(1) / 2
+    starts = range(0, len(points), _ROWS_AT_ONCE)
+    return np.concatenate([(points[at : at + _ROWS_AT_ONCE] @ centers.T - halves).argmax(1) for at in starts])
+
+
+def _means(rows: Floats, groups: Ints) -> Floats:
+    shares = (1 / np.bincount(groups)[groups]).astype(np.float32)
+    return sparse.csr_array((shares, (groups, np.arange(len(groups))))) @ rows
+
+
+def _trial_histories(tables: Tables, rng: np.random.Generator) -> list[History]:
+    """Items drawn by popularity. Unrelated items make many threads, so these are no easier than real histories."""
+    chances = tables.popularity.astype(np.float64) + tables.popularity.mean()
+    drawn = rng.choice(len(chances), (_TRIAL_USERS, 20), p=chances / chances.sum())
+    return [
+        History(items[: 1 + row % 20], _LATER_US + DAY_US * np.arange(1 + row % 20)) for row, items in enumerate(drawn)
+    ]
+
+
+def _depth(index: Index, scan: Graph, recommender: Recommender, trials: list[History]) -> int:
+    """How many items a search must look at before it has met `_RECALL` of the trial users' best."""
+    arrays, tables = index.arrays, recommender.tables
+    sizes, needed = np.bincount(arrays.lists), []
+    states, _ = recommender.advance(recommender.start([""] * len(trials)), trials)
+    for row, history in enumerate(trials):
+        user = (states.take(slice(row, row + 1)), [history], history.time_us[-1:])
+        (taste,), (items,) = recommender.outlook(*user).tastes(), recommender.top(*user, 10, keep_seen=False)
+        order = np.argsort(-Probe(index, scan, taste).estimate(arrays.center_codes, arrays.center_terms))
+        met_after = np.empty_like(sizes)
+        met_after[order] = sizes[order].cumsum()
+        # A search looks at the history's neighbors wherever they are.
+        pulled = np.isin(items, tables.neighbors[tables.neighbor_rows[history.items]])
+        needed.append(met_after[arrays.lists[items]] * ~pulled)
+    return max(_LEAST_DEPTH, int(np.quantile(np.concatenate(needed), _RECALL)))

@@ -1,0 +1,26 @@
+"""Writing what lets a service find a model's best items quickly."""
+
+from pathlib import Path
+
+from model.runtime import bundle
+from model.runtime.graphs import load_scan
+from model.runtime.recommender import Recommender
+from model.settings import Settings
+from training.indexing import build_index
+from training.scans import coded_scan, whole_scan
+
+# Scoring this many items exactly costs about as much as a search of an index.
+INDEX_FROM_ITEMS = 40_000
+
+
+def write_retrieval(
+    draft: Path, recommender: Recommender, settings: Settings, index_from: int = INDEX_FROM_ITEMS
+) -> None:
+    """No inner product can rank the paper's score, and vectors of free length could overflow a scan."""
+    if settings.scoring == "paper" or not settings.unit_vectors:
+        return
+    if len(recommender.catalog) < index_from:
+        (draft / bundle.SCAN).write_bytes(whole_scan(recommender.tables))
+    else:
+        (draft / bundle.SCAN).write_bytes(coded_scan())
+        bundle.write_index(draft, build_index(recommender, load_scan(draft / bundle.SCAN)))
