@@ -18,6 +18,7 @@ from model.settings import Settings, make_settings
 
 # There are many ablations, so each stops short of the last small gains.
 ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 4}
+_RACE_EPOCHS = 3
 
 
 def default(data_set: DataSet, runs: OwnRuns) -> None:
@@ -57,6 +58,10 @@ def ablations(data_set: DataSet, runs: OwnRuns) -> None:
         runs.validate(f"variant: {name}", make_settings(epochs=ABLATION_EPOCHS[data_set], **changes))
 
 
+def race(_: DataSet, runs: OwnRuns) -> None:
+    runs.validate("race", Settings(epochs=_RACE_EPOCHS))
+
+
 PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]] = {
     "default": (default, sets.ALL),
     "file-order": (file_order, sets.SMALL),
@@ -66,6 +71,7 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "tuning": (tuning, sets.SMALL),
     "paper": (paper, (sets.GARDEN,)),
     "ablations": (ablations, tuple(ABLATION_EPOCHS)),
+    "race": (race, sets.RACED),
 }
 
 
@@ -87,6 +93,8 @@ def main() -> None:
         peers = PeerRuns(data_set, flags.data, flags.peers_python.absolute(), results)
         for peer in PEERS:
             peers.run(peer)
+        if data_set in sets.RACED:
+            peers.time("sasrec")
 
 
 if __name__ == "__main__":

@@ -36,12 +36,13 @@ class PeerRuns:
         for seed in [0] if peer == "ease" else data_set.seeds:
             self._results.get_or_run(data_set.name, f"{peer} seed={seed}", partial(self._test, peer, settings, seed))
 
-    def curve(self, peer: str) -> list[list[float]]:
-        """Seconds of training against the validation figure. On a large set, the test run has recorded them."""
-        name = self._data_set.name
-        tested = self._results.of(name)[f"{peer} seed=0"]
+    def time(self, peer: str) -> None:
+        """Record seconds of training against the validation figure. On a large set, the test run has done so."""
+        tested = self._results.of(self._data_set.name)[f"{peer} seed=0"]
         run = partial(self._ask, "curve", peer, settings=tested["settings"])
-        return tested.get("curve") or self._results.get_or_run(name, f"{peer} curve", run)["curve"]
+        self._results.get_or_run(
+            self._data_set.name, f"{peer} curve", lambda: {"curve": tested.get("curve") or run()["curve"]}
+        )
 
     @cached_property
     def _split(self) -> Split:

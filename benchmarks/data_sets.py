@@ -38,5 +38,6 @@ SHARED = DataSet("shared-accounts", VIDEO.name)
 SMALL = (GARDEN, VIDEO, MUSIC)
 REAL = (*SMALL, GAMES, FOURSQUARE, RETAIL)
 ALL = (*SMALL, PLANTED, SHARED, GAMES, FOURSQUARE, RETAIL)
+RACED = (VIDEO, GAMES)  # where training speed is compared
 
 TUNING_BUDGET_S = 180

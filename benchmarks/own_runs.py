@@ -60,7 +60,12 @@ class OwnRuns:
             fitting = self._fitting(self._early, settings)
             search = fitting.search()
             threads = thread_figures(search.trained.recommender, fitting.validation.cases, self._log.known_threads)
-            return {"epochs": search.epochs, "figures": search.figures, "threads": threads.model_dump()}
+            return {
+                "epochs": search.epochs,
+                "figures": search.figures,
+                "threads": threads.model_dump(),
+                "curve": search.curve,
+            }
 
         self._saved(name, run)
 

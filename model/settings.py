@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from model.errors import SplitrecError, explain
 
 Preset = Literal["default", "paper"]
-# Training puts a number that suits the log in its place, before it builds a network.
+# Training puts a value that suits the log in its place, before it builds a network.
 Auto = Literal["auto"]
 
 
@@ -65,6 +65,7 @@ class Settings(BaseModel):
     learning_rate: float = Field(0.007, gt=0, le=1)
     weight_decay: float = Field(0.05, ge=0)
     dropout: Annotated[float, Field(ge=0, lt=1)] | Auto = "auto"
+    sparse_updates: bool | Auto = "auto"
     lanes: int = Field(64, ge=1)
     window_events: int = Field(12, ge=2)
     ignore_types: tuple[str, ...] = ()

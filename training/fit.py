@@ -1,7 +1,8 @@
 """From histories to a trained model: find the best epoch on validation events, then learn from those too."""
 
-import copy
+import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,8 +10,9 @@ import torch
 from model.errors import SplitrecError
 from model.runtime.catalog import Catalog
 from model.settings import Settings
-from training import metrics
+from training import metrics, team
 from training.blending import fit_blend
+from training.checkpoints import Checkpoint, run_id
 from training.content import content_of, describe, shared_features
 from training.cooccurrence import neighbors_of
 from training.histories import Histories
@@ -19,12 +21,10 @@ from training.progress import Progress
 from training.ranking import top_lists
 from training.refresh import with_new_items
 from training.splits import split_for_validation, worth_restarting
+from training.standing import Standing
 from training.trained import Trained, tabulate
 
 MIN_USERS = 10
-# A small log has few updates in an epoch, and its validation figure is noisy.
-_PATIENCE_UPDATES = 100
-_PROGRESS_WORTH_WAITING_FOR = 1.005
 
 
 def pick_device(name: str) -> torch.device:
@@ -37,10 +37,10 @@ def pick_device(name: str) -> torch.device:
 class Search:
     """The best epoch, with its blend fitted."""
 
-    learner: Learner
     trained: Trained
     epochs: int
     figures: dict[str, float]
+    curve: list[tuple[float, float]]  # as `Standing.curve`
 
 
 class Fitting:
@@ -55,6 +55,7 @@ class Fitting:
         _check_size(histories)
         self._histories, self._settings, self._progress = histories, settings, progress or Progress()
         self._items = items
+        self._checkpoint: Checkpoint | None = None
         self._device = pick_device(device)
         self._catalog = describe(histories.item_ids, items)
         self._features = shared_features(self._catalog) if settings.content else []
@@ -63,26 +64,31 @@ class Fitting:
         # Where users often come back to an item, a model that predicts that is the better one.
         self._keep_seen = bool(np.mean([case.is_repeat for case in self.validation.cases]) >= 0.1)
 
-    def run(self) -> Trained:
-        """A model that has learned from every event."""
-        search = self.search()
-        learner, epochs = search.learner, 1
-        if worth_restarting(self.validation):
-            learner, epochs = self._new_learner(), search.epochs
-            learner.averaged.blend.load_state_dict(search.learner.averaged.blend.state_dict())
-        for epoch in range(1, epochs + 1):
-            self._progress.stage(f"Learning from every event, epoch {epoch} of {epochs}")
+    def run(self, checkpoint: Path | None = None) -> Trained:
+        """A model that has learned from every event. It is saved to `checkpoint` after each epoch, and resumed."""
+        learner, standing = self._resumed(checkpoint)
+        if standing.figures is None:
+            search = self._search(learner, standing)
+            standing.figures, standing.best = search.figures, {}
+            if worth_restarting(self.validation):
+                learner = self._new_learner()
+                learner.averaged.blend.load_state_dict(search.trained.network.blend.state_dict())
+        epochs = standing.best_epoch if worth_restarting(self.validation) else 1
+        while standing.final_epochs < epochs:
+            standing.final_epochs += 1
+            self._progress.stage(f"Learning from every event, epoch {standing.final_epochs} of {epochs}")
             learner.run_epoch(self._histories, self._progress.advance)
+            self._save(learner, standing)
         histories = self._histories
         report = {
             "events": len(histories),
             "users": len(histories.user_ids),
             "items": len(histories.item_ids),
-            "epochs": search.epochs,
+            "epochs": standing.best_epoch,
             "validation": {
                 "cases": len(self.validation.cases),
                 "keep_seen": self._keep_seen,
-                **search.figures,
+                **standing.figures,
             },
         }
         trained = self._trained(learner, histories, self._settings.neighbors)
@@ -93,31 +99,44 @@ class Fitting:
         return replace(trained, catalog=catalog, tables=tables, report=report)
 
     def search(self) -> Search:
+        return self._search(self._new_learner(), Standing())
+
+    def _search(self, learner: Learner, standing: Standing) -> Search:
+        """It leaves the learner at its best epoch."""
         settings, early = self._settings, self.validation.early
-        learner = best = self._new_learner()
-        best_figure, best_epoch, bar, waited = -1.0, 0, -1.0, 0
-        for epoch in range(1, settings.epochs + 1):
+        while not standing.is_over(settings, learner.updates):
+            epoch, started_s = len(standing.curve) + 1, time.monotonic()
             self._progress.stage(f"Epoch {epoch}")
             loss = learner.run_epoch(early, self._progress.advance)
+            spent_s = time.monotonic() - started_s
             figure = self._validate(self._trained(learner, early, neighbors=0))[metrics.HEADLINE]
+            standing.record(spent_s, figure, learner)
+            self._save(learner, standing)
             self._progress.note(f"Epoch {epoch:>2}  loss {loss:.3f}  validation NDCG@10 {figure:.4f}")
-            if figure >= best_figure:
-                best, best_figure, best_epoch = copy.deepcopy(learner), figure, epoch
-            bar, waited = (figure * _PROGRESS_WORTH_WAITING_FOR, 0) if figure > bar else (bar, waited + 1)
-            if waited >= max(settings.patience, _PATIENCE_UPDATES * epoch / learner.updates):
-                break
-        self._progress.note(f"The best epoch is {best_epoch}")
-        trained = self._trained(best, early, settings.neighbors)
+        self._progress.note(f"The best epoch is {standing.best_epoch}")
+        learner.restore(standing.best)
+        trained = self._trained(learner, early, settings.neighbors)
         if settings.neighbors or settings.trend:
             self._progress.stage("Weighing neighbors and trends")
             fit_blend(
-                best.averaged.blend,
-                trained.recommender,
-                self.validation.cases,
-                self._keep_seen,
-                settings.trend,
+                learner.averaged.blend, trained.recommender, self.validation.cases, self._keep_seen, settings.trend
             )
-        return Search(best, trained, best_epoch, self._validate(trained))
+        return Search(trained, standing.best_epoch, self._validate(trained), standing.curve)
+
+    def _resumed(self, path: Path | None) -> tuple[Learner, Standing]:
+        learner = self._new_learner()
+        self._checkpoint = path and Checkpoint(path, run_id(self._histories, self._catalog, self._settings))
+        saved = self._checkpoint.load() if self._checkpoint else None
+        if not saved:
+            return learner, Standing()
+        self._progress.note(f"Resuming from {path}")
+        learner.restore(saved["learner"])
+        torch.set_rng_state(saved["noise"])
+        return learner, Standing(**saved["standing"])
+
+    def _save(self, learner: Learner, standing: Standing) -> None:
+        if self._checkpoint:
+            self._checkpoint.save(learner=learner.snapshot(), standing=vars(standing), noise=torch.get_rng_state())
 
     def _new_learner(self) -> Learner:
         return Learner(self._histories, self._content, len(self._features), self._settings, self._device)
@@ -134,9 +153,10 @@ class Fitting:
         return Trained(network, self._catalog, self._features, users, tables)
 
     def _validate(self, trained: Trained) -> dict[str, float]:
-        cases = self.validation.cases
+        """Each process ranks a share, and all get the same figures."""
+        cases = self.validation.cases[team.rank() :: team.size()]
         lists = top_lists(trained.recommender, cases, self._keep_seen)
-        return metrics.means(metrics.target_ranks(lists, [case.target for case in cases]))
+        return metrics.means(np.concatenate(team.gather(metrics.target_ranks(lists, [case.target for case in cases]))))
 
 
 def _check_size(histories: Histories) -> None:

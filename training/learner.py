@@ -3,24 +3,42 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from model.errors import SplitrecError
 from model.network.items import Content
 from model.network.network import Network
-from model.network.state import State
-from model.runtime.outlook import NEVER
 from model.settings import Settings
+from training import team
 from training.content import topics_of
 from training.histories import Histories
-from training.losses import PredictionLoss, Samples
-from training.rewards import fit_rewards, responsibilities, returns, shaping_rewards
-from training.rollout import Carry, Events, roll_out
+from training.item_rows import BETAS, SparseItems, whole_table
+from training.losses import PredictionLoss
+from training.objective import window_loss
+from training.rollout import Carry, Events
 from training.suiting import clock_of, suited
 from training.windows import Window, windows
+
+Snapshot = dict[str, Any]
+
+# With sparse updates, a pass over the whole table after every update would cost more than the update.
+_SPARSE_AVERAGING_UPDATES = 16
+
+
+class _Dense(nn.Module):
+    """The weights whose gradients DistributedDataParallel shares. Sparse tables share their own."""
+
+    def __init__(self, weights: list[nn.Parameter]) -> None:
+        super().__init__()
+        self.weights = nn.ParameterList(weights)
+
+    def forward(self, loss_of: Callable[..., Any], *inputs: Any) -> Any:
+        return loss_of(*inputs)
 
 
 class Learner:
@@ -34,33 +52,61 @@ class Learner:
         self._settings, self._content, self._device = settings, content, device
         self._rng = np.random.default_rng(settings.seed)
         sizes = (len(histories.user_ids), len(histories.item_ids), features)
-        self._network = Network(settings, clock_of(histories), *sizes).to(device)
-        self.averaged = copy.deepcopy(self._network).eval().requires_grad_(False)
+        self.network = Network(settings, clock_of(histories), *sizes).to(device)
+        self.averaged = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._topics = topics_of(content, features)
-        self.updates = 0
+        self.updates = self._averaged_updates = 0
+        self._sparse = SparseItems(self.network.items, content) if settings.sparse_updates else None
+        self._tables = self._sparse.tables if self._sparse else []
+        named = self.network.named_parameters()
+        self._weights = [weight for name, weight in named if not (self._sparse and name.startswith("items."))]
+        self._dense: nn.Module = _Dense(self._weights)
+        if team.size() > 1:
+            self._dense = DistributedDataParallel(self._dense, find_unused_parameters=True)
         self._optimizer = torch.optim.AdamW(
-            self._network.parameters(),
-            settings.learning_rate,
-            (0.9, 0.98),
-            weight_decay=settings.weight_decay,
-            fused=True,
+            self._weights, settings.learning_rate, BETAS, weight_decay=settings.weight_decay, fused=True
         )
 
     def run_epoch(self, histories: Histories, on_batch: Callable[[float], None]) -> float:
         """Train on every event once. Reports the share done as it goes, and gives the mean prediction loss."""
+        if team.size() > 1:
+            torch.manual_seed(self._settings.seed + self.updates * team.size() + team.rank())
         predict = PredictionLoss(histories, self._device)
-        batches = list(windows(histories, self._settings, self._rng))
+        batches = list(windows(histories, self._settings, self._rng, team.size()))
         carry, losses = None, []
         with _no_subnormals():
-            for done, window in enumerate(batches, 1):
-                if window.steps.any():
-                    loss, prediction_loss, carry = self._loss(self._events(histories, window), predict, carry)
+            for done, shares in enumerate(batches, 1):
+                if all(window.steps.any() for window in shares):
+                    events = self._events(histories, shares[team.rank()])
+                    loss, prediction_loss, carry = self._dense(self._loss, events, predict, carry)
                     self._update(loss)
                     losses.append(prediction_loss)
                 on_batch(done / len(batches))
-        if not np.isfinite(losses).all():
+            self._average()
+        mean = float(np.mean(team.gather(losses)))
+        if not np.isfinite(mean):
             raise SplitrecError("training diverged. Try a lower learning_rate")
-        return float(np.mean(losses))
+        return mean
+
+    def snapshot(self) -> Snapshot:
+        parts = {
+            "network": self.network.state_dict(),
+            "averaged": self.averaged.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "tables": [table.state for table in self._tables],
+            "order": self._rng.bit_generator.state,
+            "updates": self.updates,
+        }
+        return copy.deepcopy(parts)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.network.load_state_dict(snapshot["network"])
+        self.averaged.load_state_dict(snapshot["averaged"])
+        self._optimizer.load_state_dict(snapshot["optimizer"])
+        for table, state in zip(self._tables, snapshot["tables"], strict=True):
+            table.state = {name: values.to(self._device) for name, values in state.items()}
+        self._rng.bit_generator.state = snapshot["order"]
+        self.updates = self._averaged_updates = snapshot["updates"]
 
     def _events(self, histories: Histories, window: Window) -> Events:
         at = window.events
@@ -69,41 +115,28 @@ class Learner:
         return Events(*(torch.from_numpy(field).to(self._device) for field in fields))
 
     def _loss(self, events: Events, predict: PredictionLoss, carry: Carry | None) -> tuple[Tensor, float, Carry]:
-        settings = self._settings
-        vectors, bias = self._network.items(self._content)
-        items, topics = vectors.detach()[events.items], self._topics[events.items]
-        rollout, carry = roll_out(self._network, events, vectors, torch.cat([items, topics], -1), carry)
-        goes_on = events.steps > 0
-        at = goes_on.flatten().nonzero()[:, 0]
-        policy = rollout.logits[at].log_softmax(1)
-        fields = (events.positions, events.steps, events.items, events.time_us)
-        states = State(*(part.index_select(0, at) for part in rollout.states))
-        prediction = predict(self._network, Samples(states, policy, *(f.flatten()[at] for f in fields)), vectors, bias)
-
-        with torch.no_grad():
-            excess = vectors.new_zeros(goes_on.shape).masked_scatter(goes_on, prediction.losses - prediction.baseline)
-            rewards = shaping_rewards(rollout, items.flatten(0, 1), settings).view_as(excess)
-            rewards += settings.fit_reward * fit_rewards(excess, goes_on)
-            gains = returns(rewards, goes_on, settings.gamma)[goes_on]
-            advantages = (gains - gains.mean()) / (gains.std(correction=0) + 1e-6)
-        policy_loss = -(advantages * policy.gather(1, rollout.actions[at, None])[:, 0]).mean()
-        target = responsibilities(prediction.evidence, rollout.sums[at, :, settings.width :], topics[goes_on], settings)
-        responsibility = -(target * policy * (policy > NEVER / 2)).sum(1).mean()
-        fit = prediction.losses.mean()
-        loss = settings.alpha * policy_loss + (1 - settings.alpha) * (fit + settings.responsibility * responsibility)
-        return loss, fit.item(), carry
+        lookup = self._sparse.lookup() if self._sparse else whole_table(*self.network.items(self._content))
+        return window_loss(self.network, lookup, events, self._topics[events.items], predict, carry)
 
     def _update(self, loss: Tensor) -> None:
         self._optimizer.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._network.parameters(), 5.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self._weights, 5.0, foreach=True)
         self._optimizer.step()
         self.updates += 1
-        # The average reaches back about a quarter of the training so far.
-        weight = min(1.0, 4 / self.updates)
-        with torch.no_grad():
-            for average, current in zip(self.averaged.parameters(), self._network.parameters(), strict=True):
+        for table in self._tables:
+            table.step(self.updates)
+        if not self._sparse or self.updates % _SPARSE_AVERAGING_UPDATES == 0:
+            self._average()
+
+    @torch.no_grad()
+    def _average(self) -> None:
+        """The average reaches back about a quarter of the training so far."""
+        if self.updates > self._averaged_updates:
+            weight = 1 - max(0, 1 - 4 / self.updates) ** (self.updates - self._averaged_updates)
+            for average, current in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
                 average.lerp_(current, weight)
+            self._averaged_updates = self.updates
 
 
 @contextmanager

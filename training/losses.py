@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, softplus
+from torch.nn.functional import softplus
 
 from model.network.clock import gap_s
 from model.network.network import Network
@@ -16,6 +16,7 @@ from model.network.state import State
 from model.runtime.outlook import NEVER
 from model.state_layout import LAST_ITEM
 from training.histories import Histories
+from training.item_rows import Lookup
 
 
 @dataclass(frozen=True)
@@ -47,22 +48,16 @@ class PredictionLoss:
         self._log_counts = torch.tensor(np.log1p(counts), dtype=torch.float32, device=device)
         self._proposal = torch.tensor(np.sqrt(counts + 1), dtype=torch.float32, device=device)
 
-    def __call__(self, network: Network, samples: Samples, vectors: Tensor, bias: Tensor) -> Prediction:
+    def __call__(self, network: Network, samples: Samples, lookup: Lookup) -> Prediction:
         settings = network.settings
-        last_items = embedding(samples.states.marks[..., LAST_ITEM], vectors)
+        last_items, _ = lookup(samples.states.marks[..., LAST_ITEM])
         queries, gates = network.query(samples.states, last_items, samples.time_us)
         if settings.scoring == "paper":
-            return _paper_loss(queries[..., : settings.width], samples, vectors, settings.negatives)
-        return self._softmax_loss(network, queries, gates, samples, vectors, bias)
+            return _paper_loss(queries[..., : settings.width], samples, lookup, len(self._proposal), settings.negatives)
+        return self._softmax_loss(network, queries, gates, samples, lookup)
 
     def _softmax_loss(
-        self,
-        network: Network,
-        queries: Tensor,
-        gates: Tensor,
-        samples: Samples,
-        vectors: Tensor,
-        bias: Tensor,
+        self, network: Network, queries: Tensor, gates: Tensor, samples: Samples, lookup: Lookup
     ) -> Prediction:
         """Cross-entropy. The sum over items is taken slot by slot, which skips the free slots."""
         candidates, log_chance = self._candidates(samples.targets, network.settings.negatives)
@@ -72,19 +67,20 @@ class PredictionLoss:
         target_columns = columns[samples.targets]
 
         # The target is always among the candidates, so its own chance of being drawn is 1.
-        offsets = (bias[candidates] - log_chance).repeat(len(rows), 1)
+        vectors, biases = lookup(candidates)
+        offsets = (biases - log_chance).repeat(len(rows), 1)
         offsets.index_put_((rows, target_columns), log_chance[target_columns], accumulate=True)
         if network.repeats is not None:
             offsets = self._add_repeats(offsets, network.repeats, samples, columns)
 
         sample, slot = (gates > NEVER).nonzero(as_tuple=True)
-        totals = _LogSumExp.apply(queries[sample, slot], embedding(candidates, vectors), offsets, sample)
+        totals = _LogSumExp.apply(queries[sample, slot], vectors, offsets, sample)
         totals = torch.zeros_like(gates).index_put((sample, slot), totals)
-        hits = (queries * embedding(samples.targets, vectors)[:, None]).sum(-1) + offsets[rows, target_columns, None]
+        hits = (queries * lookup(samples.targets)[0][:, None]).sum(-1) + offsets[rows, target_columns, None]
         losses = (totals + gates).logsumexp(1) - (hits + gates).logsumexp(1)
         with torch.no_grad():
             likelihoods = torch.where(gates > NEVER, hits - totals, NEVER)
-            common = self._log_counts[samples.targets] - math.log(len(self._items) + len(vectors))
+            common = self._log_counts[samples.targets] - math.log(len(self._items) + len(self._proposal))
             base_rate = torch.maximum(common, offsets.log_softmax(1)[rows, target_columns])
         return Prediction(losses, -base_rate, torch.cat([likelihoods[:, :-1], base_rate[:, None]], 1))
 
@@ -94,11 +90,11 @@ class PredictionLoss:
         if size <= 4 * negatives:
             return torch.arange(size, device=targets.device), torch.zeros_like(self._proposal)
         drawn = self._proposal * (negatives / self._proposal.sum())
-        as_target = self._log_counts.expm1() * (len(targets) / len(self._items))
         chosen = torch.rand_like(drawn) < drawn
         chosen[targets] = True
-        chance = 1 - (1 - drawn).clamp(min=0) * torch.exp(-as_target)
-        return chosen.nonzero()[:, 0], chance[chosen].log()
+        items = chosen.nonzero()[:, 0]
+        as_target = self._log_counts[items].expm1() * (len(targets) / len(self._items))
+        return items, (1 - (1 - drawn[items]).clamp(min=0) * torch.exp(-as_target)).log()
 
     def _add_repeats(self, offsets: Tensor, repeats: Repeats, samples: Samples, columns: Tensor) -> Tensor:
         sample = torch.repeat_interleave(samples.steps)
@@ -138,10 +134,10 @@ class _LogSumExp(torch.autograd.Function):
         return shares @ items, (queries.T @ shares).T, offsets, None
 
 
-def _paper_loss(thread_vectors: Tensor, samples: Samples, vectors: Tensor, negatives: int) -> Prediction:
+def _paper_loss(thread_vectors: Tensor, samples: Samples, lookup: Lookup, items: int, negatives: int) -> Prediction:
     """Σ_b π_b · BCE(x_b, target, negatives)."""
-    drawn = torch.randint(len(vectors), (len(samples.targets), negatives), device=vectors.device)
-    logits = thread_vectors @ embedding(torch.cat([samples.targets[:, None], drawn], 1), vectors).mT
+    drawn = torch.randint(items, (len(samples.targets), negatives), device=thread_vectors.device)
+    logits = thread_vectors @ lookup(torch.cat([samples.targets[:, None], drawn], 1))[0].mT
     by_slot = softplus(-logits[..., 0]) + softplus(logits[..., 1:]).sum(-1)
     usable = samples.policy > NEVER / 2
     evidence = torch.where(usable, -by_slot.detach(), NEVER)

@@ -13,6 +13,7 @@ from training.splits import Case
 
 _REPLAYED_AT_ONCE = 1024
 _SCORES_AT_ONCE = 2**16  # users times items: a batch's matrices then stay in the processor's cache
+_USERS_OF_A_LARGE_CATALOG = 8  # they cannot, so users share a pass over the items instead
 
 
 class Batch(NamedTuple):
@@ -23,7 +24,7 @@ class Batch(NamedTuple):
 
 
 def batches(recommender: Recommender, cases: Sequence[Case]) -> Iterator[Batch]:
-    size = max(1, _SCORES_AT_ONCE // len(recommender.catalog))
+    size = _SCORES_AT_ONCE // len(recommender.catalog) or _USERS_OF_A_LARGE_CATALOG
     for start in range(0, len(cases), _REPLAYED_AT_ONCE):
         group = cases[start : start + _REPLAYED_AT_ONCE]
         histories = [case.history for case in group]

@@ -30,7 +30,7 @@ def with_new_items(
     """Append the items that the model lacks and that have a feature it knows. The others keep their vectors."""
     new = describe([item for item in items.ids if item not in catalog.index], items)
     content = content_of(new, features, embeddings.device)
-    usable = np.flatnonzero(np.diff(content.offsets.cpu().numpy(), append=len(content.features)))
+    usable = np.flatnonzero(content.counts.cpu().numpy())
     if not len(usable):
         return catalog, tables
     vectors, bias = (part.cpu().numpy()[usable] for part in vectors_and_biases(content.add_up(embeddings), settings))

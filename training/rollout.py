@@ -41,11 +41,10 @@ class Rollout:
 
 
 def roll_out(
-    network: Network, events: Events, vectors: Tensor, summed: Tensor, carry: Carry | None
+    network: Network, events: Events, items: Tensor, summed: Tensor, carry: Carry | None
 ) -> tuple[Rollout, Carry]:
-    """`summed` [T, B, ...] is what the rewards need added up for each thread."""
+    """`items` [T, B, D] are the events' vectors. `summed` [T, B, ...] is what the rewards need added up for each thread."""
     settings = network.settings
-    items = torch.nn.functional.embedding(events.items, vectors)
     inputs = drop(items, float(settings.dropout), network.training).unbind()
     blank = network.tracker.start(events.user_rows.flatten())
     blank_users = blank.user.unflatten(0, events.items.shape).unbind()

@@ -14,7 +14,8 @@ from training.histories import Histories
 SplitKind = Literal["last", "time"]
 
 TIME_SPLIT_SHARE = 0.1
-_VALIDATION_USERS = 5000
+_VALIDATION_USERS = (1000, 5000)
+_VALIDATION_SCORES = 10**9  # users times items, so that a large catalog has fewer users
 _SAMPLE_SEED = 0
 
 
@@ -60,8 +61,9 @@ class Split:
 def split_for_validation(histories: Histories) -> Split:
     """Hold out the last event of up to 5,000 users. The vocabularies stay whole."""
     targets = _last_events(histories)
-    if len(targets) > _VALIDATION_USERS:
-        targets = np.sort(np.random.default_rng(_SAMPLE_SEED).choice(targets, _VALIDATION_USERS, replace=False))
+    users = int(np.clip(_VALIDATION_SCORES // len(histories.item_ids), *_VALIDATION_USERS))
+    if len(targets) > users:
+        targets = np.sort(np.random.default_rng(_SAMPLE_SEED).choice(targets, users, replace=False))
     early = histories.where(np.delete(np.arange(len(histories)), targets))
     return Split(histories, early, targets)
 

@@ -7,6 +7,9 @@ from model.settings import Settings
 from model.times import SECOND_US
 from training.histories import Histories
 
+# From about here, updating every item's embedding costs as much as the rest of a batch.
+_SPARSE_FROM_ITEMS = 40_000
+
 
 def clock_of(histories: Histories) -> Clock:
     starts, lengths = histories.starts, histories.lengths
@@ -18,14 +21,15 @@ def clock_of(histories: Histories) -> Clock:
 
 
 def suited(settings: Settings, histories: Histories) -> Settings:
-    """Settings with a number for each "auto". The more events for each item, the surer the model may be.
+    """Settings with a value for each "auto". The more events for each item, the surer the model may be.
 
     On validation events, the best sharpness was 7 with 8 events an item and 16 with 47, and the best dropout 0.5
     with up to 19 and 0.2 with 47. A learned sharpness overfits.
     """
     density = len(histories) / len(histories.item_ids)
-    numbers = {
+    values = {
         "sharpness": round(float(np.clip(2.5 * np.sqrt(density), 6, 16)), 1),
         "dropout": round(float(np.clip(10 / density, 0.2, 0.5)), 2),
+        "sparse_updates": len(histories.item_ids) >= _SPARSE_FROM_ITEMS,
     }
-    return settings.model_copy(update={name: n for name, n in numbers.items() if getattr(settings, name) == "auto"})
+    return settings.model_copy(update={name: n for name, n in values.items() if getattr(settings, name) == "auto"})

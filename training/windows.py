@@ -22,13 +22,19 @@ class Window:
     steps: Ints  # [T, B] how many events just before it an event may see; at 0 the lane's state starts anew
 
 
-def windows(histories: Histories, settings: Settings, rng: np.random.Generator) -> Iterator[Window]:
+def windows(
+    histories: Histories, settings: Settings, rng: np.random.Generator, processes: int = 1
+) -> Iterator[list[Window]]:
+    """Each batch, as a window for each process."""
     users = rng.permutation(np.flatnonzero(histories.lengths > 1))
     line = ranges(histories.starts[users], histories.lengths[users])
-    lanes = min(settings.lanes, -(-len(line) // (4 * settings.window_events)))
+    lanes = processes * min(settings.lanes, -(-len(line) // (4 * settings.window_events * processes)))
     length = -(-len(line) // lanes)
     # The last lane is filled up from the start of the line.
     events = np.resize(line, (lanes, length)).T
     steps = np.minimum(histories.steps[events], np.arange(length)[:, None]) % HISTORY_LIMIT
     for start in range(0, length, settings.window_events):
-        yield Window(*(np.ascontiguousarray(part[start : start + settings.window_events]) for part in (events, steps)))
+        rows = slice(start, start + settings.window_events)
+        yield [
+            Window(events[rows, own::processes].copy(), steps[rows, own::processes].copy()) for own in range(processes)
+        ]

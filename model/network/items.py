@@ -28,6 +28,11 @@ class Content(NamedTuple):
     offsets: Tensor  # [V]
     weights: Tensor
 
+    @property
+    def counts(self) -> Tensor:
+        """[V] how many features each item has."""
+        return self.offsets.diff(append=self.offsets.new_tensor([len(self.features)]))
+
     def add_up(self, embeddings: Tensor) -> Tensor:
         return nn.functional.embedding_bag(
             self.features, embeddings, self.offsets, mode="sum", per_sample_weights=self.weights
@@ -46,7 +51,7 @@ class Items(nn.Module):
         table: Tensor = self.ids
         if len(self.features):
             if self.training:
-                bare = content.offsets.diff(append=content.offsets.new_tensor([len(content.features)])) == 0
+                bare = content.counts == 0
                 table = table * (bare | (torch.rand_like(table[:, 0]) >= self.settings.id_dropout))[:, None]
             table = table + content.add_up(self.features)
         return vectors_and_biases(table, self.settings)

@@ -91,6 +91,8 @@ def eager_graphs(network: Network) -> Graphs:
 def _on_arrays(operation: Operation, device: torch.device) -> Graph:
     @torch.inference_mode()
     def run(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
-        return [output.cpu().numpy() for output in operation(*(torch.tensor(array, device=device) for array in arrays))]
+        return [
+            output.cpu().numpy() for output in operation(*(torch.as_tensor(array, device=device) for array in arrays))
+        ]
 
     return run

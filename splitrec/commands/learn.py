@@ -25,17 +25,27 @@ TiesFlag = Annotated[Ties, Option(help="The order of a user's events that share 
 
 @with_flag_groups
 def train(events: Events, out: Out, flags: TrainingFlags, columns: LogFlags) -> None:
-    """Train on a log, stopping early, and write a bundle that has learned from every event."""
+    """Train on a log, stopping early, and write a bundle that has learned from every event.
+
+    If it is interrupted, the same command resumes from the last epoch.
+    """
     settings = flags.settings()
     check_destination(out)
     _, histories, items = _read(events, columns.options(), flags.items, settings, "file")
+    from training import team
     from training.export import write_bundle
-    from training.fit import Fitting
+    from training.fit import Fitting, pick_device
 
-    with progress_bar() as progress:
-        trained = Fitting(histories, settings, items, flags.device, progress).run()
-        progress.stage("Writing the bundle")
-        write_bundle(trained, out)
+    checkpoint = Path(f"{out.resolve()}.checkpoint")
+    with team.joined(pick_device(flags.device)):
+        if team.rank():
+            Fitting(histories, settings, items, flags.device).run(checkpoint)
+            return
+        with progress_bar() as progress:
+            trained = Fitting(histories, settings, items, flags.device, progress).run(checkpoint)
+            progress.stage("Writing the bundle")
+            write_bundle(trained, out)
+    checkpoint.unlink()
     figure = trained.report["validation"]["ndcg@10"]
     print(f"Wrote model {verify(out).id} to {out}: {len(trained.catalog):,} items, validation NDCG@10 {figure:.4f}")
 

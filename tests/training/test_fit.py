@@ -41,9 +41,10 @@ def test_interleaved_interests_are_learned_and_told_apart(trained, split, shop):
     [
         small(neighbors=0),
         small(neighbors=0, negatives=8),
+        small(neighbors=0, negatives=8, sparse_updates=True),
         small("paper", epsilon=0, dropout=0, negatives=8, learning_rate=0.1, epochs=15),
     ],
-    ids=["whole softmax", "sampled softmax", "paper"],
+    ids=["whole softmax", "sampled softmax", "sparse updates", "paper"],
 )
 def test_the_network_learns_a_chain(settings):
     assert recall(chains(), settings) > 0.8
@@ -75,6 +76,46 @@ def test_a_seed_gives_one_model():
     first, again, other = (Fitting(histories_from(chains()), small(epochs=1, seed=seed)).run() for seed in (1, 1, 2))
     torch.testing.assert_close(first.network.state_dict(), again.network.state_dict(), rtol=0, atol=0)
     assert not np.allclose(first.tables.vectors, other.tables.vectors)
+
+
+class Interrupted(Progress):
+    """Fails as a stage begins."""
+
+    def __init__(self, at=None):
+        self.at, self.stages = at, []
+
+    def stage(self, description):
+        self.stages.append(description)
+        if description == self.at:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_interrupted_run_resumes_and_gives_the_same_model(tmp_path, sparse):
+    def run(progress, path=tmp_path / "checkpoint", seed=0):
+        settings = small(epochs=2, sparse_updates=sparse, seed=seed)
+        return Fitting(histories_from(chains(users=60)), settings, progress=progress).run(path)
+
+    whole = Interrupted()
+    expected = run(whole, path=None)
+    assert whole.stages[-1] == "Learning from every event, epoch 2 of 2"
+    began = whole.stages[0]
+    for stage in (whole.stages[1], whole.stages[2], whole.stages[-1]):
+        with pytest.raises(KeyboardInterrupt):
+            run(progress := Interrupted(stage))
+        assert progress.stages[0] == began
+        began = stage
+    torch.testing.assert_close(run(Progress()).network.state_dict(), expected.network.state_dict(), rtol=0, atol=0)
+    with pytest.raises(KeyboardInterrupt):
+        run(Interrupted("Epoch 1"), seed=1)
+
+
+@pytest.mark.parametrize("content", [b"", b"my notes", b"PK\x03\x04cut short"])
+def test_a_file_in_the_checkpoints_place_is_named_and_kept(tmp_path, content):
+    (tmp_path / "checkpoint").write_bytes(content)
+    with pytest.raises(SplitrecError, match="not a checkpoint"):
+        Fitting(histories_from(chains()), small()).run(tmp_path / "checkpoint")
+    assert (tmp_path / "checkpoint").read_bytes() == content
 
 
 def test_training_stops_early():

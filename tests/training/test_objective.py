@@ -9,14 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from model.history import History
+from model.network.items import Items
 from model.network.network import Network
 from model.network.state import State
 from model.runtime.catalog import Catalog
 from model.settings import make_settings
 from model.state_layout import COUNT, FIELDS
 from tests.support.data import histories_from
-from training.content import content_of
+from training.content import content_of, shared_features
 from training.cooccurrence import neighbors_of
+from training.item_rows import SparseItems, whole_table
 from training.losses import PredictionLoss, Samples
 from training.rewards import fit_rewards, returns, shaping_rewards
 from training.rollout import Rollout
@@ -27,13 +29,15 @@ from training.windows import windows
 CPU = torch.device("cpu")
 
 
-@given(st.lists(st.integers(2, 60), min_size=1, max_size=20), st.integers(1, 8))
-def test_windows_hold_every_event_and_look_back_only_within_a_history(lengths, lanes):
+@given(st.lists(st.integers(2, 60), min_size=1, max_size=20), st.integers(1, 8), st.integers(1, 3))
+def test_windows_hold_every_event_and_look_back_only_within_a_history(lengths, lanes, processes):
     histories = histories_from([[0] * length for length in lengths])
-    batches = list(windows(histories, make_settings(lanes=lanes, window_events=3), np.random.default_rng(0)))
-    events, steps = (np.concatenate([getattr(window, part) for window in batches]) for part in ("events", "steps"))
+    batches = list(windows(histories, make_settings(lanes=lanes, window_events=3), np.random.default_rng(0), processes))
+    events, steps = (
+        np.block([[getattr(window, part) for window in shares] for shares in batches]) for part in ("events", "steps")
+    )
     assert set(events.ravel()) == set(range(len(histories)))
-    assert events.size < len(histories) + lanes
+    assert events.size < len(histories) + lanes * processes
     assert (steps <= histories.steps[events]).all()
     goes_on = steps[1:] > 0
     assert not steps[0].any()
@@ -90,7 +94,7 @@ def test_the_training_loss_and_its_gradient_are_those_of_the_served_scores():
     samples = Samples(State(*map(torch.tensor, states)), None, *fields)
 
     def losses(vectors, bias):
-        return PredictionLoss(histories, CPU)(network, samples, vectors, bias).losses
+        return PredictionLoss(histories, CPU)(network, samples, whole_table(vectors, bias)).losses
 
     tables = [part.detach().requires_grad_() for part in network.items(content)]
     torch.testing.assert_close(losses(*tables), -served.log_softmax(1)[range(3), samples.targets], atol=1e-4, rtol=0)
@@ -98,3 +102,22 @@ def test_the_training_loss_and_its_gradient_are_those_of_the_served_scores():
         step = 1e-3 * torch.randn_like(table)
         up, down = (losses(*(t + sign * step if t is table else t for t in tables)).sum() for sign in (1, -1))
         assert ((up - down) / 2).item() == pytest.approx((gradient * step).sum().item(), rel=0.03, abs=1e-5)
+
+
+def test_sparse_rows_give_the_whole_tables_vectors_and_move_against_its_gradient():
+    torch.manual_seed(0)
+    catalog = Catalog(list("abcd"), ["red hat", None, "red cap", "hat"], [["x"], [], [], ["x"]])
+    features = shared_features(catalog)
+    content, items = (
+        content_of(catalog, features, CPU),
+        Items(make_settings(width=8, id_dropout=0, weight_decay=0), 4, len(features)),
+    )
+    sparse, wanted = SparseItems(items, content), torch.tensor([[2, 1], [2, 0]])
+    results = [lookup(wanted) for lookup in (sparse.lookup(), whole_table(*items(content)))]
+    torch.testing.assert_close(*results)
+    for vectors, biases in results:
+        (vectors.sum() + biases.sum()).backward()
+    for table, weight in zip(sparse.tables, (items.ids, items.features), strict=True):
+        expected = weight.detach() - items.settings.learning_rate * weight.grad.sign()
+        table.step(1)
+        torch.testing.assert_close(weight.detach(), expected)

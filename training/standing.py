@@ -1,0 +1,35 @@
+"""How far a training run has come, and when its search for the best epoch should stop."""
+
+from dataclasses import dataclass, field
+
+from model.settings import Settings
+from training.learner import Learner, Snapshot
+
+# A small log has few updates in an epoch, and its validation figure is noisy.
+_PATIENCE_UPDATES = 100
+_PROGRESS_WORTH_WAITING_FOR = 1.005
+
+
+@dataclass
+class Standing:
+    # After each epoch of the search: the seconds of training so far, and the validation figure.
+    curve: list[tuple[float, float]] = field(default_factory=list)
+    best_epoch: int = 0
+    best: Snapshot = field(default_factory=dict)
+    bar: float = -1.0  # what a figure must beat to count as progress
+    waited: int = 0
+    figures: dict[str, float] | None = None  # the best epoch's, once the search has ended
+    final_epochs: int = 0  # those since then, on every event
+
+    def record(self, spent_s: float, figure: float, learner: Learner) -> None:
+        if all(figure >= earlier for _, earlier in self.curve):
+            self.best_epoch, self.best = len(self.curve) + 1, learner.snapshot()
+        self.curve.append((spent_s + (self.curve[-1][0] if self.curve else 0), figure))
+        self.waited += 1
+        if figure > self.bar:
+            self.bar, self.waited = figure * _PROGRESS_WORTH_WAITING_FOR, 0
+
+    def is_over(self, settings: Settings, updates: int) -> bool:
+        epochs = len(self.curve)
+        patience = max(settings.patience, _PATIENCE_UPDATES * epochs / max(1, updates))
+        return epochs >= settings.epochs or self.waited >= patience
