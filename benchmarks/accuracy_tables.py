@@ -1,4 +1,4 @@
-"""The saved accuracy results as the tables of docs/accuracy.md: `python -m benchmarks.accuracy_tables`."""
+"""The saved accuracy results as the tables of docs/accuracy.md."""
 
 from collections.abc import Iterator
 from statistics import fmean, geometric_mean
@@ -6,13 +6,11 @@ from typing import Any
 
 from benchmarks import data_sets as sets
 from benchmarks.data_sets import DataSet
-from benchmarks.pages import DOCS, rewrite, table
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.pages import table
+from benchmarks.results import Result, Results
 from benchmarks.variants import ABLATIONS, ENCODERS
 from training.evaluation import MODEL
 from training.metrics import HEADLINE
-
-PAGE = DOCS / "accuracy.md"
 
 _PEERS = {"ease": "EASE", "sasrec": "SASRec", "hstu": "HSTU"}
 _PAPER_NDCG5 = {sets.GARDEN: 0.0592, sets.VIDEO: 0.1323, sets.MUSIC: 0.0422}
@@ -58,10 +56,10 @@ def _comparison(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     def row(of: _Set) -> list[str]:
         margin = of.evaluation()["models"][MODEL]["margins"][HEADLINE]
         others = _figures(*map(of.peer, _PEERS), *of.baselines())
-        return [of.name, f"**{of.mean():.4f}** ±{margin:.3f}", *others, f"{of.lead():.2f}"]
+        return [of.name, f"**{of.mean():.4f}** ±{margin:.3f}", *others, f"{of.lead():.3f}"]
 
     yield from (row(saved[data_set]) for data_set in sets.REAL)
-    yield ["Geometric mean", *[""] * 8, f"**{geometric_mean(saved[each].lead() for each in sets.REAL):.2f}**"]
+    yield ["Geometric mean", *[""] * 8, f"**{geometric_mean(saved[each].lead() for each in sets.REAL):.3f}**"]
     yield from (row(saved[data_set]) for data_set in (sets.PLANTED, sets.SHARED))
 
 
@@ -167,7 +165,3 @@ def tables(results: Results) -> dict[str, str]:
         ),
         "encoders": table(["Encoder", "Exponential τ", "Linear τ"], _encoders(garden)),
     }
-
-
-if __name__ == "__main__":
-    rewrite(PAGE, tables(Results(SAVED)))

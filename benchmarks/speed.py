@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -61,8 +62,7 @@ class Bench:
                 "recommend, alone": [replace(short, connections=1)],
             }
             events = {"floor": [floor], "event": [replace(short, kind="event")], "long": [replace(long, kind="event")]}
-            batches = {"floor": [floor], "batch": [replace(short, kind="batch")]}
-            runs = {"reads": _in_turn(reads), "events": _in_turn(events), "batches": _in_turn(batches)}
+            runs = {"reads": _in_turn(reads), "events": _in_turn(events), "batches": _batches(store, floor, short)}
             return {"items": self._size, **runs, "redis": memory, "ready_s": service.ready_s, **service.memory_mb()}
 
     def large(self) -> Result:
@@ -95,6 +95,7 @@ class Bench:
             server(bundle, store, "benchmarks.load.floor") as floor,
             server(bundle, store, "splitrec", "serve") as service,
         ):
+            figures_of(Load(floor, "floor").start(1))  # it opens its connections to Redis
             yield store, Load(floor, "floor"), service
 
 
@@ -127,6 +128,32 @@ def _redis_memory(store: str, fill: Callable[[], None]) -> dict[str, float]:
             client.expireat(key, 1)
     time.sleep(1)
     return {"active": (active - empty) / USERS, "expired": (used() - empty) / USERS}
+
+
+def _batches(store: str, floor: Load, short: Load) -> dict[str, float]:
+    """Requests of 500 events. So that no two events in flight share a user, the users are first copied eightfold.
+
+    All 64 requests end at about the same time, so the events are counted as Redis stores them.
+    """
+    client: Any = redis.Redis.from_url(store)
+    with client.pipeline(transaction=False) as pipeline:
+        for user, part in product(range(USERS, 8 * USERS), ("head", "events", "state0", "trail0")):
+            pipeline.copy(f"splitrec:{{user-{user % USERS}}}:{part}", f"splitrec:{{user-{user}}}:{part}")
+        pipeline.execute()
+
+    def stored() -> np.ndarray:
+        return np.array([client.info("commandstats")["cmdstat_rpush"]["calls"], time.monotonic()])
+
+    floors, rates = [], []
+    for _ in range(_ROUNDS):
+        floors.append(figures_of(floor.start(_SECONDS))["per_s"])
+        wrk = replace(short, kind="batch", users=8 * USERS).start(2 * _SECONDS + 1)
+        before = stored()
+        time.sleep(2 * _SECONDS)
+        rates.append(float(np.divide(*(stored() - before))))
+        figures_of(wrk)
+        time.sleep(64 * 500 / rates[-1])  # for what wrk left unanswered
+    return {"floor_per_s": median(floors), "events_per_s": median(rates)}
 
 
 def _in_turn(works: Mapping[str, list[Load]]) -> Result:

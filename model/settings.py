@@ -44,7 +44,7 @@ class Settings(BaseModel):
     alpha: float = Field(0.5, ge=0, lt=1)
     responsibility: float = Field(1.0, ge=0)
     opening_margin: float = 2.0
-    retiring_margin: float = 0.0
+    retiring_margin: float | Auto = "auto"
     topicality: float = Field(6.0, ge=0)
 
     # Scoring

@@ -1,6 +1,7 @@
 """Events, and the bytes that a history is stored as. docs/formats.md describes them."""
 
 import os
+import re
 import struct
 from collections.abc import Iterable
 from operator import attrgetter
@@ -11,6 +12,7 @@ from service.errors import UnavailableError
 FORMAT = 1
 VERSION_SIZE = 8
 _EVENT = struct.Struct("<qHH")
+_HEX_ID = re.compile("[0-9a-f]{16}")
 _TIME = attrgetter("time_us")
 _HEAD = struct.Struct(f"<B{VERSION_SIZE}sq")
 
@@ -32,16 +34,23 @@ class Event(NamedTuple):
     time_us: int
 
     def pack(self) -> bytes:
-        event_id, item = self.id.encode(), self.item.encode()
-        return _EVENT.pack(self.time_us, len(event_id), len(item)) + event_id + item + (self.type or "").encode()
+        """An id of 16 hexadecimal digits, as all of the service's own are, is stored as 8 bytes with the length 0."""
+        is_hex, item = _HEX_ID.fullmatch(self.id), self.item.encode()
+        event_id = bytes.fromhex(self.id) if is_hex else self.id.encode()
+        return (
+            _EVENT.pack(self.time_us, 0 if is_hex else len(event_id), len(item))
+            + event_id
+            + item
+            + (self.type or "").encode()
+        )
 
     @staticmethod
     def unpack(data: bytes) -> "Event":
         time_us, id_size, item_size = _EVENT.unpack_from(data)
-        item_at = _EVENT.size + id_size
+        item_at = _EVENT.size + (id_size or 8)
         type_at = item_at + item_size
         return Event(
-            data[_EVENT.size : item_at].decode(),
+            data[_EVENT.size : item_at].decode() if id_size else data[_EVENT.size : item_at].hex(),
             data[item_at:type_at].decode(),
             data[type_at:].decode() or None,
             time_us,

@@ -20,7 +20,7 @@ from service.stores.base import Record, Store, Write
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
 
-_USERS_AT_ONCE = 128  # bounds the time that one batch holds the event loop, and Redis
+_USERS_AT_ONCE = 64  # bounds the time that one batch holds the event loop, and Redis
 _CONFLICT_DEADLINE_S = 10
 
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from model.arrays import Floats
 from model.runtime.bundle import Bundle
 from model.state_layout import COUNT, FIRST_STEP, LAST_ITEM
 from model.times import format_time
@@ -97,22 +99,24 @@ class Recommendations:
         if not steps:
             return self._popular(ask)
         ids, titles = self._bundle.catalog.ids, self._bundle.catalog.titles
-        items, scores, slots = (column[ask.offset :].tolist() for column in top)
+        items, scores, slots = (
+            column[ask.offset :].tolist() for column in (top.items, _rounded(top.scores), top.slots)
+        )
         threads: dict[int, tuple[str | None, str | None]] = {len(marks) - 1: (None, None)}  # general taste
         for slot in set(slots) - threads.keys():
             threads[slot] = trails.thread_id(steps, marks[slot][FIRST_STEP]), ids[marks[slot][LAST_ITEM]]
         listed = [
-            Recommendation(ids[item], round(score, 5), thread, because, titles[item])
+            Recommendation(ids[item], score, thread, because, titles[item])
             for item, score, (thread, because) in zip(items, scores, map(threads.__getitem__, slots), strict=True)
         ]
         return self._reply(ask, "threads", listed)
 
     def _popular(self, ask: Ask) -> RecommendReply:
         ids, titles = self._bundle.catalog.ids, self._bundle.catalog.titles
-        items, scores = (column[ask.offset :].tolist() for column in self._selections.popular(self._want(ask)))
+        items, scores = (column[ask.offset :] for column in self._selections.popular(self._want(ask)))
         listed = [
-            Recommendation(ids[item], round(score, 5), None, None, titles[item])
-            for item, score in zip(items, scores, strict=True)
+            Recommendation(ids[item], score, None, None, titles[item])
+            for item, score in zip(items.tolist(), _rounded(scores).tolist(), strict=True)
         ]
         return self._reply(ask, "popular", listed)
 
@@ -129,3 +133,7 @@ class Recommendations:
         ((profile, _),) = self._profiler.extend([Extension("", EMPTY, [event])])
         for batch in (1, 8):
             self._personal([Ask("", event.time_us)] * batch, [profile] * batch)
+
+
+def _rounded(scores: Floats) -> NDArray[np.float64]:
+    return np.rint(scores * np.float64(1e5)) / 1e5

@@ -11,14 +11,16 @@ from model.history import History
 from model.runtime.graphs import Graph
 from model.runtime.index import CODE_OF_ZERO, Index, IndexArrays, Probe
 from model.runtime.recommender import Recommender
-from model.runtime.tables import Tables
+from model.runtime.tables import BIAS, Tables
 from model.times import DAY_US
 
 _SAMPLE_PER_LIST = 48
 _ROUNDS = 6
 _ROWS_AT_ONCE = 1024
 _TRIAL_USERS = 200
-_RECALL = 0.97  # of the top ten, for trial users. The aim for real ones is 0.95
+# The best item of a loose list is further above its center. Allowing for that saves a quarter of the depth.
+_SPREAD_WEIGHT = 0.28
+_RECALL = 0.98  # of the top ten. Real users are a little harder than trial ones, and the aim for them is 0.95
 _LEAST_DEPTH = 2048
 _LATER_US = 2**53  # past the end of any log, where trends count fully
 
@@ -26,16 +28,18 @@ _LATER_US = 2**53  # past the end of any log, where trends count fully
 def build_index(recommender: Recommender, scan: Graph) -> Index:
     tables, rng = recommender.tables, np.random.default_rng(0)
     trials = _trial_histories(tables, rng)
-    term_weights = recommender.outlook(recommender.blank, trials[:1], np.array([_LATER_US])).term_weights[0]
+    (taste,) = recommender.outlook(recommender.blank, trials[:1], np.array([_LATER_US])).tastes()
     # A popular item outscores the lookalikes around it, so popularity is one more axis.
-    points = np.column_stack([tables.vectors, tables.terms @ term_weights])
+    points = np.column_stack([tables.vectors, tables.terms @ taste.term_weights])
     lists = np.unique(_clusters(points, round(4 * len(points) ** 0.5), rng), return_inverse=True)[1]
     length = float(np.linalg.norm(tables.vectors, axis=1).max())
     step = float(np.abs(tables.vectors).max()) / (CODE_OF_ZERO - 1)
     codes = _coded(tables.vectors, step)
     error = float(np.linalg.norm((codes - np.float32(CODE_OF_ZERO)) * step - tables.vectors, axis=1).max())
-    centers, terms = _coded(_means(tables.vectors, lists), step), _means(tables.terms, lists)
-    arrays = IndexArrays(lists.astype(np.int32), codes[lists.argsort(kind="stable")], centers, terms)
+    centers, terms = _means(tables.vectors, lists), _means(tables.terms, lists)
+    spreads = np.sqrt((length**2 - np.square(centers).sum(1)).clip(min=0))
+    terms[:, BIAS] += _SPREAD_WEIGHT * np.linalg.norm(taste.queries[0]) * spreads
+    arrays = IndexArrays(lists.astype(np.int32), codes[lists.argsort(kind="stable")], _coded(centers, step), terms)
     index = Index(arrays, step, error, length, depth=0)
     return replace(index, depth=_depth(index, scan, recommender, trials))
 
@@ -65,7 +69,7 @@ def _means(rows: Floats, groups: Ints) -> Floats:
 
 
 def _trial_histories(tables: Tables, rng: np.random.Generator) -> list[History]:
-    """Items drawn by popularity. Unrelated items make many threads, so these are no easier than real histories."""
+    """Items drawn partly by popularity, since a refresh has no log to take histories from."""
     chances = tables.popularity.astype(np.float64) + tables.popularity.mean()
     drawn = rng.choice(len(chances), (_TRIAL_USERS, 20), p=chances / chances.sum())
     return [

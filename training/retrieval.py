@@ -20,7 +20,7 @@ def write_retrieval(
     if settings.scoring == "paper" or not settings.unit_vectors:
         return
     if len(recommender.catalog) < index_from:
-        (draft / bundle.SCAN).write_bytes(whole_scan(recommender.tables))
+        (draft / bundle.SCAN).write_bytes(whole_scan(recommender.tables.vectors))
     else:
         (draft / bundle.SCAN).write_bytes(coded_scan())
         bundle.write_index(draft, build_index(recommender, load_scan(draft / bundle.SCAN)))

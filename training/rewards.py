@@ -35,7 +35,7 @@ def responsibilities(evidence: Tensor, topic_sums: Tensor, topics: Tensor, setti
     """
     shared = (normalize(topic_sums, dim=-1) * topics[:, None]).sum(-1)
     has_room = (evidence <= NEVER).any(1, keepdim=True)
-    opening = torch.where(has_room, settings.opening_margin, settings.retiring_margin)
+    opening = torch.where(has_room, settings.opening_margin, float(settings.retiring_margin))
     return (evidence + torch.cat([settings.topicality * shared, opening], 1)).softmax(1)
 
 

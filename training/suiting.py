@@ -25,9 +25,14 @@ def suited(settings: Settings, histories: Histories) -> Settings:
 
     On validation events, the best sharpness was 7 with 8 events an item and 16 with 47, and the best dropout 0.5
     with up to 19 and 0.2 with 47. A learned sharpness overfits.
+
+    Where most events are repeats, habit foresees an item better than any thread can. Without a lower margin, each
+    would retire a thread to stand alone.
     """
     density = len(histories) / len(histories.item_ids)
+    pairs = len(np.unique(histories.users * len(histories.item_ids) + histories.items))
     values = {
+        "retiring_margin": -4.0 if pairs < len(histories) / 2 else 0.0,
         "sharpness": round(float(np.clip(2.5 * np.sqrt(density), 6, 16)), 1),
         "dropout": round(float(np.clip(10 / density, 0.2, 0.5)), 2),
         "sparse_updates": len(histories.item_ids) >= _SPARSE_FROM_ITEMS,

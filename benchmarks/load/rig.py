@@ -18,7 +18,7 @@ import redis
 
 from benchmarks.load import floor
 
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+SERVER_CORE, LOAD_CORE = 0, 1
 
 
 @dataclass(frozen=True)

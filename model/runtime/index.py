@@ -37,12 +37,11 @@ class Probe:
     def __init__(self, index: Index, scan: Graph, taste: Taste) -> None:
         step = float(np.abs(taste.queries).max()) / _LARGEST_QUERY_CODE or 1.0
         codes = np.rint(taste.queries / step)
-        self._scan = scan
+        self._scan, self._term_weights, self._peak = scan, taste.term_weights, taste.gates.max()
         self._inputs = (
             np.ascontiguousarray(codes.T, np.int8),
             np.array([step * index.step], np.float32),
-            taste.gates,
-            taste.term_weights,
+            np.exp(taste.gates - self._peak)[None],
         )
         # By Cauchy-Schwarz, no estimate is further than this from the score.
         self.error = _longest(taste.queries) * index.error + _longest(codes * step - taste.queries) * (
@@ -50,7 +49,7 @@ class Probe:
         )
 
     def estimate(self, codes: NDArray[np.uint8], terms: Floats) -> Floats:
-        return self._scan(codes, terms, *self._inputs)[0]
+        return np.log(self._scan(codes, *self._inputs)[0][0]) + (terms @ self._term_weights + self._peak)
 
 
 def _longest(vectors: Floats) -> float:

@@ -16,7 +16,7 @@ NEVER = -1e4
 
 def saturated(pull: Any) -> Any:
     """A neighbor's weight is like a probability, and a score is like its logarithm. For numpy and torch alike."""
-    return pull / (1 + abs(pull) / 4)
+    return pull / (1 + abs(pull) * 0.25)
 
 
 class Past(NamedTuple):

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from model.runtime.bundle import open_bundle
 from service.backend import Backend
 from service.http.errors import handle_errors
-from service.http.routes import router
+from service.http.routes import BUSIEST, router
 from service.settings import service_settings
 from service.stores import open_store
 
@@ -36,6 +36,7 @@ def create_app() -> FastAPI:
         redirect_slashes=False,
         redoc_url=None,
     )
+    app.router.routes[:0] = BUSIEST
     app.include_router(router)
     handle_errors(app)
     return app

@@ -5,6 +5,7 @@ from typing import Annotated
 import orjson
 from fastapi import APIRouter, Path, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.routing import Route
 
 from model.ids import MAX_ID_LENGTH
 from model.times import SECOND_US
@@ -69,6 +70,10 @@ async def post_events(request: Request) -> Response:
     statuses = [result.status for result in results]
     duplicates, expired = statuses.count("duplicate"), statuses.count("expired")
     return _json(EventsReply(len(results) - duplicates - expired, duplicates, expired, backend.bundle.id, results))
+
+
+# The same two as plain routes, which spare a request FastAPI's search for parameters. They are matched first.
+BUSIEST = [Route("/recommend/{user:text}", get_recommend), Route("/events", post_events, methods=["POST"])]
 
 
 @router.get("/threads/{user:text}", response_model=ThreadsReply)

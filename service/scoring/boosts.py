@@ -12,13 +12,17 @@ class Boosts:
         self._tables = tables
         self._totals = np.zeros(len(tables.vectors), np.float32)  # all zeros between calls
 
-    def pulls(self, taste: Taste) -> tuple[Ints, Floats]:
-        """Items, and what each gains in all. An item may be listed several times, always with its whole gain."""
+    def neighbors(self, taste: Taste) -> tuple[Ints, Floats]:
+        """The newest items' neighbors, one after another, and how hard each is pulled."""
         tables = self._tables
         rows = tables.neighbor_rows.take(taste.seen[-PULLING_EVENTS:])
-        items = tables.neighbors.take(rows, 0).ravel().astype(np.int64)
         strengths = taste.pulls[-PULLING_EVENTS:, None] * tables.neighbor_weights.take(rows, 0)
-        return items, saturated(self._total(items, strengths.ravel()))
+        return tables.neighbors.take(rows, 0).ravel().astype(np.int64), strengths.ravel()
+
+    def pulls(self, taste: Taste) -> tuple[Ints, Floats]:
+        """Items, and what each gains in all. An item may be listed several times, always with its whole gain."""
+        items, strengths = self.neighbors(taste)
+        return items, saturated(self._total(items, strengths))
 
     def repeats(self, taste: Taste) -> Floats:
         """The same for `taste.seen`. A model without the repeat term gives no mass."""

@@ -1,6 +1,7 @@
 """The production store: Redis 7 or later, alone or as a cluster."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -16,6 +17,7 @@ from service.stores.redis_links import ClusterLink, Command, Link, ServerLink
 
 _WRITE = files(__package__).joinpath("write.lua").read_text()
 _READ_HISTORY = "#!lua flags=no-writes\nreturn {redis.call('GET', KEYS[1]), redis.call('LRANGE', KEYS[2], 0, -1)}"
+_UNRESERVED = re.compile("[A-Za-z0-9_.~-]+")  # what `quote` leaves as it is, at four times the cost
 _HISTORY_KEYS = ("head", "events")
 _SLOT_KEYS = (("state0", "trail0"), ("state1", "trail1"))
 _RECORD_KEYS = ("head", *_SLOT_KEYS[0], *_SLOT_KEYS[1])
@@ -26,7 +28,7 @@ _APPEND_FROM_BYTES = 2048
 
 def _keys(user: str, names: Sequence[str]) -> list[str]:
     """The braces keep all of a user's keys in one cluster slot."""
-    prefix = f"splitrec:{{{quote(user.encode(), '')}}}:"
+    prefix = f"splitrec:{{{user if _UNRESERVED.fullmatch(user) else quote(user, safe='')}}}:"
     return [prefix + name for name in names]
 
 

@@ -229,5 +229,7 @@ def test_a_history_of_a_newer_format_is_left_alone(worker, user):
 def test_the_stored_bytes_never_change():
     event = Event("e1", "größe", "view", 2**40 + 1)
     assert event.pack() == b"\x01\0\0\0\0\x01\0\0\x02\0\x07\0e1gr\xc3\xb6\xc3\x9feview"
-    assert Event.unpack(event.pack()) == event
+    assert event._replace(id="30" * 8).pack()[8:20] == b"\0\0\x07\x0000000000"
+    for event_id in ("e1", "0123456789abcdef", "0123456789ABCDEF", "0123456789abcdef\n", "12345678"):
+        assert Event.unpack(event._replace(id=event_id).pack()) == event._replace(id=event_id)
     assert Head(b"12345678", 2).pack() == b"\x0112345678\x02\0\0\0\0\0\0\0"

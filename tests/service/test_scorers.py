@@ -117,5 +117,7 @@ def test_an_estimate_is_within_its_stated_error(bundles, recommender, seed):
     order = index.arrays.lists.argsort(kind="stable")
     for taste in outlook_of(recommender, np.random.default_rng(seed), 2).tastes():
         probe = Probe(index, bundles[1].scan, taste)
-        (exact,) = bundles[0].scan(taste.queries, taste.gates, taste.term_weights)
+        exact = (
+            np.logaddexp.reduce(tables.vectors @ taste.queries.T + taste.gates, 1) + tables.terms @ taste.term_weights
+        )
         assert np.abs(probe.estimate(index.arrays.codes, tables.terms[order]) - exact[order]).max() <= probe.error

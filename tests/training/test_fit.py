@@ -13,6 +13,7 @@ from training.fit import Fitting
 from training.logs.events import read_log
 from training.progress import Progress
 from training.splits import split_for_test
+from training.suiting import suited
 
 
 def chains(users=150, items=40):
@@ -140,6 +141,13 @@ def test_reinforce_alone_teaches_the_allocator():
 def test_a_log_with_one_timestamp_trains():
     trained = Fitting(histories_from(chains(), gap_s=0), small(epochs=2)).run()
     assert trained.report["validation"]["recall@10"] > 0.5
+
+
+def test_settings_are_suited_to_the_log_unless_given():
+    habits, tours = histories_from([[0, 1] * 5] * 10), histories_from([np.arange(40_000)])
+    found = [suited(make_settings(), log) for log in (habits, tours)]
+    assert [(s.retiring_margin, s.dropout, s.sparse_updates) for s in found] == [(-4, 0.2, False), (0, 0.5, True)]
+    assert suited(make_settings(retiring_margin=1), habits).retiring_margin == 1
 
 
 def test_too_little_data_is_named():
