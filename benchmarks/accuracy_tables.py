@@ -12,6 +12,7 @@ from benchmarks.variants import ABLATIONS, ENCODERS
 from training.evaluation import MODEL
 from training.metrics import HEADLINE
 
+_NOT_RUN = "not run"
 _PEERS = {"ease": "EASE", "sasrec": "SASRec", "hstu": "HSTU"}
 _PAPER_NDCG5 = {sets.GARDEN: 0.0592, sets.VIDEO: 0.1323, sets.MUSIC: 0.0422}
 _BASELINES = ("popularity", "recent popularity", "own counts", "item-to-item")
@@ -70,6 +71,9 @@ def _paper(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
 
 
 def _paper_preset(garden: _Set) -> Iterator[list[str]]:
+    if "paper preset" not in garden.saved:
+        yield [garden.name, _NOT_RUN, _NOT_RUN, "", ""]
+        return
     search = garden.saved["paper tuning"]
     figures = _figures(*(garden.one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept")))
     yield [garden.name, *figures, str(search["trials"]), _changes(search["settings"])]
@@ -114,18 +118,23 @@ def _groups(saved: dict[DataSet, _Set]) -> str:
     return table(["Set", *(name.removeprefix("history ").capitalize() for name in names), "Coverage"], rows)
 
 
+def _variant(of: _Set, name: str) -> list[str]:
+    """Its figure, its threads for a user, and their Rand index."""
+    if not (run := of.saved.get(f"variant: {name}")):
+        return [_NOT_RUN, "", ""]
+    rand = run["threads"]["adjusted_rand_index"]
+    return [*_figures(run["figures"][HEADLINE]), f"{run['threads']['per_user']:.1f}", f"{rand or 0:.2f}"]
+
+
 def _ablations(garden: _Set, planted: _Set) -> Iterator[list[str]]:
-    for name in ABLATIONS:
-        first, second = (of.saved[f"variant: {name}"] for of in (garden, planted))
-        cells = [[*_figures(run["figures"][HEADLINE]), f"{run['threads']['per_user']:.1f}"] for run in (first, second)]
-        yield [name, *cells[0], *cells[1], f"{second['threads']['adjusted_rand_index']:.2f}"]
+    return ([name, *_variant(garden, name)[:2], *_variant(planted, name)] for name in ABLATIONS)
 
 
 def _encoders(garden: _Set) -> Iterator[list[str]]:
-    figures: dict[str, list[float]] = {}
+    figures: dict[str, list[str]] = {}
     for name, changes in ENCODERS.items():
-        figures.setdefault(changes["encoder"], []).append(garden.saved[f"variant: {name}"]["figures"][HEADLINE])
-    return ([f"`{encoder}`", *_figures(*row)] for encoder, row in figures.items())
+        figures.setdefault(changes["encoder"], []).append(_variant(garden, name)[0])
+    return ([f"`{encoder}`", *row] for encoder, row in figures.items())
 
 
 def tables(results: Results) -> dict[str, str]:

@@ -113,12 +113,12 @@ class Recommendations:
 
     def _popular(self, ask: Ask) -> RecommendReply:
         ids, titles = self._bundle.catalog.ids, self._bundle.catalog.titles
-        items, scores = (column[ask.offset :] for column in self._selections.popular(self._want(ask)))
+        items, scores = self._selections.popular(self._want(ask))
         listed = [
             Recommendation(ids[item], score, None, None, titles[item])
             for item, score in zip(items.tolist(), _rounded(scores).tolist(), strict=True)
         ]
-        return self._reply(ask, "popular", listed)
+        return self._reply(ask, "popular", listed[ask.offset :])
 
     def _want(self, ask: Ask) -> Want:
         excluded, allowed = self._selections.known(ask.exclude), self._selections.in_categories(ask.categories)

@@ -125,7 +125,8 @@ class Fitting:
 
     def _resumed(self, path: Path | None) -> tuple[Learner, Standing]:
         learner = self._new_learner()
-        self._checkpoint = path and Checkpoint(path, run_id(self._histories, self._catalog, self._settings))
+        if path:
+            self._checkpoint = Checkpoint(path, run_id(self._histories, self._catalog, self._settings))
         saved = self._checkpoint.load() if self._checkpoint else None
         if not saved:
             return learner, Standing()

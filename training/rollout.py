@@ -43,7 +43,7 @@ class Rollout:
 def roll_out(
     network: Network, events: Events, items: Tensor, summed: Tensor, carry: Carry | None
 ) -> tuple[Rollout, Carry]:
-    """`items` [T, B, D] are the events' vectors. `summed` [T, B, ...] is what the rewards need added up for each thread."""
+    """`items` are the events' vectors. `summed` [T, B, ...] is what the rewards need added up for each thread."""
     settings = network.settings
     inputs = drop(items, float(settings.dropout), network.training).unbind()
     blank = network.tracker.start(events.user_rows.flatten())
