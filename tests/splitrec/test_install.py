@@ -69,7 +69,7 @@ def test_a_wheel_serves_without_torch(repository, bundle_path, shop, tmp_path):
 
 
 def test_a_git_url_trains_and_serves(repository, shop, tmp_path):
-    command = install(tmp_path / "env", "--no-deps", f"splitrec @ git+{repository.as_uri()}")
+    command = install(tmp_path / "env", "--no-deps", f"git+{repository.as_uri()}")
     borrow_training_packages(tmp_path / "env")
     assert train(command, shop, tmp_path).returncode == 0
     assert_serves(command, "bundle", tmp_path)
