@@ -1,5 +1,7 @@
 """The policy that puts an item into one of a user's threads, or opens a new one."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -41,9 +43,19 @@ class Allocator(nn.Module):
         """The paper's `dist`, squashed: were it negative, decay would raise it."""
         product = contexts * items
         learned = self.dist(torch.cat([contexts.expand_as(product), items.expand_as(product), product], -1))[..., 0]
+        return self._squashed(learned, product.sum(-1), contexts, items)
+
+    def similarity_to_all(self, contexts: Tensor, items: Tensor) -> Tensor:
+        """[B, K, N] `similarity` to each of N items. A context is folded into the first layer, so no pair is built."""
+        first, rest = cast(nn.Linear, self.dist[0]), self.dist[1:]
+        of_context, of_item, of_product = first.weight.T.chunk(3)
+        hidden = items @ (of_item + contexts[..., None] * of_product) + (contexts @ of_context + first.bias)[:, :, None]
+        return self._squashed(rest(hidden)[..., 0], contexts @ items.T, contexts[:, :, None], items)
+
+    def _squashed(self, learned: Tensor, inner_product: Tensor, contexts: Tensor, items: Tensor) -> Tensor:
         if self.settings.cosine_prior:
             # Like joins like from the first update, which `dist` alone takes many epochs to find.
-            cosine = product.sum(-1) * ((contexts.square().sum(-1) + 1e-8) * (items.square().sum(-1) + 1e-8)).rsqrt()
+            cosine = inner_product * ((contexts.square().sum(-1) + 1e-8) * (items.square().sum(-1) + 1e-8)).rsqrt()
             learned = learned + 4 * (cosine - 0.2)
         return learned.sigmoid()
 

@@ -84,7 +84,7 @@ class PaperHead(nn.Module):
         (allocator,) = self._allocator
         vectors, contexts = queries.chunk(2, -1)
         tau = gates[:, :-1, None]
-        policy = allocator.logits(allocator.similarity(contexts[:, :, None], items), tau, tau >= 0)
+        policy = allocator.logits(allocator.similarity_to_all(contexts, items), tau, tau >= 0)
         logits = vectors @ items.T
         parts = policy.log_softmax(1) + logits.clamp(max=0) - torch.log1p(torch.exp(-logits.abs()))
         return parts.logsumexp(1), parts

@@ -68,3 +68,11 @@ def test_fixed_threads_are_never_retired():
     assert opening[0] == 1
     assert 0 < opening[1] < 1
     assert opening[2] == 0
+
+
+@pytest.mark.parametrize("cosine_prior", [False, True])
+def test_similarity_to_all_items_equals_that_of_each_pair(cosine_prior):
+    allocator = network(cosine_prior=cosine_prior).allocator
+    contexts, items = torch.randn(2, 3, 8), torch.randn(5, 8)
+    expected = allocator.similarity(contexts[:, :, None], items)
+    torch.testing.assert_close(allocator.similarity_to_all(contexts, items), expected)
