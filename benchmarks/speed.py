@@ -25,7 +25,6 @@ from benchmarks.load.rig import Load, Server, figures_of, redis_server, server
 from benchmarks.results import SAVED, Result, Results
 from model.arrays import Ints
 from model.runtime.bundle import open_bundle
-from model.runtime.recommender import Recommender
 from service.backend import system_time_us
 from training.histories import arrange
 from training.logs.events import read_log
@@ -38,8 +37,7 @@ _DAY_S = 86_400
 
 class Bench:
     def __init__(self, bundle: Path, events: Path, scratch: Path) -> None:
-        self._source, self._scratch = bundle, scratch
-        self._trained = open_bundle(bundle).recommender
+        self._trained, self._scratch = open_bundle(bundle), scratch
         histories, index = arrange(read_log(events))[0], self._trained.catalog.index
         line = np.array([index.get(item, -1) for item in histories.item_ids])[histories.items]
         self._size, self._line = len(index), line[line >= 0]  # the log's histories, end to end
@@ -83,9 +81,8 @@ class Bench:
         return np.resize(self._line, (users, events))
 
     def _bundle(self, size: int, **options: int) -> Path:
-        catalog, tables = grown(self._trained.tables, size)
         out = self._scratch / "bundle"
-        write_with_items(self._source, Recommender(self._trained.graphs, tables, catalog, []), out, **options)
+        write_with_items(self._trained, *grown(self._trained.recommender.tables, size), out, **options)
         return out
 
     @contextmanager

@@ -93,6 +93,7 @@ _PRESETS: dict[Preset, dict[str, Any]] = {
         "trend": False,
         "content": False,
         "curriculum": "step",
+        "patience": 25,  # it first learns popularity, and then does worse for ten or twenty epochs
     },
 }
 

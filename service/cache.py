@@ -8,7 +8,7 @@ from service.profiles import EMPTY, Profile
 from service.stores.base import Cache, Record
 
 # Another format counts as another model's state: it is replayed, never migrated.
-_FORMAT = b"\x01"
+_FORMAT = b"\x02"
 _CHECKSUM_SIZE = 4
 
 

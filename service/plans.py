@@ -44,7 +44,7 @@ def plan_replay(incoming: Sequence[Incoming], stored: StoredHistory, now_us: int
     events = in_time_order(old + fresh)
     excess = len(events) - retained(len(events), limit)
     extension = Extension(incoming[0].user, EMPTY, events[excess:])
-    if not (fresh and excess):
+    if not excess:
         return Plan(verdicts, stored.head, trimmed_us, extension, fresh)
     cut = set(events[:excess])
     verdicts = ["expired" if verdict in cut else verdict for verdict in verdicts]

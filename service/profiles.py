@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from model.arrays import Floats
+from model.history import History
 from model.runtime.bundle import Bundle
-from model.runtime.recommender import States
+from model.runtime.recommender import Allocations, States
 from model.state_layout import COUNT
 from service import trails
 from service.batching import Batcher
 from service.events import Event
 from service.states import StateCodec
 
-# This many steps take about a millisecond. Longer walks are made in turns, between which other requests are served.
-STEPS_AT_ONCE = 16
+# Longer walks are made in turns of this many steps, between which other requests are served.
+STEPS_AT_ONCE = 8
 
 
 class Profile(NamedTuple):
@@ -29,6 +31,7 @@ class Placement(NamedTuple):
     thread: str
     opened: bool
     probability: float
+    weighing: Floats  # its row of `Allocations.weighings`
 
 
 class Extension(NamedTuple):
@@ -60,49 +63,66 @@ class Profiler:
         steps = trails.steps_of(profile.trail, states.marks[0, -1, COUNT])
         return {trails.thread_id(steps, first) for first in states.active_threads(0).tolist()}
 
-    async def extend_in_turns(self, extension: Extension) -> Extended:
-        """For any number of events. Concurrent walks share their steps, and a short one ends first."""
-        user, profile, events = extension
-        placements = []
-        for start in range(0, len(events), STEPS_AT_ONCE):
-            profile, placed = await self._turns.do(Extension(user, profile, events[start : start + STEPS_AT_ONCE]))
-            placements += placed
-        return profile, placements
-
-    async def _take_turns(self, extensions: list[Extension]) -> list[Extended]:
-        return self.extend(extensions)
-
     def extend(self, extensions: Sequence[Extension]) -> list[Extended]:
         """At once, and so for a few events each."""
-        index, ignored = self._index, self._ignored
-        additions = [
-            [(trails.fingerprint(e.id), e.time_us, -1 if e.type in ignored else index.get(e.item, -1)) for e in events]
-            for _, _, events in extensions
-        ]
+        items = [self._items_of(events) for _, _, events in extensions]
         usable = [
-            (row, item, time_us) for row, added in enumerate(additions) for _, time_us, item in added if item >= 0
+            (row, item, event.time_us)
+            for row, (_, _, events) in enumerate(extensions)
+            for item, event in zip(items[row], events, strict=True)
+            if item >= 0
         ]
-        rows, items, time_us = np.array(usable, np.int64).reshape(-1, 3).T.copy()
-        before = self._states_before(extensions)
-        after, allocations = self._recommender.walk(before, np.bincount(rows, minlength=len(additions)), items, time_us)
-        placed = zip(allocations.threads.tolist(), allocations.probabilities.tolist(), strict=True)
-        counts = (states.marks[:, -1, COUNT].tolist() for states in (before, after))
-        results = []
-        for extension, added, state, step, count in zip(
-            extensions, additions, self._codec.pack(after), *counts, strict=True
-        ):
-            trail = extension.profile.trail + b"".join([trails.RECORD.pack(*record) for record in added])
-            steps = trails.steps_of(trail, count)
-            placements: list[Placement | None] = [None] * len(added)
-            for at, (_, _, item) in enumerate(added):
-                if item >= 0:
-                    first, probability = next(placed)
-                    placements[at] = Placement(trails.thread_id(steps, first), first == step, probability)
-                    step += 1
-            results.append((Profile(state, trail), placements))
-        return results
+        rows, *steps = np.array(usable, np.int64).reshape(-1, 3).T.copy()
+        walked = self._recommender.walk(self._before(extensions), np.bincount(rows, minlength=len(items)), *steps)
+        return self._recorded(extensions, items, *walked)
 
-    def _states_before(self, extensions: Sequence[Extension]) -> States:
+    async def extend_in_turns(self, extension: Extension) -> Extended:
+        """For any number of events. Concurrent walks share their steps, and a short one ends first."""
+        if not extension.events:
+            return extension.profile, []
+        items = self._items_of(extension.events)
+        usable = [(item, event.time_us) for item, event in zip(items, extension.events, strict=True) if item >= 0]
+        steps = np.array(usable, np.int64).reshape(-1, 2).T
+        states, parts = self._before([extension]), []
+        for start in range(0, max(1, len(usable)), STEPS_AT_ONCE):
+            states, part = await self._turns.do((states, History(*steps[:, start : start + STEPS_AT_ONCE])))
+            parts.append(part)
+        return self._recorded([extension], [items], states, Allocations.join(parts))[0]
+
+    async def _take_turns(self, turns: list[tuple[States, History]]) -> list[tuple[States, Allocations]]:
+        before, histories = zip(*turns, strict=True)
+        after, allocations = self._recommender.advance(States.join(before), histories)
+        return [(after.take(slice(row, row + 1)), own) for row, own in enumerate(allocations)]
+
+    def _items_of(self, events: Sequence[Event]) -> list[int]:
+        """Indexes, with -1 for an event that the model cannot use."""
+        return [-1 if event.type in self._ignored else self._index.get(event.item, -1) for event in events]
+
+    def _before(self, extensions: Sequence[Extension]) -> States:
         new = [user for user, profile, _ in extensions if not profile.state]
         blanks = iter(self._codec.pack(self._recommender.start(new)) if new else [])
         return self._codec.unpack([profile.state or next(blanks) for _, profile, _ in extensions])
+
+    def _recorded(
+        self, extensions: Sequence[Extension], items: list[list[int]], after: States, allocations: Allocations
+    ) -> list[Extended]:
+        placed = zip(*(part.tolist() for part in allocations[:2]), allocations.weighings, strict=True)
+        counts, results = after.marks[:, -1, COUNT].tolist(), []
+        for (_, profile, events), own, state, count in zip(
+            extensions, items, self._codec.pack(after), counts, strict=True
+        ):
+            outcomes, records = [], [profile.trail]
+            for event, item in zip(events, own, strict=True):
+                outcomes.append(outcome := next(placed) if item >= 0 else None)
+                thread = outcome[0] & trails.THREAD_BITS if outcome else 0
+                records.append(trails.RECORD.pack(trails.fingerprint(event.id), event.time_us, item, thread))
+            trail = b"".join(records)
+            steps, step = trails.steps_of(trail, count), count - len(own) + own.count(-1)
+            placements: list[Placement | None] = [None] * len(own)
+            for at, outcome in enumerate(outcomes):
+                if outcome:
+                    first, probability, weighing = outcome
+                    placements[at] = Placement(trails.thread_id(steps, first), first == step, probability, weighing)
+                    step += 1
+            results.append((Profile(state, trail), placements))
+        return results

@@ -1,18 +1,23 @@
 """A trail is a record for each of a history's events, in time order: all that one model needs to know of them."""
 
 import struct
+from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
 
+from model.arrays import Bools
 from model.history import History
 
-# An id's fingerprint, the time, and the item's index, which is -1 where the model cannot use the event.
-RECORD = struct.Struct("<8sqi")
-_RECORDS = np.dtype([("fingerprint", "V8"), ("time_us", "<i8"), ("item", "<i4")])
+# An id's fingerprint, the time, the item's index, which is -1 where the model cannot use the event, and the low
+# bits of its thread's first step.
+RECORD = struct.Struct("<8sqiH")
+THREAD_BITS = 0xFFFF
+_RECORDS = np.dtype([("fingerprint", "V8"), ("time_us", "<i8"), ("item", "<i4"), ("thread", "<u2")])
 _THREAD_ID_BYTES = 6
 
 
+@lru_cache(maxsize=1024)  # a batch's ids are looked for, and then recorded
 def fingerprint(event_id: str) -> bytes:
     return blake2b(event_id.encode(), digest_size=8).digest()
 
@@ -44,6 +49,10 @@ def steps_of(trail: bytes, steps: int) -> bytes:
 def history_of(steps: bytes) -> History:
     records = np.frombuffer(steps, _RECORDS)
     return History(records["item"], records["time_us"])
+
+
+def in_thread(steps: bytes, first_step: int) -> Bools:
+    return np.frombuffer(steps, _RECORDS)["thread"] == first_step & THREAD_BITS
 
 
 def thread_id(steps: bytes, first_step: int) -> str:

@@ -137,7 +137,9 @@ class Fitting:
 
     def _save(self, learner: Learner, standing: Standing) -> None:
         if self._checkpoint:
-            self._checkpoint.save(learner=learner.snapshot(), standing=vars(standing), noise=torch.get_rng_state())
+            is_best = standing.best and standing.best_epoch == len(standing.curve)
+            snapshot = standing.best if is_best else learner.snapshot()
+            self._checkpoint.save(learner=snapshot, standing=vars(standing), noise=torch.get_rng_state())
 
     def _new_learner(self) -> Learner:
         return Learner(self._histories, self._content, len(self._features), self._settings, self._device)

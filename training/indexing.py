@@ -12,6 +12,7 @@ from model.runtime.graphs import Graph
 from model.runtime.index import CODE_OF_ZERO, Index, IndexArrays, Probe
 from model.runtime.recommender import Recommender
 from model.runtime.tables import BIAS, Tables
+from model.runtime.top import best
 from model.times import DAY_US
 
 _SAMPLE_PER_LIST = 48
@@ -83,8 +84,10 @@ def _depth(index: Index, scan: Graph, recommender: Recommender, trials: list[His
     sizes, needed = np.bincount(arrays.lists), []
     states, _ = recommender.advance(recommender.start([""] * len(trials)), trials)
     for row, history in enumerate(trials):
-        user = (states.take(slice(row, row + 1)), [history], history.time_us[-1:])
-        (taste,), (items,) = recommender.outlook(*user).tastes(), recommender.top(*user, 10, keep_seen=False)
+        outlook = recommender.outlook(states.take(slice(row, row + 1)), [history], history.time_us[-1:])
+        (taste,), ((scores,), _) = outlook.tastes(), recommender.score(outlook)
+        scores[history.items] = -np.inf
+        items = best(scores, 10)
         order = np.argsort(-Probe(index, scan, taste).estimate(arrays.center_codes, arrays.center_terms))
         met_after = np.empty_like(sizes)
         met_after[order] = sizes[order].cumsum()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from model.network.items import Content, Items, vectors_and_biases
+from model.network.items import Content, Items, drop_ids, vectors_and_biases
 from model.settings import Settings
 from training import team
 
@@ -74,7 +74,7 @@ class SparseItems:
                 places = (content.offsets[rows] - offsets).repeat_interleave(counts)
                 places += torch.arange(len(places), device=places.device)
                 used, numbers = content.features[places].unique(return_inverse=True)
-                table = table * ((counts == 0) | (chances[rows] >= self._settings.id_dropout))[:, None]
+                table = drop_ids(table, counts, chances[rows], self._settings)
                 if len(used):
                     table = table + Content(numbers, offsets, content.weights[places]).add_up(features.take(used))
             return whole_table(*vectors_and_biases(table, self._settings))(at)

@@ -57,15 +57,17 @@ def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
     catalog, tables = with_new_items(
         old.catalog, old.recommender.tables, features, embeddings, items, old.manifest.settings
     )
-    write_with_items(source, Recommender(old.recommender.graphs, tables, catalog, []), out)
+    write_with_items(old, catalog, tables, out)
     return len(catalog) - len(old.catalog), sum(item not in catalog.index for item in items.ids)
 
 
-def write_with_items(source: Path, recommender: Recommender, out: Path, index_from: int = INDEX_FROM_ITEMS) -> None:
-    """A copy of a bundle that has this recommender's catalog and tables."""
-    manifest = bundle.verify(source)
+def write_with_items(
+    source: bundle.Bundle, catalog: Catalog, tables: Tables, out: Path, index_from: int = INDEX_FROM_ITEMS
+) -> None:
+    """A copy of a bundle that has this catalog and these tables."""
+    manifest, recommender = source.manifest, Recommender(source.recommender.graphs, tables, catalog, [])
     with bundle.new_bundle(out, manifest.settings, manifest.training) as draft:
         for name in bundle.FILES:
-            shutil.copyfile(source / name, draft / name)
-        bundle.write_items(draft, recommender.catalog, recommender.tables)
+            shutil.copyfile(source.folder / name, draft / name)
+        bundle.write_items(draft, catalog, tables)
         write_retrieval(draft, recommender, manifest.settings, index_from)

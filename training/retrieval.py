@@ -9,7 +9,7 @@ from model.settings import Settings
 from training.indexing import build_index
 from training.scans import coded_scan, whole_scan
 
-# Scoring this many items exactly costs about as much as a search of an index.
+# Below this, exact scoring is quick enough that an index is not worth its misses.
 INDEX_FROM_ITEMS = 40_000
 
 

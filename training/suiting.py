@@ -7,7 +7,7 @@ from model.settings import Settings
 from model.times import SECOND_US
 from training.histories import Histories
 
-# From about here, updating every item's embedding costs as much as the rest of a batch.
+# A batch uses about 1,000 items, so from here a dense update would spend nearly all its time on the others.
 _SPARSE_FROM_ITEMS = 40_000
 
 

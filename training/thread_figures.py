@@ -33,7 +33,7 @@ def thread_figures(recommender: Recommender, cases: Sequence[Case], known_thread
     categories = _category_matrix(recommender.catalog.categories)
     counts, several, agreement = [], [], []
     pairs = np.zeros((2, 2))  # [in one thread, share a category]
-    for case, (threads, _) in zip(cases, allocations, strict=True):
+    for case, (threads, *_) in zip(cases, allocations, strict=True):
         items = case.history.items
         counts.append(len(set(threads)))
         if len(items) >= LONG_HISTORY:

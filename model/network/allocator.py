@@ -27,9 +27,14 @@ class Allocator(nn.Module):
 
     def forward(self, state: State, item: Tensor, time_us: Tensor) -> Tensor:
         """[B, K + 1] the logits of joining each slot's thread, and of opening a new one."""
+        return self.weigh(state, item, time_us)[0]
+
+    def weigh(self, state: State, item: Tensor, time_us: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Those logits, and what they come from: each slot's similarity and τ, [B, K]."""
         tau = self.tau(state, time_us)
         similarity = self.similarity(self.contexts(state), item[:, None])
-        return self.logits(similarity[..., None], tau[..., None], state.active[..., None])[..., 0]
+        logits = self.logits(similarity[..., None], tau[..., None], state.active[..., None])[..., 0]
+        return logits, similarity[:, : self.settings.max_threads], tau
 
     def contexts(self, state: State) -> Tensor:
         """[B, K, D] each thread's c_b. With fixed threads, an empty thread's follows as one more."""

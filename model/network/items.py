@@ -21,6 +21,11 @@ def vectors_and_biases(table: Tensor, settings: Settings) -> tuple[Tensor, Tenso
     return with_length(vectors, ITEM_LENGTH) if settings.unit_vectors else vectors.contiguous(), table[:, -1]
 
 
+def drop_ids(table: Tensor, feature_counts: Tensor, chances: Tensor, settings: Settings) -> Tensor:
+    """Dropping ids in training lets a new item work without one. An item with no features keeps its id."""
+    return table * ((feature_counts == 0) | (chances >= settings.id_dropout))[:, None]
+
+
 class Content(NamedTuple):
     """Each item's features, in the form of an `EmbeddingBag`'s input."""
 
@@ -47,11 +52,10 @@ class Items(nn.Module):
         self.features = nn.Parameter(0.05 * torch.randn(features, settings.width + 1))
 
     def forward(self, content: Content) -> tuple[Tensor, Tensor]:
-        """Vectors [V, D] and biases [V]. Dropping ids in training lets a new item work without one."""
+        """Vectors [V, D] and biases [V]."""
         table: Tensor = self.ids
         if len(self.features):
             if self.training:
-                bare = content.counts == 0
-                table = table * (bare | (torch.rand_like(table[:, 0]) >= self.settings.id_dropout))[:, None]
+                table = drop_ids(table, content.counts, torch.rand_like(table[:, 0]), self.settings)
             table = table + content.add_up(self.features)
         return vectors_and_biases(table, self.settings)

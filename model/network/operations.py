@@ -32,11 +32,13 @@ class Step(Operation):
     def forward(
         self, user: Tensor, threads: Tensor, marks: Tensor, item: Tensor, index: Tensor, time_us: Tensor
     ) -> tuple[Tensor, ...]:
-        """The state after the most probable action, the item's thread [B], and that action's probability [B]."""
+        """The state after the most probable action, and the arrays of model.runtime.recommender.Allocations."""
         state = State(user, threads, marks)
-        logits = self.network.allocator(state, item, time_us)
+        logits, similarity, tau = self.network.allocator.weigh(state, item, time_us)
+        rivals = torch.where(state.active, marks[:, :-1, FIRST_STEP], -1).float()
         state, slot = self.network.take(state, item, index, time_us, logits.argmax(1))
-        return *state, state.marks[..., FIRST_STEP].gather(1, slot[:, None])[:, 0], logits.softmax(1).amax(1)
+        thread = state.marks[..., FIRST_STEP].gather(1, slot[:, None])[:, 0]
+        return *state, thread, logits.softmax(1).amax(1), torch.stack([rivals, similarity, tau], -1)
 
 
 class Query(Operation):

@@ -49,6 +49,7 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Bundle:
+    folder: Path
     manifest: Manifest
     recommender: Recommender
     scan: Graph | None  # None for a model that only the `score` graph can rank
@@ -73,7 +74,7 @@ def open_bundle(folder: Path) -> Bundle:
     if INDEX in manifest.sha256:
         numbers = orjson.loads((folder / INDEX).read_bytes())
         index = Index(IndexArrays(*_map_arrays(folder, IndexArrays._fields)), **numbers)
-    return Bundle(manifest, recommender, scan, index)
+    return Bundle(folder, manifest, recommender, scan, index)
 
 
 def verify(folder: Path) -> Manifest:

@@ -43,6 +43,12 @@ class Allocations(NamedTuple):
 
     threads: Ints
     probabilities: Floats
+    # [H, K, 3] for each slot as the event found it: its thread (-1 if it was free), the similarity, and τ.
+    weighings: Floats
+
+    @staticmethod
+    def join(parts: Sequence["Allocations"]) -> "Allocations":
+        return Allocations(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Recommender:
@@ -63,11 +69,9 @@ class Recommender:
         lengths = np.array([len(history) for history in events])
         items = np.concatenate([history.items for history in events], dtype=np.int64)
         time_us = np.concatenate([history.time_us for history in events])
-        states, (threads, probabilities) = self.walk(states, lengths, items, time_us)
-        ends = np.cumsum(lengths)
-        return states, [
-            Allocations(threads[a:b], probabilities[a:b]) for a, b in zip(ends - lengths, ends, strict=True)
-        ]
+        states, (threads, probabilities, weighings) = self.walk(states, lengths, items, time_us)
+        spans = (slice(end - length, end) for end, length in zip(np.cumsum(lengths), lengths, strict=True))
+        return states, [Allocations(threads[span], probabilities[span], weighings[span]) for span in spans]
 
     def walk(self, states: States, lengths: Ints, items: Ints, time_us: Ints) -> tuple[States, Allocations]:
         """`advance`, with the users' events laid end to end."""
@@ -77,14 +81,16 @@ class Recommender:
         order = np.argsort(-lengths, kind="stable")
         starts = (np.cumsum(lengths) - lengths)[order]
         threads, probabilities = np.empty(len(items), np.int64), np.empty(len(items), np.float32)
+        weighings = np.empty((len(items), states.threads.shape[1], 3), np.float32)
         current, finished = states.take(order), []
         for step, going in enumerate(np.searchsorted(-lengths[order], -np.arange(lengths.max()))):
             if going < len(current.user):
                 finished.append(current.take(np.arange(going, len(current.user))))
                 current = current.take(slice(going))
             at = starts[:going] + step
-            current, (threads[at], probabilities[at]) = self._step(current, items[at], time_us[at])
-        return States.join([current, *reversed(finished)]).take(np.argsort(order)), Allocations(threads, probabilities)
+            current, (threads[at], probabilities[at], weighings[at]) = self._step(current, items[at], time_us[at])
+        states = States.join([current, *reversed(finished)]).take(np.argsort(order))
+        return states, Allocations(threads, probabilities, weighings)
 
     def outlook(self, states: States, histories: Sequence[History], at_us: Ints) -> Outlook:
         tables = self.tables

@@ -11,7 +11,7 @@ _GROUP = 32
 
 
 def floor_of(scores: NDArray[np.floating[Any]], k: int) -> float:
-    """A score that at least k reach, and few more. The peaks of groups find one five times sooner than a partition."""
+    """A score that at least k reach, and few more. Only the peaks of groups need partitioning."""
     groups = len(scores) // _GROUP
     peaks = scores[: groups * _GROUP].reshape(_GROUP, groups).max(0) if groups >= 4 * k else scores
     return float(np.partition(peaks, -k)[-k]) if k < len(peaks) else -np.inf

@@ -12,7 +12,7 @@ from service.scoring.plain import PlainScorer
 
 
 def open_scorer(bundle: Bundle, device: str) -> Scorer:
-    """`auto` leaves a small catalog on the CPU, which scores it in less time than a GPU takes to launch its kernels."""
+    """`auto` leaves a small catalog on the CPU, where scoring is a minor part of a request."""
     if device == "cuda" or (device == "auto" and bundle.index and not why_not_cuda("softmax")):
         from service.scoring.device import DeviceScorer
 

@@ -34,7 +34,8 @@ class IndexedScorer:
     def __init__(self, tables: Tables, scan: Graph, index: Index) -> None:
         self._vectors, self._scan, self._index, self._boosts = tables.vectors, scan, index, Boosts(tables)
         self._items = index.arrays.lists.argsort(kind="stable").astype(np.int32)
-        self._places = self._items.argsort().astype(np.int32)
+        self._places = np.empty_like(self._items)
+        self._places[self._items] = np.arange(len(self._items))
         self._terms = tables.terms[self._items]
         self._gains = np.zeros(len(self._items), np.float32)  # by place; all zeros between calls
         self._everything = self._members_of(None)

@@ -17,7 +17,7 @@ from service.stores.redis_links import ClusterLink, Command, Link, ServerLink
 
 _WRITE = files(__package__).joinpath("write.lua").read_text()
 _READ_HISTORY = "#!lua flags=no-writes\nreturn {redis.call('GET', KEYS[1]), redis.call('LRANGE', KEYS[2], 0, -1)}"
-_UNRESERVED = re.compile("[A-Za-z0-9_.~-]+")  # what `quote` leaves as it is, at four times the cost
+_UNRESERVED = re.compile("[A-Za-z0-9_.~-]+")  # what `quote` would leave as it is
 _HISTORY_KEYS = ("head", "events")
 _SLOT_KEYS = (("state0", "trail0"), ("state1", "trail1"))
 _RECORD_KEYS = ("head", *_SLOT_KEYS[0], *_SLOT_KEYS[1])

@@ -30,6 +30,6 @@ def test_a_packed_state_keeps_its_integers_and_nearly_its_numbers(seed, scale):
 
 
 def test_a_fingerprint_counts_only_at_the_start_of_a_record():
-    disguised = trails.RECORD.pack(b"12345678", int.from_bytes(trails.fingerprint("a"), "little", signed=True), 0)
+    disguised = trails.RECORD.pack(b"12345678", int.from_bytes(trails.fingerprint("a"), "little", signed=True), 0, 0)
     assert not trails.holds(disguised, "a")
-    assert trails.holds(disguised + trails.RECORD.pack(trails.fingerprint("a"), 1, 0), "a")
+    assert trails.holds(disguised + trails.RECORD.pack(trails.fingerprint("a"), 1, 0, 0), "a")

@@ -115,7 +115,7 @@ def test_an_in_order_event_takes_one_step_and_reads_no_history(worker, user, mon
         lambda state, trail: (b"noise", trail),
         lambda state, trail: (state[:-100], trail),
         lambda state, trail: (state[:50] + bytes([state[50] ^ 1]) + state[51:], trail),
-        lambda state, trail: (state, trail[20:]),
+        lambda state, trail: (state, trail[trails.RECORD.size :]),
     ],
     ids=["missing", "foreign", "cut", "one bit", "short trail"],
 )

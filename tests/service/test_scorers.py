@@ -10,7 +10,6 @@ from benchmarks.catalogs import grown
 from model.history import History
 from model.runtime.bundle import open_bundle
 from model.runtime.index import Probe
-from model.runtime.recommender import Recommender
 from service.scoring.base import MAX_RANK, Selection, Want
 from service.scoring.choice import open_scorer
 from service.scoring.device import DeviceScorer
@@ -25,13 +24,13 @@ seeds = st.integers(0, 10**6)
 
 
 @pytest.fixture(scope="module")
-def bundles(bundle, bundle_path, tmp_path_factory):
+def bundles(bundle, tmp_path_factory):
     """One catalog, without an index and with one."""
     catalog, tables = grown(bundle.recommender.tables, SIZE)
-    recommender, paths = Recommender(bundle.recommender.graphs, tables, catalog, []), []
+    paths = []
     for threshold in (SIZE + 1, SIZE):
         paths.append(tmp_path_factory.mktemp("grown"))
-        write_with_items(bundle_path, recommender, paths[-1], threshold)
+        write_with_items(bundle, catalog, tables, paths[-1], threshold)
     return list(map(open_bundle, paths))
 
 

@@ -49,6 +49,7 @@ def test_graphs_equal_modules(pair, batch):
     for got, wanted in zip(allocations, expected[1], strict=True):
         assert got.threads.tolist() == wanted.threads.tolist()
         np.testing.assert_allclose(got.probabilities, wanted.probabilities, atol=1e-4)
+        np.testing.assert_allclose(got.weighings, wanted.weighings, atol=1e-4)
     np.testing.assert_allclose(scores, expected[2], atol=1e-3, equal_nan=False)
 
 
