@@ -13,12 +13,14 @@ from benchmarks.comparison import PEERS, PeerRuns
 from benchmarks.data_sets import DataSet
 from benchmarks.own_runs import OwnRuns
 from benchmarks.results import SAVED, Results
-from benchmarks.variants import ABLATIONS, ENCODERS, ONE_THREAD
+from benchmarks.variants import ABLATIONS, ENCODERS, ONE_THREAD, PAPER_NEGATIVES
 from model.settings import Settings, make_settings
+from training.metrics import HEADLINE
 
 # There are many ablations, so each stops short of the last small gains.
 ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 4}
 _RACE_EPOCHS = 3
+_PAPER_BUDGET_S = 420  # its score runs the allocator on every item, so a trial takes longer
 
 
 def default(data_set: DataSet, runs: OwnRuns) -> None:
@@ -46,11 +48,18 @@ def content(data_set: DataSet, runs: OwnRuns) -> None:
 
 
 def tuning(_: DataSet, runs: OwnRuns) -> None:
-    runs.test("tuned", make_settings(**runs.tune("default")))
+    runs.test("tuned", make_settings(**runs.tune("default", Settings(), sets.TUNING_BUDGET_S)))
 
 
 def paper(_: DataSet, runs: OwnRuns) -> None:
-    runs.test("paper preset", make_settings("paper", **runs.tune("paper")), ties="file")
+    """The number of negatives is settled first. The search starts from the best."""
+
+    def figure(negatives: int) -> float:
+        settings = make_settings("paper", negatives=negatives)
+        return runs.validate(f"paper negatives={negatives}", settings)["figures"][HEADLINE]
+
+    start = make_settings("paper", negatives=max(PAPER_NEGATIVES, key=figure))
+    runs.test("paper preset", start.model_copy(update=runs.tune("paper", start, _PAPER_BUDGET_S)), ties="file")
 
 
 def ablations(data_set: DataSet, runs: OwnRuns) -> None:

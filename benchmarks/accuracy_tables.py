@@ -8,11 +8,10 @@ from benchmarks import data_sets as sets
 from benchmarks.data_sets import DataSet
 from benchmarks.pages import table
 from benchmarks.results import Result, Results
-from benchmarks.variants import ABLATIONS, ENCODERS
+from benchmarks.variants import ABLATIONS, ENCODERS, PAPER_NEGATIVES
 from training.evaluation import MODEL
 from training.metrics import HEADLINE
 
-_NOT_RUN = "not run"
 _PEERS = {"ease": "EASE", "sasrec": "SASRec", "hstu": "HSTU"}
 _PAPER_NDCG5 = {sets.GARDEN: 0.0592, sets.VIDEO: 0.1323, sets.MUSIC: 0.0422}
 _BASELINES = ("popularity", "recent popularity", "own counts", "item-to-item")
@@ -71,9 +70,6 @@ def _paper(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
 
 
 def _paper_preset(garden: _Set) -> Iterator[list[str]]:
-    if "paper preset" not in garden.saved:
-        yield [garden.name, _NOT_RUN, _NOT_RUN, "", ""]
-        return
     search = garden.saved["paper tuning"]
     figures = _figures(*(garden.one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept")))
     yield [garden.name, *figures, str(search["trials"]), _changes(search["settings"])]
@@ -120,8 +116,7 @@ def _groups(saved: dict[DataSet, _Set]) -> str:
 
 def _variant(of: _Set, name: str) -> list[str]:
     """Its figure, its threads for a user, and their Rand index."""
-    if not (run := of.saved.get(f"variant: {name}")):
-        return [_NOT_RUN, "", ""]
+    run = of.saved[f"variant: {name}"]
     rand = run["threads"]["adjusted_rand_index"]
     return [*_figures(run["figures"][HEADLINE]), f"{run['threads']['per_user']:.1f}", f"{rand or 0:.2f}"]
 
@@ -141,6 +136,7 @@ def tables(results: Results) -> dict[str, str]:
     saved = {data_set: _Set(data_set, results) for data_set in sets.ALL}
     garden, new = saved[sets.GARDEN], saved[sets.MUSIC].saved["new items"]
     baselines = [name.capitalize() for name in _BASELINES]
+    by_negatives = (garden.saved[f"paper negatives={count}"]["figures"][HEADLINE] for count in PAPER_NEGATIVES)
     in_time = [
         [of.name, *_figures(of.one("time split"), *of.baselines("time split"))]
         for of in (saved[sets.GAMES], saved[sets.RETAIL])
@@ -150,6 +146,9 @@ def tables(results: Results) -> dict[str, str]:
         "time split": table(["Set", MODEL, *baselines], in_time),
         "groups": _groups(saved),
         "paper": table(["Set", "The paper", "Seen removed", "Seen kept"], _paper(saved)),
+        "paper negatives": table(
+            ["Negatives", *map(str, PAPER_NEGATIVES)], [["Validation NDCG@10", *_figures(*by_negatives)]]
+        ),
         "paper preset": table(["Set", "Seen removed", "Seen kept", "Trials", "Best settings"], _paper_preset(garden)),
         "tuning": table(
             ["Set", "Validation, default", "tuned", "Test, default", "tuned", "Lower ratio", "Trials"], _tuning(saved)

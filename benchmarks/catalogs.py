@@ -1,4 +1,4 @@
-"""Large catalogs grown from a trained one, since no public log here has a million items."""
+"""Catalogs made from a trained one. No public log here has a million items."""
 
 import numpy as np
 
@@ -39,6 +39,13 @@ def grown(tables: Tables, size: int) -> tuple[Catalog, Tables]:
     )
     popularity = tables.popularity[parents]
     return catalog, tables._replace(vectors=vectors, terms=terms, popularity=popularity, neighbor_rows=neighbor_rows)
+
+
+def backwards(catalog: Catalog, tables: Tables) -> tuple[Catalog, Tables]:
+    """The same items with their indexes reversed. It recommends the same, and an index that leaks is another item."""
+    by_item = {name: getattr(tables, name)[::-1].copy() for name in ("vectors", "terms", "popularity", "neighbor_rows")}
+    turned = tables._replace(**by_item, neighbors=(len(catalog) - 1 - tables.neighbors).astype(np.int32))
+    return Catalog(catalog.ids[::-1], catalog.titles[::-1], catalog.categories[::-1]), turned
 
 
 def item_id(item: int) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data_sets import TUNING_BUDGET_S, DataSet
+from benchmarks.data_sets import DataSet
 from benchmarks.results import Result, Results
 from model.runtime.catalog import Catalog
-from model.settings import Preset, Settings, make_settings
+from model.settings import Settings
 from training.evaluation import evaluate
 from training.fit import Fitting
 from training.histories import Histories, Ties, arrange
@@ -53,7 +53,7 @@ class OwnRuns:
 
         self._saved(name, run)
 
-    def validate(self, name: str, settings: Settings) -> None:
+    def validate(self, name: str, settings: Settings) -> Result:
         """Validation figures, which take half the training. For comparing variants of the model."""
 
         def run() -> Result:
@@ -67,15 +67,14 @@ class OwnRuns:
                 "curve": search.curve,
             }
 
-        self._saved(name, run)
+        return self._saved(name, run)
 
-    def tune(self, preset: Preset) -> Mapping[str, Any]:
+    def tune(self, name: str, start: Settings, budget_s: float) -> Mapping[str, Any]:
         """The settings that the search changed."""
 
         def run() -> Result:
-            start = make_settings(preset)
-            tuned = tune(partial(self._fitting, self._early), start, TUNING_BUDGET_S, _Printed())
-            changes = {name: value for name, value in tuned.settings if value != getattr(start, name)}
+            tuned = tune(partial(self._fitting, self._early), start, budget_s, _Printed())
+            changes = {key: value for key, value in tuned.settings if value != getattr(start, key)}
             return {
                 "settings": changes,
                 "validation": tuned.figure,
@@ -83,7 +82,7 @@ class OwnRuns:
                 "trials": tuned.trials,
             }
 
-        return self._saved(f"{preset} tuning", run)["settings"]
+        return self._saved(f"{name} tuning", run)["settings"]
 
     def new_items(self) -> None:
         """Train without a tenth of the items, add them by content, and rank them alone for their test events."""

@@ -21,14 +21,16 @@ import redis
 
 from benchmarks.catalogs import grown, half_to_offspring, item_id
 from benchmarks.load.recall import recalls
-from benchmarks.load.rig import Load, Server, figures_of, redis_server, server
+from benchmarks.load.rig import Load, figures_of, redis_server, server
 from benchmarks.results import SAVED, Result, Results
+from benchmarks.servers import Server
 from model.arrays import Ints
 from model.runtime.bundle import open_bundle
 from service.backend import system_time_us
 from training.histories import arrange
 from training.logs.events import read_log
 from training.refresh import write_with_items
+from training.retrieval import INDEX_FROM_ITEMS
 
 USERS, LONG_USERS, MILLION = 5000, 200, 1_000_000
 _ROUNDS, _SECONDS = 3, 4
@@ -80,9 +82,9 @@ class Bench:
     def _histories(self, users: int, events: int) -> Ints:
         return np.resize(self._line, (users, events))
 
-    def _bundle(self, size: int, **options: int) -> Path:
+    def _bundle(self, size: int, index_from: int = INDEX_FROM_ITEMS) -> Path:
         out = self._scratch / "bundle"
-        write_with_items(self._trained, *grown(self._trained.recommender.tables, size), out, **options)
+        write_with_items(self._trained, *grown(self._trained.recommender.tables, size), out, index_from)
         return out
 
     @contextmanager

@@ -4,6 +4,8 @@ from typing import Any
 
 ONE_THREAD = {"max_threads": 1, "fixed_threads": True}
 
+PAPER_NEGATIVES = (1, 8, 64, 256)
+
 ABLATIONS: dict[str, dict[str, Any]] = {
     "default": {},
     "without r1 (fit)": {"fit_reward": 0},

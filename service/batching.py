@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from itertools import filterfalse, islice
 from typing import Generic, TypeVar
 
+from service import metrics
 from service.errors import UnavailableError
 
 Job = TypeVar("Job")
@@ -40,6 +41,10 @@ class Batcher(Generic[Job, Result]):
         self._busy: set[Hashable] = set()
         self._running: set[asyncio.Task[None]] = set()
         self._starting = False
+        self._sizes, self._depth = metrics.BATCH_SIZE.labels(name), metrics.QUEUE_DEPTH.labels(name)
+
+    def __len__(self) -> int:
+        return len(self._waiting)
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._busy or key in self._waiting
@@ -56,6 +61,7 @@ class Batcher(Generic[Job, Result]):
         for key, job in jobs.items():
             futures.append(new_future())
             waiting.setdefault(key, []).append((job, futures[-1], deadline_s))
+        self._depth.set(len(waiting))
         self._open_lane()
         results = []
         for future in futures:
@@ -90,6 +96,8 @@ class Batcher(Generic[Job, Result]):
                 elif not future.done():
                     future.set_result(self._overloaded())
         self._busy.update(keys)
+        self._depth.set(len(self._waiting))
+        self._sizes.observe(len(jobs))
         self._open_lane()
         try:
             results = await self._work(jobs) if jobs else []

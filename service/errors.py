@@ -5,3 +5,7 @@ from model.errors import SplitrecError
 
 class UnavailableError(SplitrecError):
     """The store is out of reach or the worker is overloaded. The client should send the request again."""
+
+
+class NotFoundError(SplitrecError):
+    """The request names an item or a thread that is not there."""

@@ -1,15 +1,15 @@
 """Storing events: read each user, plan, step the model, and write unless another writer came first."""
 
-import asyncio
-import random
-import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from service import metrics
 from service.batching import Batcher
 from service.cache import ProfileCache
+from service.conflicts import until_made
 from service.errors import UnavailableError
 from service.events import Head, Incoming
 from service.plans import Plan, plan_in_order, plan_replay
@@ -21,7 +21,8 @@ from service.stores.base import Record, Store, Write
 Status = Literal["allocated", "stored", "duplicate", "expired"]
 
 _USERS_AT_ONCE = 64  # bounds the time that one batch holds the event loop, and Redis
-_CONFLICT_DEADLINE_S = 10
+# Well below the queue's limit, so that a request which has been let in is seldom refused halfway.
+_ROOM_USERS = 6000
 
 
 class Outcome(NamedTuple):
@@ -46,10 +47,16 @@ class Ingestion:
     ) -> None:
         self._store, self._profiler, self._cache, self._now_us = store, profiler, cache, now_us
         self._limit = settings.history_limit
+        # A duplicate may be the retry of a write that no replica got. Only a new write can wait for one.
+        self._rewrites_duplicates = settings.wait_replicas > 0
         self._appends: Batcher[Delivery, list[Outcome] | None] = Batcher(
             "events", self._append, keys=_USERS_AT_ONCE, lanes=3, limit=2**14, patience_s=settings.store_timeout_s
         )
-        self.reworks: Batcher[Delivery, list[Outcome]] = Batcher("replays", self._rework, **SLOW_QUEUE)
+        self.reworks: Batcher[Delivery, list[Outcome]] = Batcher("late events", self._rework, **SLOW_QUEUE)
+
+    def check_room(self) -> None:
+        if len(self._appends) + len(self.reworks) > _ROOM_USERS:
+            raise UnavailableError("the service is overloaded: too many events are waiting")
 
     async def ingest(self, events: Sequence[Incoming]) -> list[Outcome]:
         """Each event's outcome, in input order."""
@@ -63,7 +70,23 @@ class Ingestion:
                     del group[user]
             if group:
                 outcomes.update(zip(group, map(iter, await self.reworks.do_all(group)), strict=True))
-        return [next(outcomes[event.user]) for event in events]
+        in_order = [next(outcomes[event.user]) for event in events]
+        for kind, count in Counter(map(self._kind, events, in_order)).items():
+            metrics.EVENTS_BY_OUTCOME[kind].inc(count)
+        return in_order
+
+    async def commit(self, plan: Plan, slot: int) -> list[Outcome] | None:
+        """None if another writer came first."""
+        extended = await self._profiler.extend_in_turns(plan.extension)
+        (made,) = await self._store.write([self._write(plan, extended, slot)])
+        return _outcomes(plan, extended[1]) if made else None
+
+    def _kind(self, event: Incoming, outcome: Outcome) -> str:
+        if outcome.placement:
+            return "new_thread" if outcome.placement.opened else "joined_thread"
+        if outcome.status == "stored":
+            return "ignored_type" if event.type in self._profiler.ignored_types else "unknown_item"
+        return outcome.status
 
     async def _append(self, deliveries: list[Delivery]) -> list[list[Outcome] | None]:
         """None for a user who must be reworked."""
@@ -75,7 +98,7 @@ class Ingestion:
                 plan, slot = self._plan_in_order(events, record, now_us)
             except UnavailableError:
                 continue  # it is raised again for this user alone
-            if plan and not plan.to_store:
+            if plan and not (plan.to_store or self._rewrites_duplicates):
                 done[user] = iter(_outcomes(plan, []))
             elif plan and len(plan.to_store) <= STEPS_AT_ONCE:
                 writing.append(plan)
@@ -90,25 +113,16 @@ class Ingestion:
 
     async def _rework(self, deliveries: list[Delivery]) -> list[list[Outcome]]:
         events = [event for delivery in deliveries for event in delivery]
-        pause_s, deadline_s = 0.002, time.monotonic() + _CONFLICT_DEADLINE_S
-        while (outcomes := await self._try_rework(events)) is None:
-            if time.monotonic() > deadline_s:
-                raise UnavailableError("too many requests are writing to one user at once")
-            await asyncio.sleep(random.uniform(0, pause_s))
-            pause_s = min(2 * pause_s, 0.25)
-        queue = iter(outcomes)
+        queue = iter(await until_made(partial(self._try_rework, events)))
         return [list(islice(queue, len(delivery))) for delivery in deliveries]
 
     async def _try_rework(self, events: list[Incoming]) -> list[Outcome] | None:
-        """None if another writer came first."""
         user, now_us = events[0].user, self._now_us()
         plan, slot = self._plan_in_order(events, (await self._store.read([user]))[0], now_us)
-        plan = plan or plan_replay(events, (await self._store.read_histories([user]))[0], now_us, self._limit)
-        if not plan.to_store:
-            return _outcomes(plan, [])
-        extended = await self._profiler.extend_in_turns(plan.extension)
-        (made,) = await self._store.write([self._write(plan, extended, slot)])
-        return _outcomes(plan, extended[1]) if made else None
+        if plan is None:
+            metrics.REPLAYS.labels("events").inc()
+            plan = plan_replay(events, (await self._store.read_histories([user]))[0], now_us, self._limit)
+        return await self.commit(plan, slot) if plan.to_store or self._rewrites_duplicates else _outcomes(plan, [])
 
     def _plan_in_order(self, events: list[Incoming], record: Record, now_us: int) -> tuple[Plan | None, int]:
         head = Head.unpack(record.head)

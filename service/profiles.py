@@ -48,7 +48,7 @@ Extended = tuple[Profile, list[Placement | None]]  # the new profile, and where 
 class Profiler:
     def __init__(self, bundle: Bundle) -> None:
         self._recommender, self._index = bundle.recommender, bundle.catalog.index
-        self._ignored = bundle.manifest.settings.ignore_types
+        self.ignored_types = bundle.manifest.settings.ignore_types
         self._codec = StateCodec(bundle.recommender.blank)
         # Its callers have bounded queues of their own.
         self._turns = Batcher("steps", self._take_turns, keys=32, lanes=1, limit=2**16, patience_s=600)
@@ -96,7 +96,7 @@ class Profiler:
 
     def _items_of(self, events: Sequence[Event]) -> list[int]:
         """Indexes, with -1 for an event that the model cannot use."""
-        return [-1 if event.type in self._ignored else self._index.get(event.item, -1) for event in events]
+        return [-1 if event.type in self.ignored_types else self._index.get(event.item, -1) for event in events]
 
     def _before(self, extensions: Sequence[Extension]) -> States:
         new = [user for user, profile, _ in extensions if not profile.state]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from service import metrics
 from service.batching import Batcher
 from service.cache import ProfileCache
 from service.errors import UnavailableError
@@ -27,6 +28,7 @@ class Replays:
 
     async def replay(self, user: str, slot: int | None = None) -> Replay:
         """Given a slot, the profile is stored there too."""
+        metrics.REPLAYS.labels("threads" if slot is None else "recommend").inc()
         return await self._queue.do((user, slot), user)
 
     async def _replay(self, jobs: list[tuple[str, int | None]]) -> list[Replay]:

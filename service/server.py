@@ -3,13 +3,21 @@
 import asyncio
 import os
 import socket
+import tempfile
+from contextlib import nullcontext
 
 import uvicorn
 
 from model.errors import SplitrecError
+from service import logs
 from service.errors import UnavailableError
+from service.http.protocol import LimitedProtocol
+from service.metrics import FOLDER_VARIABLE
 from service.settings import ServiceSettings
 from service.stores import open_store
+
+# Longer than the 60 s of common load balancers, which would otherwise send requests down closing connections.
+_KEEP_ALIVE_S = 75
 
 
 def check_surroundings(settings: ServiceSettings) -> None:
@@ -31,16 +39,24 @@ def check_surroundings(settings: ServiceSettings) -> None:
 
 def serve(settings: ServiceSettings, factory: str = "service.http.app:create_app") -> None:
     os.environ.update(settings.as_environment())
-    uvicorn.run(
-        factory,
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        access_log=False,  # its paths are users' ids
-        log_level="warning",
-        timeout_graceful_shutdown=20,
-    )
+    with tempfile.TemporaryDirectory(prefix="splitrec-metrics-") if settings.workers > 1 else nullcontext() as folder:
+        os.environ.update({FOLDER_VARIABLE: folder} if folder else {})
+        uvicorn.run(
+            factory,
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            http=LimitedProtocol,
+            ws="none",
+            proxy_headers=False,  # nothing here uses a client's address
+            access_log=False,  # its paths are users' ids
+            log_config=logs.CONFIG,
+            log_level="error",
+            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_lame_duck=settings.drain_s,
+            timeout_graceful_shutdown=20,
+        )
 
 
 async def _check_store(settings: ServiceSettings) -> None:

@@ -1,41 +1,83 @@
 """The service's settings. Each is a flag of `splitrec serve` and a `SPLITREC_` environment variable."""
 
+import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from model.errors import SplitrecError, explain
+from model.errors import SplitrecError, explain, quoted
 from model.history import HISTORY_LIMIT
 
 ENV_PREFIX = "SPLITREC_"
+Scope = Literal["read", "write", "admin"]
+
+_KEY = re.compile(r"[!-~]{16,256}")
+_ORIGIN = re.compile(r"\*|https?://[^/\s*]+")
 
 
-class ServiceSettings(BaseSettings):
+class StoreSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False)
 
-    model: Path
     store: str = Field("redis://127.0.0.1:6379/0", repr=False)
+    state_ttl_s: int = Field(86_400, ge=1, le=10**9)
+    retention_s: int | None = Field(None, ge=1, le=10**9)
+    store_timeout_s: float = Field(2.0, gt=0, le=600)
+    wait_replicas: int = Field(0, ge=0, le=16)
+
+
+class ServiceSettings(StoreSettings):
+    model: Path
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1, le=256)
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    # These four are lists, separated by commas.
+    read_keys: str = Field("", repr=False)
+    write_keys: str = Field("", repr=False)
+    admin_keys: str = Field("", repr=False)
+    cors_origins: str = ""
     no_auth: bool = False
     history_limit: int = Field(HISTORY_LIMIT, ge=1, le=100_000)
-    state_ttl_s: int = Field(86_400, ge=1, le=10**9)
     max_future_s: int = Field(3600, ge=0, le=10**9)
-    store_timeout_s: float = Field(2.0, gt=0, le=600)
+    max_requests: int = Field(512, ge=1, le=4096)
+    drain_s: int = Field(0, ge=0, le=600)
+    access_log: bool = False
+
+    @field_validator("read_keys", "write_keys", "admin_keys")
+    @classmethod
+    def _check_keys(cls, text: str) -> str:
+        if text and not all(map(_KEY.fullmatch, _listed(text) or [""])):
+            raise ValueError("a key is 16 to 256 ASCII characters with no space. Try: openssl rand -hex 24")
+        return text
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _check_origins(cls, text: str) -> str:
+        for origin in _listed(text):
+            if not _ORIGIN.fullmatch(origin):
+                raise ValueError(f"{quoted(origin)} is not an origin, such as https://shop.example with no path")
+        return text
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.no_auth and not _is_loopback(self.host):
+        if not (self.scoped_keys or self.no_auth or _is_loopback(self.host)):
             raise ValueError(
-                f"anyone who can reach {self.host} could read and erase users' histories. Give --no-auth if "
-                "the network or a proxy keeps strangers out"
+                f"anyone who can reach {self.host} could read and erase users' histories. Set keys (SPLITREC_ADMIN_KEYS"
+                "), or give --no-auth if the network or a proxy keeps strangers out"
             )
         return self
+
+    @property
+    def scoped_keys(self) -> list[tuple[str, Scope]]:
+        texts: dict[Scope, str] = {"read": self.read_keys, "write": self.write_keys, "admin": self.admin_keys}
+        return [(key, scope) for scope, text in texts.items() for key in _listed(text)]
+
+    @property
+    def origins(self) -> list[str]:
+        return _listed(self.cors_origins.lower())
 
     @property
     def url(self) -> str:
@@ -44,15 +86,22 @@ class ServiceSettings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         """How the settings reach the workers."""
-        return {ENV_PREFIX + name.upper(): str(value) for name, value in self}
+        return {ENV_PREFIX + name.upper(): "" if value is None else str(value) for name, value in self}
 
 
-def service_settings(**flags: Any) -> ServiceSettings:
+Kind = TypeVar("Kind", bound=StoreSettings)
+
+
+def settings_from(kind: type[Kind], /, **flags: Any) -> Kind:
     """Flags that were given, then the environment, then the defaults."""
     try:
-        return ServiceSettings(**{name: value for name, value in flags.items() if value is not None})
+        return kind(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         raise SplitrecError(explain(error).replace("model: Field required", "give a bundle with --model")) from None
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
 
 
 def _is_loopback(host: str) -> bool:

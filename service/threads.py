@@ -1,36 +1,45 @@
-"""A user's history, laid out by thread."""
+"""A history, laid out by thread."""
 
-from typing import Any
-
-from model.runtime.catalog import Catalog
 from model.times import format_time
 from service.backend import Backend
 from service.events import Event
-from service.replies import StoredEvent, Thread, ThreadEvent, ThreadsReply
+from service.profiles import Placement
+from service.replay import Replay
+from service.replies import Decision, ExplainedEvent, Rival, StoredEvent, Thread, ThreadEvent, ThreadsReply
+
+_DIGITS = 4
 
 
-async def describe_threads(backend: Backend, user: str) -> ThreadsReply:
-    events, profile, placements = await backend.replays.replay(user)
-    active = backend.profiler.active_threads(profile)
+def describe_threads(backend: Backend, user: str | None, replay: Replay, explain: bool = False) -> ThreadsReply:
+    active, settings = backend.profiler.active_threads(replay.profile), backend.bundle.manifest.settings
     threads: dict[str, Thread] = {}
+    opened_at: dict[int, str] = {}  # by step
     unallocated = []
-    for event, placement in zip(events, placements, strict=True):
-        fields = _fields(event, backend.bundle.catalog)
+    for position, (event, placement) in enumerate(zip(replay.events, replay.placements, strict=True)):
+        stored = _described(backend, event, position)
         if placement is None:
-            unallocated.append(StoredEvent(**fields))
+            unallocated.append(stored)
             continue
         if placement.opened:
-            threads[placement.thread] = Thread(id=placement.thread, active=placement.thread in active, events=[])
-        threads[placement.thread].events.append(ThreadEvent(**fields, probability=round(placement.probability, 4)))
-    return ThreadsReply(user=user, model=backend.bundle.id, threads=list(threads.values()), unallocated=unallocated)
+            threads[placement.thread] = Thread(placement.thread, placement.thread in active, [])
+            opened_at[position - len(unallocated)] = placement.thread
+        placed = ThreadEvent(**vars(stored), probability=round(placement.probability, _DIGITS))
+        if explain:
+            decision = Decision(None if settings.fixed_threads else settings.epsilon, _rivals(placement, opened_at))
+            placed = ExplainedEvent(**vars(placed), explain=decision)
+        threads[placement.thread].events.append(placed)
+    return ThreadsReply(user, backend.bundle.id, list(threads.values()), unallocated)
 
 
-def _fields(event: Event, catalog: Catalog) -> dict[str, Any]:
-    title = catalog.titles[catalog.index[event.item]] if event.item in catalog.index else None
-    return {
-        "id": event.id,
-        "item": event.item,
-        "title": title,
-        "type": event.type,
-        "timestamp": format_time(event.time_us),
-    }
+def _described(backend: Backend, event: Event, position: int) -> StoredEvent:
+    at, shelf = backend.bundle.catalog.index.get(event.item), backend.shelf
+    title, categories = (None, []) if at is None else (shelf.titles[at], shelf.categories[at])
+    return StoredEvent(event.id, event.item, title, categories, event.type, format_time(event.time_us), position)
+
+
+def _rivals(placement: Placement, opened_at: dict[int, str]) -> list[Rival]:
+    return [
+        Rival(opened_at[int(first)], *(round(value, _DIGITS) for value in (similarity, tau, similarity * tau)))
+        for first, similarity, tau in sorted(placement.weighing.tolist())
+        if first >= 0
+    ]

@@ -38,6 +38,11 @@ def holds(trail: bytes, event_id: str) -> bool:
     return at >= 0
 
 
+def has_steps(trail: bytes) -> bool:
+    """Whether the model could use any of the events. The first mostly settles it."""
+    return bool(trail) and (RECORD.unpack_from(trail)[2] >= 0 or bool(steps_of(trail, -1)))
+
+
 def steps_of(trail: bytes, steps: int) -> bytes:
     """The records of the events that the model took as steps, given how many those are."""
     if steps == length(trail):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from model.errors import SplitrecError
-from splitrec.commands import learn, run
+from splitrec.commands import learn, operate, run
 from splitrec.terminal import say
 
 _TRAINING_PACKAGES = {"onnx", "onnxscript", "optuna", "safetensors", "scipy", "torch"}
@@ -19,7 +19,10 @@ app.command()(learn.evaluate)
 app.command()(learn.tune)
 app.command()(learn.refresh)
 app.command()(run.serve)
-app.command("import")(run.import_log)
+app.command("import")(operate.import_files)
+app.command()(operate.export)
+app.command()(operate.publish)
+app.command()(operate.rollback)
 
 
 def _show_version(asked: bool) -> None:

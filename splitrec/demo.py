@@ -19,7 +19,11 @@ from training.logs.items import read_items
 from training.progress import Progress
 
 _SUGGESTIONS = """
-The demo shop is at {url}. Its products and shoppers are synthetic. In another terminal, try:
+The demo shop is at {url}. Its products and shoppers are synthetic.
+
+See their interests in a browser: {url}/ui
+
+Or, in another terminal:
 
 # A shopper's history, split into interests
 curl '{url}/threads/shopper-1'

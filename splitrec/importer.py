@@ -1,64 +1,60 @@
-"""Sending a log to a running service."""
+"""Sending a log and a catalog to a running service."""
 
+import json
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import httpx
 import numpy as np
-import orjson
 
 from model.errors import SplitrecError
 from model.times import format_time
-from service.http.requests import MAX_BODY_BYTES, NDJSON
+from service.http.call import MAX_BODY_BYTES, NDJSON
 from training.logs.events import Log
 from training.progress import Progress
 
-_BATCH_EVENTS = 5000
+Line = tuple[int, dict[str, Any]]  # a row's line in its file, and the row
+
+_BATCH = 5000
 _PAUSES_S = (0.5, 1, 2, 4, 8, 15)
 
 
-def send_log(log: Log, url: str, progress: Progress) -> Counter[str]:
-    """How many events got each status. Every event has a time, so sending one twice stores it once."""
-    counts: Counter[str] = Counter()
-    progress.stage("Importing")
-    with closing(_connect(url)) as client:
-        for rows, body in _batches(log):
-            reply = _post(client, body, progress)
-            if reply.status_code != 200:
-                raise SplitrecError(
-                    f"{_refusal(reply, [int(log.lines[row]) for row in rows])}. {counts.total():,} of {len(log):,} "
-                    "events were sent before that, and it is safe to import the whole log again"
-                )
-            tenths = 10 * counts.total() // len(log)
-            counts.update(result["status"] for result in reply.json()["results"])
-            progress.advance(counts.total() / len(log))
-            if 10 * counts.total() // len(log) > tenths:
-                progress.note(f"{counts.total():,} of {len(log):,} events")
-    return counts
-
-
-def _connect(url: str) -> httpx.Client:
+@contextmanager
+def connect(url: str, key: str) -> Iterator[httpx.Client]:
+    if not (key.isascii() and key.isprintable()):
+        raise SplitrecError("--key has characters that no key has")
+    headers = {"Content-Type": NDJSON} | ({"Authorization": f"Bearer {key.strip()}"} if key.strip() else {})
     try:
-        client = httpx.Client(base_url=url, timeout=httpx.Timeout(120, connect=5))
+        client = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(120, connect=5))
         client.get("/health/live").raise_for_status().json()["model"]
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as error:
-        reason = (
-            str(error).splitlines()[0]
-            if isinstance(error, httpx.TransportError) and str(error)
-            else "it is something else"
-        )
+        is_silent = isinstance(error, httpx.TransportError) and str(error)
+        reason = str(error).splitlines()[0] if is_silent else "it is something else"
         raise SplitrecError(
             f"no splitrec service answers at --url: {reason}. Is `splitrec serve` running there?"
         ) from None
-    return client
+    try:
+        yield client
+    finally:
+        client.close()
 
 
-def _batches(log: Log) -> Iterator[tuple[list[int], bytes]]:
+def send_log(client: httpx.Client, log: Log, progress: Progress) -> Counter[str]:
+    """How many events got each status. Every event has a time, so sending one twice stores it once."""
+    replies = _send(client, "POST", "events", _events(log), len(log), progress)
+    return Counter(result["status"] for reply in replies for result in reply["results"])
+
+
+def send_items(client: httpx.Client, changes: Sequence[Line], progress: Progress) -> int:
+    """How many of them the model lacks."""
+    return sum(reply["not_in_model"] for reply in _send(client, "PUT", "items", changes, len(changes), progress))
+
+
+def _events(log: Log) -> Iterator[Line]:
     """User by user in time order, which the service takes without replays. Ties keep their file order."""
-    rows: list[int] = []
-    body = bytearray()
     for row in np.lexsort((log.time_us, log.users.index)).tolist():
         event = {
             "user": log.users[row],
@@ -67,19 +63,46 @@ def _batches(log: Log) -> Iterator[tuple[list[int], bytes]]:
             "id": log.ids[row],
             "type": log.types[row],
         }
-        line = orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
-        if len(rows) == _BATCH_EVENTS or len(body) + len(line) > MAX_BODY_BYTES:
-            yield rows, bytes(body)
-            rows, body = [], bytearray()
-        rows.append(row)
-        body += line
-    yield rows, bytes(body)
+        yield int(log.lines[row]), event
 
 
-def _post(client: httpx.Client, body: bytes, progress: Progress) -> httpx.Response:
+def _send(
+    client: httpx.Client, method: str, things: str, rows: Iterable[Line], total: int, progress: Progress
+) -> Iterator[Any]:
+    progress.stage(f"Importing {things}")
+    sent = 0
+    for lines, body in _batches(rows):
+        reply = _with_retries(client, client.build_request(method, f"/{things}", content=body), progress)
+        if reply.status_code != 200:
+            raise SplitrecError(
+                f"{_refusal(reply, lines)}. {sent:,} of {total:,} {things} were sent before that, and it is safe to "
+                "import the whole file again"
+            )
+        yield reply.json()
+        tenths, sent = 10 * sent // total, sent + len(lines)
+        progress.advance(sent / total)
+        if 10 * sent // total > tenths:
+            progress.note(f"{sent:,} of {total:,} {things}")
+
+
+def _batches(rows: Iterable[Line]) -> Iterator[tuple[list[int], bytes]]:
+    lines: list[int] = []
+    body = bytearray()
+    for line, row in rows:
+        text = json.dumps(row).encode() + b"\n"
+        if lines and (len(lines) == _BATCH or len(body) + len(text) > MAX_BODY_BYTES):
+            yield lines, bytes(body)
+            lines, body = [], bytearray()
+        lines.append(line)
+        body += text
+    if lines:
+        yield lines, bytes(body)
+
+
+def _with_retries(client: httpx.Client, request: httpx.Request, progress: Progress) -> httpx.Response:
     for pause_s in (*_PAUSES_S, None):
         try:
-            reply = client.post("/events", content=body, headers={"Content-Type": NDJSON})
+            reply = client.send(request)
         except httpx.TransportError as error:
             reply = httpx.Response(503, json={"detail": f"the connection failed ({error!r})"})
         if reply.status_code != 503 or pause_s is None:
@@ -92,5 +115,8 @@ def _post(client: httpx.Client, body: bytes, progress: Progress) -> httpx.Respon
 def _refusal(reply: httpx.Response, lines: list[int]) -> str:
     if reply.status_code == 422:
         problem = reply.json()["detail"][0]
-        return f"the service refused line {lines[problem['loc'][1]]}: {problem['msg']}"
+        _, position, *field = problem["loc"]
+        return f"the service refused line {lines[position]}: {' '.join([*field[:1], problem['msg']])}"
+    if reply.status_code in (401, 403):
+        return "the service needs --key or SPLITREC_KEY: a write key for events, or an admin key for items"
     return f"the service answered {reply.status_code}: {reply.text[:200]!r}"

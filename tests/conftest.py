@@ -48,21 +48,21 @@ def redis_installed():
 
 
 @pytest.fixture(scope="session")
-def processes():
+def redis_servers(redis_installed):
     """Imported late, so that the scorers' tests run on a machine that has a GPU and no Redis client."""
-    return import_module("tests.support.processes")
+    return import_module("benchmarks.redis_servers")
 
 
 @pytest.fixture(scope="session")
-def shared_redis(redis_installed, processes, tmp_path_factory):
-    with processes.RedisServer(tmp_path_factory.mktemp("redis")) as server:
+def shared_redis(redis_servers):
+    with redis_servers.RedisServer() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def cluster_url(redis_installed, processes, tmp_path_factory):
-    with processes.redis_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
-        yield f"redis+cluster://127.0.0.1:{nodes[0].port}"
+def cluster_url(redis_servers):
+    with redis_servers.redis_cluster() as (url, _):
+        yield url
 
 
 @pytest.fixture(scope="session")
@@ -124,6 +124,6 @@ def next_bundle_path(bundle_path):
 
 
 @pytest.fixture(scope="session")
-def service(processes, bundle_path, store_url):
-    with processes.serving(bundle_path, store_url, "--workers", 2) as client:
+def service(bundle_path, store_url):
+    with import_module("benchmarks.servers").serving(bundle_path, store_url, "--workers", 2) as client:
         yield client

@@ -4,13 +4,13 @@ from fastapi import FastAPI, Response
 from redis.asyncio import Redis
 
 from service.server import serve
-from service.settings import service_settings
+from service.settings import ServiceSettings, settings_from
 
 KEY = "floor"
 
 
 def create_app() -> FastAPI:
-    app, redis = FastAPI(), Redis.from_url(service_settings().store)
+    app, redis = FastAPI(), Redis.from_url(settings_from(ServiceSettings).store)
 
     @app.get("/health/ready")
     async def floor() -> Response:
@@ -21,4 +21,4 @@ def create_app() -> FastAPI:
 
 
 if __name__ == "__main__":
-    serve(service_settings(), "benchmarks.load.floor:create_app")
+    serve(settings_from(ServiceSettings), "benchmarks.load.floor:create_app")

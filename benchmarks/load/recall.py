@@ -6,7 +6,7 @@ from model.arrays import Ints
 from model.history import History
 from model.runtime.bundle import Bundle
 from model.times import DAY_US
-from service.scoring.base import Want
+from service.asks import Filters
 from service.scoring.choice import open_scorer
 from service.scoring.plain import best_eligible
 from service.selections import Selections
@@ -25,7 +25,7 @@ def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
         outlook = recommender.outlook(states, [history], np.array([now_us]))
         (scores,), _ = recommender.score(outlook)
         for name, count in {"all": 0, "10%": 10, "1%": 1}.items():
-            want = Want(10, allowed=selections.in_categories([f"category-{(user + n) % 100}" for n in range(count)]))
+            want = selections.want(10, Filters(categories=[f"category-{(user + n) % 100}" for n in range(count)]))
             (top,) = scorer.top(outlook, [want])
             found.setdefault(name, []).append(float(np.isin(best_eligible(scores, items, want), top.items).mean()))
     assert bundle.index

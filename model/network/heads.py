@@ -64,7 +64,7 @@ class SoftmaxHead(nn.Module):
 class PaperHead(nn.Module):
     """score(v) = log Σ_b π_b(v) · sigmoid(x_b · e_v), with π_b(v) the probability of allocating v to b.
 
-    A query is x_b joined to c_b, and a gate is τ, or -1 for a free slot.
+    A query is x_b joined to c_b, and a gate is τ, or -1 for a free slot, or NEVER to leave a slot out.
     """
 
     def __init__(self, allocator: Allocator) -> None:
@@ -87,4 +87,5 @@ class PaperHead(nn.Module):
         policy = allocator.logits(allocator.similarity_to_all(contexts, items), tau, tau >= 0)
         logits = vectors @ items.T
         parts = policy.log_softmax(1) + logits.clamp(max=0) - torch.log1p(torch.exp(-logits.abs()))
+        parts = torch.where(gates[..., None] > NEVER, parts, NEVER)
         return parts.logsumexp(1), parts

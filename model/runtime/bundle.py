@@ -54,6 +54,7 @@ class Bundle:
     recommender: Recommender
     scan: Graph | None  # None for a model that only the `score` graph can rank
     index: Index | None  # only a large catalog has one
+    size_bytes: int
 
     @property
     def id(self) -> str:
@@ -74,7 +75,8 @@ def open_bundle(folder: Path) -> Bundle:
     if INDEX in manifest.sha256:
         numbers = orjson.loads((folder / INDEX).read_bytes())
         index = Index(IndexArrays(*_map_arrays(folder, IndexArrays._fields)), **numbers)
-    return Bundle(folder, manifest, recommender, scan, index)
+    size_bytes = sum(path.stat().st_size for path in folder.iterdir())
+    return Bundle(folder, manifest, recommender, scan, index, size_bytes)
 
 
 def verify(folder: Path) -> Manifest:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from model.arrays import Floats, Ints, ranges
+from model.arrays import Bools, Floats, Ints, ranges
 from model.history import History
 
 # Only a history's newest events pull their neighbors up, which bounds the cost of a request.
@@ -57,6 +57,19 @@ class Outlook(NamedTuple):
     # For each past event: its mass toward a repeat, and how hard it pulls its item's neighbors.
     masses: Floats
     pulls: Floats
+
+    @staticmethod
+    def toward(query: Floats) -> "Outlook":
+        """One that scores an item by its inner product with this vector, and by nothing else."""
+        no_events, no_weights = np.empty(0, np.int64), np.empty(0, np.float32)
+        gates, term_weights = np.zeros((1, 1), np.float32), np.zeros((1, 3), np.float32)
+        return Outlook(query[None, None], gates, term_weights, Past(*[no_events] * 5), no_weights, no_weights)
+
+    def of_thread(self, slot: int, own_events: Bools) -> "Outlook":
+        """One user's outlook with only one thread's say in it. All of the history still counts as seen."""
+        gates = np.full_like(self.gates, NEVER)
+        gates[:, slot] = self.gates[:, slot]
+        return self._replace(gates=gates, masses=self.masses * own_events, pulls=self.pulls * own_events)
 
     def of_users(self, start: int, end: int) -> "Outlook":
         users, events = slice(start, end), slice(*self.past.rows.searchsorted([start, end]))

@@ -1,47 +1,57 @@
 """Every error as JSON with `detail`."""
 
-import logging
-import time
+from collections.abc import Mapping, Sequence
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+import orjson
+from fastapi import Response
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from service.errors import UnavailableError
+from service.errors import NotFoundError, UnavailableError
+from service.replies import Problem
 
 _MAX_PROBLEMS = 20
-_log = logging.getLogger("uvicorn.error")
 
 
-def handle_errors(app: FastAPI) -> None:
-    quiet_until_s = 0.0
+class InvalidError(Exception):
+    """It does not echo the input, as FastAPI's own would, because that may be huge or no valid JSON."""
 
-    @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        """FastAPI's own handler echoes the input, which may be huge or no valid JSON."""
-        problems = [
-            {
-                "loc": [part[:100] if isinstance(part, str) else part for part in problem["loc"]],
-                "msg": problem["msg"].removeprefix("Value error, "),
-                "type": problem["type"],
-            }
-            for problem in error.errors()[:_MAX_PROBLEMS]
-        ]
-        return JSONResponse({"detail": problems}, 422)
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = problems
 
-    @app.exception_handler(UnavailableError)
-    async def unavailable(_: Request, error: UnavailableError) -> JSONResponse:
-        nonlocal quiet_until_s
-        if time.monotonic() > quiet_until_s:
-            quiet_until_s = time.monotonic() + 1
-            _log.warning("answering 503: %s", error)
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+    @staticmethod
+    def at(location: Sequence[str | int], message: str, kind: str) -> "InvalidError":
+        return InvalidError([Problem(list(location), message, kind)])
 
-    @app.exception_handler(ClientDisconnect)
-    async def cut_short(_: Request, error: ClientDisconnect) -> JSONResponse:
-        return JSONResponse({"detail": "the request was cut short"}, 400)
+    @staticmethod
+    def of(error: ValidationError, part: str) -> "InvalidError":
+        return InvalidError(
+            [
+                Problem(
+                    [part, *(step[:100] if isinstance(step, str) else step for step in problem["loc"])],
+                    problem["msg"].removeprefix("Value error, "),
+                    problem["type"],
+                )
+                for problem in error.errors(include_url=False, include_input=False)[:_MAX_PROBLEMS]
+            ]
+        )
 
-    @app.exception_handler(Exception)
-    async def unexpected(_: Request, error: Exception) -> JSONResponse:
-        return JSONResponse({"detail": "internal error; the service's log has more"}, 500)
+
+def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(orjson.dumps(value), status, headers, "application/json")
+
+
+def response_to(error: Exception) -> Response:
+    match error:
+        case UnavailableError():
+            return json_response({"detail": str(error)}, 503, {"Retry-After": "1"})
+        case InvalidError():
+            return json_response({"detail": error.problems}, 422)
+        case NotFoundError():
+            return json_response({"detail": str(error)}, 404)
+        case HTTPException():
+            return json_response({"detail": error.detail}, error.status_code, error.headers)
+        case ClientDisconnect():
+            return json_response({"detail": "the request was cut short"}, 400)
+    return json_response({"detail": "internal error; the service's log has more"}, 500)

@@ -34,5 +34,7 @@ class Top(NamedTuple):
 
 
 class Scorer(Protocol):
+    device: str
+
     def top(self, outlook: Outlook, wants: Sequence[Want]) -> list[Top]:
         """Each user's best eligible items: `length` of them if there are so many. A longer list extends a shorter."""

@@ -1,11 +1,14 @@
-"""Which scorer serves a bundle."""
+"""Which scorer serves a bundle, and readying it."""
 
 from ctypes.util import find_library
 from importlib.util import find_spec
 
+import numpy as np
+
 from model.errors import SplitrecError
+from model.history import History
 from model.runtime.bundle import Bundle
-from service.scoring.base import Scorer
+from service.scoring.base import Scorer, Want
 from service.scoring.exact import ExactScorer
 from service.scoring.indexed import IndexedScorer
 from service.scoring.plain import PlainScorer
@@ -22,6 +25,16 @@ def open_scorer(bundle: Bundle, device: str) -> Scorer:
     if bundle.index is None:
         return ExactScorer(bundle.recommender.tables, bundle.scan)
     return IndexedScorer(bundle.recommender.tables, bundle.scan, bundle.index)
+
+
+def warm_up(bundle: Bundle, scorer: Scorer) -> None:
+    """Runs all of a model once. The first run of a graph or a GPU kernel is slow, and a broken one fails here."""
+    recommender = bundle.recommender
+    for users in (1, 8):
+        at_us = np.ones(users, np.int64)
+        histories = [History(np.zeros(1, np.int64), at_us[:1])] * users
+        states, _ = recommender.advance(recommender.start([""] * users), histories)
+        scorer.top(recommender.outlook(states, histories, at_us), [Want(10)] * users)
 
 
 def check_device(device: str, scoring: str) -> None:

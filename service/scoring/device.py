@@ -28,11 +28,11 @@ def has_cuda() -> bool:
 
 class DeviceScorer:
     def __init__(self, tables: Tables, device: str, products_at_once: int = _PRODUCTS_AT_ONCE) -> None:
-        self._device, self._products_at_once = torch.device(device), products_at_once
+        self.device, self._products_at_once = device, products_at_once
         self._size, self._width = tables.vectors.shape
         # Each row is [vector, terms, 1 for the gate]. Tensor cores want both sides padded to multiples of 8.
         shape = (-(-self._size // _GROUP) * _GROUP, -(-(self._width + 4) // 8) * 8)
-        self._matrix = torch.zeros(shape, dtype=torch.float16, device=self._device)
+        self._matrix = torch.zeros(shape, dtype=torch.float16, device=self.device)
         self._terms = torch.nn.functional.pad(self._put(tables.terms), (0, 0, 0, shape[0] - self._size))
         self._matrix[: self._size, : self._width] = self._put(tables.vectors)
         self._matrix[:, self._width : self._width + 3] = self._terms
@@ -63,7 +63,7 @@ class DeviceScorer:
 
         parts = queries @ self._matrix[items, : self._width].float().mT + gates[..., None]
         scores = parts.logsumexp(1) + (self._terms[items] * term_weights[:, None]).sum(-1)
-        wanted = items + len(self._matrix) * torch.arange(len(items), device=self._device)[:, None]
+        wanted = items + len(self._matrix) * torch.arange(len(items), device=self.device)[:, None]
         at = torch.searchsorted(cells, wanted).clamp(max=len(cells) - 1)
         scores = (scores + torch.where(cells[at] == wanted, gains[at], 0)).masked_fill(peaks.isinf(), -torch.inf)
 
@@ -94,7 +94,7 @@ class DeviceScorer:
         cells, at = torch.cat([pulled, self._put(np.concatenate([seen, *hidden, [0]]))]).unique(return_inverse=True)
         # Cell 0 is listed whatever it gains, so that there is always one.
         at_pulled, at_seen, at_hidden, _ = at.split([len(pulled), len(seen), sum(map(len, hidden)), 1])
-        zeros = torch.zeros(len(cells), device=self._device)
+        zeros = torch.zeros(len(cells), device=self.device)
         masses = zeros.index_add(0, at_seen, self._put(outlook.masses))
         gains = saturated(zeros.index_add(0, at_pulled, strengths)) + torch.where(masses > 0, masses, 1).log()
         return cells, gains.index_fill(0, at_hidden, -torch.inf)
@@ -103,12 +103,12 @@ class DeviceScorer:
         for row, want in enumerate(wants):
             if want.allowed:
                 if want.allowed not in self._barred:
-                    everything = torch.ones(len(self._matrix), dtype=torch.bool, device=self._device)
+                    everything = torch.ones(len(self._matrix), dtype=torch.bool, device=self.device)
                     self._barred[want.allowed] = everything.index_fill(0, self._put(want.allowed.items), False)
                 peaks[row].masked_fill_(self._barred[want.allowed], -torch.inf)
 
     def _put(self, array: NDArray[Any]) -> Tensor:
-        return torch.tensor(array, device=self._device)
+        return torch.tensor(array, device=self.device)
 
 
 def _leaders(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

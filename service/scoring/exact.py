@@ -16,6 +16,8 @@ _USERS_AT_ONCE = 4
 
 
 class ExactScorer:
+    device = "cpu"
+
     def __init__(self, tables: Tables, scan: Graph) -> None:
         self._vectors, self._scan, self._boosts = tables.vectors, scan, Boosts(tables)
         self._terms = np.vstack([tables.terms.T, np.ones(len(tables.terms), np.float32)])

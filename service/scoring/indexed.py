@@ -31,6 +31,8 @@ class _Members(NamedTuple):
 
 
 class IndexedScorer:
+    device = "cpu"
+
     def __init__(self, tables: Tables, scan: Graph, index: Index) -> None:
         self._vectors, self._scan, self._index, self._boosts = tables.vectors, scan, index, Boosts(tables)
         self._items = index.arrays.lists.argsort(kind="stable").astype(np.int32)

@@ -12,6 +12,8 @@ from service.scoring.base import Top, Want
 
 
 class PlainScorer:
+    device = "cpu"
+
     def __init__(self, recommender: Recommender) -> None:
         self._recommender = recommender
 

@@ -1,18 +1,28 @@
-"""Where histories and thread states are kept."""
+"""Where histories, thread states and changes to the catalog are kept."""
 
 from pathlib import Path
 
 from model.errors import SplitrecError
-from service.settings import ServiceSettings
-from service.stores.base import Store
-from service.stores.redis import RedisStore
+from service.settings import StoreSettings
+from service.stores.base import Lifetimes, Store
+from service.stores.redis.links import Patience
+from service.stores.redis.store import RedisStore
+from service.stores.redis.urls import SCHEMES
 from service.stores.sqlite import SqliteStore
 
 
-def open_store(settings: ServiceSettings) -> Store:
+def open_store(settings: StoreSettings, create: bool = True) -> Store:
     scheme, _, rest = settings.store.partition("://")
-    if scheme in ("redis", "rediss", "redis+cluster"):
-        return RedisStore(settings.store, settings.state_ttl_s, settings.store_timeout_s)
-    if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
-        return SqliteStore(Path(rest[1:]), settings.state_ttl_s, settings.store_timeout_s)
-    raise SplitrecError("--store must be redis://HOST:PORT, rediss://..., redis+cluster://... or sqlite:///FILE")
+    lifetimes = Lifetimes(settings.state_ttl_s, settings.retention_s)
+    if scheme in SCHEMES:
+        return RedisStore(settings.store, lifetimes, Patience(settings.store_timeout_s, settings.wait_replicas))
+    if scheme != "sqlite" or not rest.startswith("/") or rest[1:] in ("", ":memory:"):
+        raise SplitrecError(
+            "--store must be redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE"
+        )
+    if settings.wait_replicas:
+        raise SplitrecError("--wait-replicas needs Redis: SQLite has no replicas")
+    path = Path(rest[1:])
+    if not create and not path.is_file():
+        raise SplitrecError(f"there is no SQLite file {path.absolute()}")
+    return SqliteStore(path, lifetimes, settings.store_timeout_s)

@@ -2,55 +2,40 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from model.errors import SplitrecError
-from service.errors import UnavailableError
-from service.stores.base import CACHE_SLOTS, Cache, Record, StoredHistory, Write
+from service.stores import sqlite_file
+from service.stores.base import (
+    CACHE_SLOTS,
+    PAGE,
+    Cache,
+    ItemChanges,
+    ItemRecord,
+    Lifetimes,
+    Mark,
+    Record,
+    StoredHistory,
+    Write,
+    store_failure,
+)
 from service.stores.thread import WorkQueue
 
 T = TypeVar("T")
 
-FORMAT = 1
-_APPLICATION_ID = int.from_bytes(b"splt")
-_SCHEMA = [
-    "CREATE TABLE heads (user TEXT PRIMARY KEY, head BLOB NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE events (arrival INTEGER PRIMARY KEY, user TEXT NOT NULL, event BLOB NOT NULL)",
-    "CREATE INDEX events_by_user ON events (user)",
-    """CREATE TABLE caches (user TEXT NOT NULL, slot INTEGER NOT NULL, expires_s REAL NOT NULL,
-        state BLOB NOT NULL, trail BLOB NOT NULL, PRIMARY KEY (user, slot))""",
-    "CREATE INDEX caches_by_expiry ON caches (expires_s)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
-]
+_LIVE_HEADS = "heads LEFT JOIN retentions USING (user) WHERE (expires_s IS NULL OR expires_s > ?)"
+_PUT_ITEM = """INSERT INTO items VALUES (?, ?, ?, ?, ?) ON CONFLICT (item) DO UPDATE SET number = excluded.number,
+    title = coalesce(nullif(excluded.title, x''), title),
+    categories = coalesce(nullif(excluded.categories, x''), categories),
+    available = coalesce(nullif(excluded.available, x''), available)"""
 
 
 class SqliteStore:
-    def __init__(self, path: Path, state_ttl_s: int, timeout_s: float) -> None:
-        self._state_ttl_s = state_ttl_s
-        self._name = f"the SQLite file {path.absolute()}"
+    def __init__(self, path: Path, lifetimes: Lifetimes, timeout_s: float) -> None:
+        self._lifetimes, self._name = lifetimes, sqlite_file.name_of(path)
+        self._db = sqlite_file.connect(path, timeout_s)
         self._queue = WorkQueue("store operations", limit=1024)
-        try:
-            self._db = sqlite3.connect(path, timeout=timeout_s, isolation_level=None, check_same_thread=False)
-            self._prepare()
-        except sqlite3.Error as error:
-            hint = "" if path.parent.is_dir() else ". Its folder is missing; an absolute path is sqlite:////FOLDER/FILE"
-            raise SplitrecError(f"cannot use {self._name}: {error}{hint}") from None
-
-    def _prepare(self) -> None:
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                for statement in _SCHEMA:
-                    self._db.execute(statement)
-            if self._db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise SplitrecError(f"{self._name} belongs to another program")
-            if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                raise SplitrecError(f"{self._name} was written by a newer splitrec. Upgrade splitrec")
-        self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute("PRAGMA synchronous = NORMAL")
 
     async def check(self) -> None:
         await self.read([""])
@@ -62,26 +47,59 @@ class SqliteStore:
         return await self._transaction("DEFERRED", lambda: [self._read_history(user) for user in users])
 
     async def write(self, writes: Sequence[Write]) -> list[bool]:
-        def write_all() -> list[bool]:
-            # Each write clears away more expired states than it adds.
-            self._db.execute(
-                "DELETE FROM caches WHERE rowid IN (SELECT rowid FROM caches WHERE expires_s <= ? LIMIT ?)",
-                (time.time(), 8 * len(writes)),
-            )
-            return [self._write(write) for write in writes]
+        return await self._transaction("IMMEDIATE", lambda: [self._write(write) for write in writes]) if writes else []
 
-        return await self._transaction("IMMEDIATE", write_all) if writes else []
+    async def delete(self, user: str, expected: bytes | None = None) -> bool:
+        def erase() -> bool:
+            if unchanged := expected in (None, self._head(user)):
+                self._erase(user)
+            return unchanged
 
-    async def delete(self, user: str) -> None:
+        return await self._transaction("IMMEDIATE", erase)
+
+    async def users(self) -> AsyncIterator[list[str]]:
+        query, last = f"SELECT user FROM {_LIVE_HEADS} AND user > ? ORDER BY user LIMIT {PAGE}", ""
+        while rows := await self._select(query, time.time(), last):
+            yield [user for (user,) in rows]
+            (last,) = rows[-1]
+
+    async def put_items(self, records: Sequence[ItemRecord]) -> None:
+        def put() -> None:
+            (newest,) = self._db.execute("SELECT max(number) FROM items").fetchone()
+            first = 1 + max(newest or 0, time.time_ns() // 1000)
+            self._db.executemany(_PUT_ITEM, [(number, *record) for number, record in enumerate(records, first)])
+
+        await self._transaction("IMMEDIATE", put)
+
+    async def read_item(self, item: str) -> ItemRecord | None:
+        rows = await self._select("SELECT * FROM items WHERE item = ?", item)
+        return ItemRecord(*rows[0][1:]) if rows else None
+
+    async def item_changes(self, mark: Mark) -> ItemChanges:
+        marked = await self._select("SELECT number FROM items WHERE item = ?", mark.item)
+        lost = (marked[0][0] if marked else 0) < mark.number
+        query = f"SELECT * FROM items WHERE number > ? ORDER BY number LIMIT {PAGE}"
+        return ItemChanges.of(await self._select(query, 0 if lost else mark.number), mark, lost)
+
+    async def tidy(self) -> None:
+        users = f"SELECT user FROM retentions WHERE expires_s <= ? LIMIT {PAGE}"
+        states = f"SELECT rowid FROM caches WHERE expires_s <= ? LIMIT {PAGE}"
+        now_s = time.time()
+
         def erase() -> None:
-            for table in ("heads", "events", "caches"):
-                self._db.execute(f"DELETE FROM {table} WHERE user = ?", (user,))
+            for (user,) in self._db.execute(users, (now_s,)).fetchall():
+                self._erase(user)
+            self._db.execute(f"DELETE FROM caches WHERE rowid IN ({states})", (now_s,))
 
-        await self._transaction("IMMEDIATE", erase)
+        if await self._select(users, now_s) or await self._select(states, now_s):
+            await self._transaction("IMMEDIATE", erase)
 
     async def close(self) -> None:
         self._queue.close()
         self._db.close()
+
+    async def _select(self, query: str, *values: object) -> list[Any]:
+        return await self._transaction("DEFERRED", lambda: self._db.execute(query, values).fetchall())
 
     async def _transaction(self, mode: str, work: Callable[[], T]) -> T:
         def run() -> T:
@@ -92,33 +110,42 @@ class SqliteStore:
         try:
             return await self._queue.run(run)
         except sqlite3.Error as error:
-            raise UnavailableError(f"{self._name} is unavailable: {error}") from error
+            raise store_failure(self._name, error) from error
 
     def _head(self, user: str) -> bytes | None:
-        row = self._db.execute("SELECT head FROM heads WHERE user = ?", (user,)).fetchone()
+        row = self._db.execute(f"SELECT head FROM {_LIVE_HEADS} AND user = ?", (time.time(), user)).fetchone()
         return row[0] if row else None
 
     def _read(self, user: str) -> Record:
-        caches = [Cache(b"", b"")] * CACHE_SLOTS
+        head, caches = self._head(user), [Cache(b"", b"")] * CACHE_SLOTS
         query = "SELECT slot, state, trail FROM caches WHERE user = ? AND expires_s > ?"
-        for slot, state, trail in self._db.execute(query, (user, time.time())):
+        for slot, state, trail in self._db.execute(query, (user, time.time())) if head else []:
             caches[slot] = Cache(state, trail)
-        return Record(self._head(user), caches)
+        return Record(head, caches)
 
     def _read_history(self, user: str) -> StoredHistory:
-        rows = self._db.execute("SELECT event FROM events WHERE user = ? ORDER BY arrival", (user,))
-        return StoredHistory(self._head(user), [event for (event,) in rows])
+        head, query = self._head(user), "SELECT event FROM events WHERE user = ? ORDER BY arrival"
+        return StoredHistory(head, [event for (event,) in self._db.execute(query, (user,))] if head else [])
 
     def _write(self, write: Write) -> bool:
-        user = write.user
+        db, user, (state_s, history_s) = self._db, write.user, self._lifetimes
         if self._head(user) != write.expected:
             return False
+        if write.expected is None:
+            self._erase(user)  # an expired history may still be there
         if write.replace:
-            self._db.execute("DELETE FROM events WHERE user = ?", (user,))
-        self._db.executemany(
-            "INSERT INTO events (user, event) VALUES (?, ?)", [(user, event) for event in write.events]
+            db.execute("DELETE FROM events WHERE user = ?", (user,))
+        db.executemany("INSERT INTO events (user, event) VALUES (?, ?)", [(user, event) for event in write.events])
+        if write.head != write.expected:
+            db.execute("REPLACE INTO heads VALUES (?, ?)", (user, write.head))
+            db.execute("DELETE FROM retentions WHERE user = ?", (user,))
+            if history_s:
+                db.execute("INSERT INTO retentions VALUES (?, ?)", (user, time.time() + history_s))
+        db.execute(
+            "REPLACE INTO caches VALUES (?, ?, ?, ?, ?)", (user, write.slot, time.time() + state_s, *write.cache)
         )
-        self._db.execute("REPLACE INTO heads VALUES (?, ?)", (user, write.head))
-        expires_s = time.time() + self._state_ttl_s
-        self._db.execute("REPLACE INTO caches VALUES (?, ?, ?, ?, ?)", (user, write.slot, expires_s, *write.cache))
         return True
+
+    def _erase(self, user: str) -> None:
+        for table in ("heads", "events", "caches", "retentions"):
+            self._db.execute(f"DELETE FROM {table} WHERE user = ?", (user,))

@@ -14,6 +14,7 @@ from model.settings import Preset, Settings, make_settings
 from training.config import parse_assignments, read_config
 from training.logs.events import LogOptions
 
+STORES = "redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE."
 Events = Annotated[Path, Argument(help="A log: CSV, TSV, JSON Lines, Parquet or RecBole .inter, gzipped or not.")]
 
 

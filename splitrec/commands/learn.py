@@ -10,6 +10,7 @@ from model.arrays import Ints
 from model.errors import SplitrecError, quoted
 from model.runtime.bundle import check_destination, verify
 from model.runtime.catalog import Catalog
+from model.runtime.published import current_bundle
 from model.settings import Settings
 from splitrec.commands.flags import Events, LogFlags, TrainingFlags, with_flag_groups
 from splitrec.terminal import progress_bar, say
@@ -110,7 +111,7 @@ def tune(
 
 
 def refresh(
-    bundle: Annotated[Path, Argument(help="A bundle that was trained with --items.")],
+    bundle: Annotated[Path, Argument(help="A bundle that was trained with --items, or a folder of published ones.")],
     items: Annotated[Path, Option(help="A file of items with their titles and categories.")],
     out: Out,
 ) -> None:
@@ -119,7 +120,7 @@ def refresh(
     catalog = read_items(items)
     from training.refresh import refresh_bundle
 
-    added, left_out = refresh_bundle(bundle, catalog, out)
+    added, left_out = refresh_bundle(current_bundle(bundle), catalog, out)
     if left_out:
         say(f"{left_out:,} new items share no category or title word with the model's, and were not added.")
     print(f"Wrote model {verify(out).id} to {out}: {added:,} items added")

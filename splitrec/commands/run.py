@@ -1,6 +1,7 @@
-"""The commands that run or feed a service."""
+"""The commands that run a service."""
 
 import signal
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,16 +9,15 @@ from typing import Annotated, Literal
 from typer import Option
 
 from model.runtime.bundle import verify
+from model.runtime.published import open_newest
 from service.scoring.choice import check_device
 from service.server import check_surroundings
 from service.server import serve as run_workers
-from service.settings import ServiceSettings, service_settings
-from splitrec.commands.flags import Events, LogFlags, with_flag_groups
-from splitrec.importer import send_log
+from service.settings import ServiceSettings, settings_from
+from splitrec.commands.flags import STORES
 from splitrec.terminal import progress_bar, say
-from training.logs.events import read_log
 
-_STORES = "redis://, rediss://, redis+cluster:// or sqlite:///FILE."
+_KEYS = "separated by commas. The variable keeps them out of `ps`."
 
 
 def _flag(name: str, text: str) -> str:
@@ -25,58 +25,51 @@ def _flag(name: str, text: str) -> str:
 
 
 def serve(
-    model: Annotated[Path | None, Option(metavar="BUNDLE", help="The bundle to serve.")] = None,
-    store: Annotated[str | None, Option(metavar="URL", help=_flag("store", _STORES))] = None,
+    model: Annotated[Path | None, Option(metavar="PATH", help="A bundle, or a folder of published ones.")] = None,
+    store: Annotated[str | None, Option(metavar="URL", help=_flag("store", STORES))] = None,
     host: Annotated[str | None, Option(help=_flag("host", "The address to listen on."))] = None,
     port: Annotated[int | None, Option(help=_flag("port", "The port."))] = None,
     workers: Annotated[int | None, Option(help=_flag("workers", "Processes; each uses one core."))] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help=_flag("device", "Where to score."))] = None,
+    read_keys: Annotated[str | None, Option(help=f"Keys for recommendations, {_KEYS}")] = None,
+    write_keys: Annotated[str | None, Option(help=f"Keys for events, {_KEYS}")] = None,
+    admin_keys: Annotated[str | None, Option(help=f"Keys for every route, {_KEYS}")] = None,
     no_auth: Annotated[bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")] = False,
+    cors_origins: Annotated[str | None, Option(help="Sites whose pages may call it, separated by commas.")] = None,
     history_limit: Annotated[int | None, Option(help=_flag("history_limit", "Events kept for a user."))] = None,
+    retention_s: Annotated[int | None, Option(help="Erase a user this long after their last event arrived.")] = None,
     state_ttl_s: Annotated[int | None, Option(help=_flag("state_ttl_s", "How long idle state is cached."))] = None,
     max_future_s: Annotated[int | None, Option(help=_flag("max_future_s", "How far ahead a time may be."))] = None,
     store_timeout_s: Annotated[float | None, Option(help=_flag("store_timeout_s", "The wait before a 503."))] = None,
+    wait_replicas: Annotated[int | None, Option(help=_flag("wait_replicas", "Replicas that a write awaits."))] = None,
+    max_requests: Annotated[int | None, Option(help=_flag("max_requests", "Requests that a worker holds."))] = None,
+    drain_s: Annotated[int | None, Option(help=_flag("drain_s", "How long to go on serving after SIGTERM."))] = None,
+    access_log: Annotated[bool, Option("--access-log", help="Log every request.")] = False,
 ) -> None:
-    """Serve a bundle. Every flag is also an environment variable: --store is SPLITREC_STORE."""
-    settings = service_settings(**locals() | {"no_auth": no_auth or None})
-    manifest = verify(settings.model)
+    """Serve a model. Every flag is also an environment variable: --store is SPLITREC_STORE."""
+    settings = settings_from(ServiceSettings, **{name: value for name, value in locals().items() if value is not False})
+    manifest = open_newest(settings.model, verify)
     check_device(settings.device, manifest.settings.scoring)
     check_surroundings(settings)
-    say(f"Serving model {manifest.id} at {settings.url} (API reference at /docs). Ctrl-C stops it.")
+    if sys.stderr.isatty():  # elsewhere the log is all JSON
+        say(f"Serving model {manifest.id} at {settings.url}, with the inspector at /ui. Ctrl-C stops it.")
     run_workers(settings)
-
-
-@with_flag_groups
-def import_log(
-    events: Events,
-    columns: LogFlags,
-    url: Annotated[str, Option(help="The running service.")] = "http://127.0.0.1:8000",
-) -> None:
-    """Send a log to a running service. Safe to repeat."""
-    log = read_log(events, columns.options())
-    with progress_bar() as progress:
-        counts = send_log(log, url, progress)
-    print(
-        f"Sent {len(log):,} events: {counts['allocated']:,} allocated to threads, {counts['stored']:,} stored "
-        f"that the model cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} older than the "
-        "service keeps"
-    )
 
 
 def demo(
     port: Annotated[int | None, Option(help=_flag("port", "The port."))] = None,
-    store: Annotated[str | None, Option(metavar="URL", help=f"{_STORES} [default: a temporary SQLite file]")] = None,
+    store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} [default: a temporary SQLite file]")] = None,
 ) -> None:
     """Generate a small shop, train on it, load its shoppers and serve them."""
     # By default SIGTERM ends the process at once, and would leave the folder behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="splitrec-demo-") as name:
-        folder = Path(name)
-        settings = service_settings(model=folder / "bundle", port=port, store=store or f"sqlite:///{folder}/demo.db")
+        store = store or f"sqlite:///{name}/demo.db"
+        settings = settings_from(ServiceSettings, model=Path(name, "bundle"), port=port, store=store)
         check_surroundings(settings)
         from splitrec.demo import prepare
 
         with progress_bar() as progress:
-            suggestions = prepare(folder, settings, progress)
+            suggestions = prepare(Path(name), settings, progress)
         print(suggestions, flush=True)
         run_workers(settings)

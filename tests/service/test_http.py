@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from benchmarks.servers import serving
 from model.times import format_time
 from tests.support.data import SHOP_ITEMS, T0
-from tests.support.processes import serving
 from tests.support.replies import assert_same_list, items_of, ok, post, recommend, statuses, stored, threads
 from training.ranking import batches, top_lists
 

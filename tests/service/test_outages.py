@@ -1,31 +1,22 @@
 """When Redis fails, requests get 503, and the service recovers unaided."""
 
-from contextlib import contextmanager
-
 import pytest
 
-from tests.support.processes import RedisServer, serving, wait_until
+from benchmarks.redis_servers import RedisServer
+from benchmarks.servers import serving, wait_until
 from tests.support.replies import post, recommend, stored
 
 
 @pytest.fixture(scope="module")
-def pair(redis_installed, bundle_path, tmp_path_factory):
-    options = ("--appendonly", "yes", "--appendfsync", "always")
+def pair(redis_installed, bundle_path):
     with (
-        RedisServer(tmp_path_factory.mktemp("redis"), *options) as redis,
+        RedisServer() as redis,
         serving(bundle_path, redis.url, "--store-timeout-s", 0.5) as client,
     ):
         yield redis, client
 
 
-@contextmanager
-def killed(redis):
-    redis.kill()
-    yield
-    redis.start()
-
-
-@pytest.mark.parametrize("outage", [killed, RedisServer.frozen])
+@pytest.mark.parametrize("outage", [RedisServer.killed, RedisServer.frozen])
 def test_an_outage(pair, user, outage):
     redis, client = pair
     post(client, user, "tent")
@@ -45,11 +36,8 @@ def test_a_full_redis_refuses_events_and_still_reads_and_deletes(pair, user):
     redis, client = pair
     post(client, user, "tent")
     redis.client.delete(f"splitrec:{{{user}}}:state0")
-    redis.client.config_set("maxmemory", 1)
-    try:
+    with redis.full():
         assert client.post("/events", json={"user": user, "item": "capo"}).status_code == 503
         assert len(stored(client, user)) == 1
         assert recommend(client, user)["source"] == "threads"
         assert client.delete(f"/users/{user}").status_code == 200
-    finally:
-        redis.client.config_set("maxmemory", 0)

@@ -182,7 +182,7 @@ def test_an_event_without_a_time_follows_the_newest(worker, user):
 def test_full_replay_queues_refuse_late_events_and_still_take_others(worker, user):
     worker.send(user, in_order(2, start=5))
     worker.backend.ingestion.reworks.limit = 0
-    with pytest.raises(UnavailableError, match="too many replays"):
+    with pytest.raises(UnavailableError, match="too many late events"):
         worker.send(user, in_order(1))
     assert worker.send(user, in_order(1, start=9))[0].status == "allocated"
 

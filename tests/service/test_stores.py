@@ -5,11 +5,11 @@ import sqlite3
 
 import pytest
 
+from benchmarks.servers import wait_until
 from model.errors import SplitrecError
 from service.settings import ServiceSettings
 from service.stores import open_store
 from service.stores.base import Cache, Write
-from tests.support.processes import wait_until
 
 NOTHING = Cache(b"", b"")
 

@@ -8,19 +8,14 @@ import subprocess
 
 import pytest
 
+from benchmarks.servers import SPLITREC, free_port, running
 from model.runtime.bundle import verify
+from tests.support.commands import assert_fails, splitrec
 from tests.support.data import T0
-from tests.support.processes import SPLITREC, free_port, running, splitrec
 from tests.support.replies import stored, threads
 from training.config import read_config
 
 QUICK = ("--epochs", 1, "--set", "width=16")
-
-
-def assert_fails(result, message):
-    assert result.returncode != 0
-    assert re.search(message, result.stderr), result.stderr
-    assert "Traceback" not in result.stderr
 
 
 def test_train_is_repeatable_and_accounts_for_every_row(shop, tmp_path):

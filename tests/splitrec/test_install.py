@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import clean_environment, serving, splitrec
+from benchmarks.servers import clean_environment, serving
+from tests.support.commands import splitrec
 from tests.support.replies import post, recommend
 
 pytestmark = pytest.mark.install

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from service.asks import Ask
 from service.backend import Backend
 from service.events import Head, Incoming
-from service.recommend import Ask
 from service.settings import ServiceSettings
 from service.stores import open_store
 from service.threads import describe_threads
@@ -40,7 +40,7 @@ class Worker:
         return self.run(gather())
 
     def threads(self, user):
-        return self.run(describe_threads(self.backend, user))
+        return describe_threads(self.backend, user, self.replay(user))
 
     def recommend(self, user, k=10):
         return self.run(self.recommending(user, k))

@@ -5,10 +5,11 @@ import sys
 import pytest
 import torch
 
+from benchmarks.servers import free_port
 from model.runtime.bundle import open_bundle
 from model.settings import make_settings
+from tests.support.commands import splitrec
 from tests.support.data import histories_from
-from tests.support.processes import free_port, splitrec
 from training import team
 from training.fit import Fitting
 

@@ -1,6 +1,6 @@
 #!lua
 -- Compare-and-set of each of some users. The header makes a full Redis refuse the script before it starts.
-local ttl_s, at, made = ARGV[1], 2, {}
+local state_ttl_ms, retention_ms, at, made = tonumber(ARGV[1]), tonumber(ARGV[2]), 3, {}
 
 for key = 1, #KEYS, 4 do
   local head_key, events_key, state_key, trail_key = unpack(KEYS, key, key + 3)
@@ -15,15 +15,24 @@ for key = 1, #KEYS, 4 do
     if mode == 'replace' then
       redis.call('LTRIM', events_key, -count, -1)
     end
-    if head ~= expected then
+    local left_ms = retention_ms
+    if head == expected then
+      left_ms = redis.call('PTTL', head_key)
+    elseif retention_ms > 0 then
+      redis.call('SET', head_key, head, 'PX', ARGV[2])
+      redis.call('PEXPIREAT', events_key, string.format('%.0f', redis.call('PEXPIRETIME', head_key)))
+    else
       redis.call('SET', head_key, head)
+      redis.call('PERSIST', events_key)
     end
-    redis.call('SET', state_key, state, 'EX', ttl_s)
+    -- A state never outlives its history.
+    local ttl_ms = (left_ms > 0 and left_ms < state_ttl_ms) and string.format('%.0f', left_ms) or ARGV[1]
+    redis.call('SET', state_key, state, 'PX', ttl_ms)
     if mode == 'append' then
       redis.call('APPEND', trail_key, trail)
-      redis.call('EXPIRE', trail_key, ttl_s)
+      redis.call('PEXPIRE', trail_key, ttl_ms)
     else
-      redis.call('SET', trail_key, trail, 'EX', ttl_s)
+      redis.call('SET', trail_key, trail, 'PX', ttl_ms)
     end
   end
   made[#made + 1] = unchanged and 1 or 0

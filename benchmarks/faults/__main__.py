@@ -1,0 +1,25 @@
+"""Runs every fault whose result is not saved. docs/operations.md has the method. It needs redis-server and wrk.
+
+python -m benchmarks.faults BUNDLE [--results FOLDER]
+"""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.faults.cases import CASES, complaints, run_case
+from benchmarks.results import SAVED, Results
+from model.runtime.bundle import open_bundle
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("bundle", type=Path)
+parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+parser.add_argument("--results", type=Path, default=SAVED)
+flags = parser.parse_args()
+bundle, failed = open_bundle(flags.bundle), False
+for name in flags.cases:
+    result = Results(flags.results).get_or_run("faults", name, partial(run_case, name, bundle))
+    print(result, *complaints(name, result), sep="\nFAILED: ")
+    failed |= bool(complaints(name, result))
+sys.exit(failed)

@@ -1,0 +1,170 @@
+"""The faults. Each case sets up its own Redis and service, and gives the audit of the traffic that ran through it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks.catalogs import backwards
+from benchmarks.faults.flood import allow_connections
+from benchmarks.faults.proxy import lossy_proxy
+from benchmarks.faults.traffic import BROKEN, USERS, Traffic
+from benchmarks.load.rig import LOAD_CORE, SERVER_CORE, Load, figures_of
+from benchmarks.redis_servers import RedisServer, node_id, redis_cluster, redis_sentinel
+from benchmarks.results import Result
+from benchmarks.servers import SPLITREC, Server, pinned, serving, wait_until
+from model.runtime.bundle import Bundle, open_bundle
+from model.runtime.published import publish, roll_back
+from training.refresh import write_with_items
+
+Topology = Callable[[], AbstractContextManager[tuple[str, list[RedisServer]]]]
+
+_OVERLOAD, _OVERLOAD_S = 5, 10
+
+
+@contextmanager
+def _trial(bundle: Bundle, result: Result, *servers: Server) -> Iterator[Traffic]:
+    traffic = Traffic(servers, bundle.catalog.ids[:120])
+    with traffic.flowing():
+        yield traffic
+    result |= traffic.audit()
+
+
+def killed_worker(bundle: Bundle, result: Result) -> None:
+    with (
+        RedisServer() as redis,
+        serving(bundle.folder, redis.url, "--workers", 2) as server,
+        _trial(bundle, result, server) as traffic,
+    ):
+        for started, pid in enumerate(server.workers_on(), 3):
+            os.kill(pid, signal.SIGKILL)
+            wait_until(partial(_has_workers, server, started), "a new worker")
+            traffic.let_flow()
+
+
+def outage(fault: Callable[[RedisServer], AbstractContextManager[None]], bundle: Bundle, result: Result) -> None:
+    with (
+        RedisServer() as redis,
+        serving(bundle.folder, redis.url) as server,
+        _trial(bundle, result, server) as traffic,
+        fault(redis),
+    ):
+        traffic.wait_for_refusals()
+
+
+def lost_replies(bundle: Bundle, result: Result) -> None:
+    with (
+        RedisServer() as redis,
+        lossy_proxy(redis.port) as proxy,
+        serving(bundle.folder, proxy.url) as server,
+        _trial(bundle, result, server) as traffic,
+    ):
+        proxy.is_losing = True
+        traffic.wait_for_refusals(20)
+        proxy.is_losing = False
+
+
+def failover(topology: Topology, bundle: Bundle, result: Result) -> None:
+    """The old primary comes back as a replica, without which no write could wait for one."""
+    with (
+        topology() as (url, nodes),
+        serving(bundle.folder, url, "--wait-replicas", 1) as server,
+        _trial(bundle, result, server),
+    ):
+        primary, replica = nodes[0], nodes[len(nodes) // 2]
+        with primary.killed():
+            wait_until(replica.is_primary, "the failover")
+        wait_until(replica.has_replica, "the old primary to follow")
+
+
+def resharding(bundle: Bundle, result: Result) -> None:
+    with redis_cluster() as (url, nodes), serving(bundle.folder, url) as server, _trial(bundle, result, server):
+        move = ["--cluster-from", node_id(nodes[0]), "--cluster-to", node_id(nodes[1]), "--cluster-slots", "4000"]
+        command = ["redis-cli", "--cluster", "reshard", f"127.0.0.1:{nodes[0].port}", *move, "--cluster-yes"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=300)
+
+
+def swap_and_rollback(bundle: Bundle, result: Result) -> None:
+    with tempfile.TemporaryDirectory() as scratch, RedisServer() as redis:
+        folder, other = Path(scratch, "models"), Path(scratch, "other")
+        write_with_items(bundle, *backwards(bundle.catalog, bundle.recommender.tables), other)
+        turned = open_bundle(other)
+        publish(bundle, folder, keep=2)
+        with serving(folder, redis.url, "--workers", 2) as server, _trial(bundle, result, server) as traffic:
+            publish(turned, folder, keep=2)
+            wait_until(partial(_has_workers, server, 2, turned.id), "the swap")
+            traffic.let_flow()
+            roll_back(folder)
+            wait_until(partial(_has_workers, server, 2, bundle.id), "the rollback")
+
+
+def sigterm(bundle: Bundle, result: Result) -> None:
+    """One of two replicas is stopped, and its load balancer hears of that half a second later."""
+    with (
+        RedisServer() as redis,
+        serving(bundle.folder, redis.url, "--drain-s", 3) as leaving,
+        serving(bundle.folder, redis.url) as staying,
+        _trial(bundle, result, leaving, staying) as traffic,
+    ):
+        leaving.process.terminate()
+        time.sleep(0.5)
+        traffic.urls = [staying.url]
+        leaving.process.wait(30)
+
+
+def overload(bundle: Bundle, result: Result) -> None:
+    """It needs Linux, wrk and two quiet cores."""
+    allow_connections()
+    with (
+        RedisServer(prefix=pinned(LOAD_CORE)) as redis,
+        serving(bundle.folder, redis.url, command=[*pinned(SERVER_CORE), *SPLITREC]) as server,
+        _trial(bundle, result, server),
+    ):
+        capacity = figures_of(Load(server, "recommend", "user-", USERS).start(4))["per_s"]
+        arguments = (server.base_url.port, USERS, _OVERLOAD_S, round(_OVERLOAD * capacity))
+        flood = [*pinned(LOAD_CORE), sys.executable, "-m", "benchmarks.faults.flood", *map(str, arguments)]
+        memory_mb = [server.memory_mb()["private_mb"]]
+        for _ in range(3):
+            result["flood"] = json.loads(subprocess.check_output(flood, timeout=300))
+            memory_mb.append(server.memory_mb()["private_mb"])
+        result |= {"capacity_per_s": capacity, "memory_mb": memory_mb}
+
+
+def _has_workers(server: Server, count: int, model: str | None = None) -> bool:
+    return len(server.workers_on(model)) == count
+
+
+CASES: dict[str, Callable[[Bundle, Result], None]] = {
+    "Each worker killed in turn": killed_worker,
+    "Redis killed and restarted": partial(outage, RedisServer.killed),
+    "Redis frozen": partial(outage, RedisServer.frozen),
+    "Redis full": partial(outage, RedisServer.full),
+    "Replies to writes lost": lost_replies,
+    "A cluster failover": partial(failover, partial(redis_cluster, replicated=True)),
+    "A Sentinel failover": partial(failover, redis_sentinel),
+    "A resharding": resharding,
+    "A swap and a rollback": swap_and_rollback,
+    "SIGTERM": sigterm,
+    "Five times the load": overload,
+}
+
+
+def run_case(name: str, bundle: Bundle) -> Result:
+    result: Result = {}
+    CASES[name](bundle, result)
+    return result
+
+
+def complaints(name: str, result: Result) -> list[str]:
+    """What went wrong. A worker that is killed cannot answer the requests that it holds."""
+    case = CASES[name]
+    allowed = ["200"] + ["503"] * (case not in (swap_and_rollback, sigterm)) + [BROKEN] * (case is killed_worker)
+    counts = [key for key in ("lost", "extra", "wrong_threads", "wrong_lists") if result[key]]
+    return counts + [answer for answer in [*result["answers"], *result.get("flood", [])] if answer not in allowed]

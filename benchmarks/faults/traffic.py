@@ -1,0 +1,135 @@
+"""Writers who retry, readers, and the audit of what the service then holds."""
+
+import itertools
+import random
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from benchmarks.results import Result
+from benchmarks.servers import Server, wait_until
+
+BROKEN = "broken connection"
+USERS = 40
+_WRITERS, _READERS, _PAUSE_S = 4, 2, 0.02
+_START_S, _AT_S = 1_700_000_000, 1_750_000_000
+_STEADY = "steady"  # a user who gets no events, so that their list is known
+
+
+class Traffic:
+    def __init__(self, servers: Sequence[Server], items: Sequence[str]) -> None:
+        self.urls = [server.url for server in servers]  # as a load balancer's: a fault may take one out
+        self._auditor, self._items = servers[-1], items
+        self._acknowledged: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._answers: Counter[str] = Counter()
+        self._models: set[str] = set()
+        self._wrong_lists, self._slowest_write_s = 0, 0.0
+        self._writes, self._reads = [0] * _WRITERS, [0] * _READERS
+        self._numbers, self._stop, self._lock = itertools.count(), threading.Event(), threading.Lock()
+        steady = [{"user": _STEADY, "item": item, "timestamp": _START_S + at} for at, item in enumerate(items[:30:10])]
+        self._auditor.post("/events", json=steady).raise_for_status()
+        self._steady_list = self._auditor.get(f"/recommend/{_STEADY}?at={_AT_S}").json()
+
+    @contextmanager
+    def flowing(self) -> Iterator[None]:
+        with ThreadPoolExecutor(_WRITERS + _READERS) as pool:
+            loops = [pool.submit(self._loop, self._write, self._writes, n) for n in range(_WRITERS)]
+            loops += [pool.submit(self._loop, self._read, self._reads, n) for n in range(_READERS)]
+            try:
+                self.let_flow()
+                yield
+                self.let_flow()
+            finally:
+                self._stop.set()
+                for loop in loops:
+                    loop.result()
+
+    def let_flow(self, requests: int = 15) -> None:
+        """Until every writer and reader has had so many more 200s."""
+        before = [*self._writes, *self._reads]
+        wait_until(
+            lambda: all(now >= then + requests for now, then in zip(self._writes + self._reads, before, strict=True)),
+            "the service to recover",
+            timeout_s=90,
+        )
+
+    def wait_for_refusals(self, count: int = 8) -> None:
+        wait_until(lambda: self._answers["503"] >= count, "the fault to show", timeout_s=60)
+
+    def audit(self) -> Result:
+        lost = extra = wrong_threads = 0
+        for user, events in self._acknowledged.items():
+            held, clean = (self._ask("/threads", who) for who in ({"user": user}, {"events": events}))
+            stored = Counter(event["id"] for thread in held["threads"] for event in thread["events"])
+            sent = Counter(event["id"] for event in events)
+            lost, extra = lost + (sent - stored).total(), extra + (stored - sent).total()
+            # `/threads` replays the history. A list comes from the stored state, and so checks that.
+            lists = (self._ask("/recommend", who | {"at": _AT_S}) for who in ({"user": user}, {"events": events}))
+            wrong_threads += held["threads"] != clean["threads"] or not _is_same_list(*lists)
+        return {
+            "events": sum(map(len, self._acknowledged.values())),
+            "answers": dict(self._answers),
+            "lost": lost,
+            "extra": extra,
+            "wrong_threads": wrong_threads,
+            "wrong_lists": self._wrong_lists,
+            "models": len(self._models),
+            "slowest_write_s": self._slowest_write_s,
+        }
+
+    def _ask(self, path: str, body: dict[str, Any]) -> Any:
+        return self._auditor.post(path, json=body).raise_for_status().json()
+
+    def _loop(self, act: Callable[[httpx.Client, random.Random], bool], done: list[int], number: int) -> None:
+        rng = random.Random(f"{act.__name__}{number}")
+        with httpx.Client(timeout=30, trust_env=False) as client:
+            while not self._stop.wait(_PAUSE_S):
+                done[number] += act(client, rng)
+
+    def _write(self, client: httpx.Client, rng: random.Random) -> bool:
+        """A few events for users whom the writers share. One in ten is late, and no two share a time."""
+        events = []
+        for number in itertools.islice(self._numbers, rng.randint(1, 4)):
+            time_s = _START_S + 2 * number - (rng.random() < 0.1) * 999
+            event = {"id": f"e{number}", "item": rng.choice(self._items), "timestamp": time_s}
+            events.append({"user": f"user-{rng.randrange(USERS)}", **event})
+        started_s = time.monotonic()
+        while not self._request(client, rng, "POST", "/events", json=events):
+            if time.monotonic() > started_s + 90:
+                raise TimeoutError("a write was never taken")
+            time.sleep(5 * _PAUSE_S)
+        with self._lock:
+            self._slowest_write_s = max(self._slowest_write_s, time.monotonic() - started_s)
+            for event in events:
+                self._acknowledged[str(event.pop("user"))].append(event)
+        return True
+
+    def _read(self, client: httpx.Client, rng: random.Random) -> bool:
+        user = rng.choice([_STEADY, f"user-{rng.randrange(USERS)}"])
+        if reply := self._request(client, rng, "GET", f"/recommend/{user}?at={_AT_S}"):
+            with self._lock:
+                self._models.add(reply["model"])
+                self._wrong_lists += user == _STEADY and not _is_same_list(reply, self._steady_list)
+        return bool(reply)
+
+    def _request(self, client: httpx.Client, rng: random.Random, method: str, path: str, json: object = None) -> Any:
+        try:
+            reply = client.request(method, rng.choice(self.urls) + path, json=json)
+        except httpx.TransportError:
+            reply = None
+        with self._lock:
+            self._answers[BROKEN if reply is None else str(reply.status_code)] += 1
+        return reply.json() if reply and reply.status_code == 200 else None
+
+
+def _is_same_list(first: Any, second: Any) -> bool:
+    """A stored state is rounded, so items that all but tie may change places, or the last place."""
+    scores = {entry["item"]: entry["score"] for entry in second["items"]}
+    floor = min(scores.values())
+    return all(abs(entry["score"] - scores.get(entry["item"], floor)) < 5e-3 for entry in first["items"])

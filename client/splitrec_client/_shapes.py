@@ -1,0 +1,146 @@
+"""The API's JSON. Replies may gain fields, and `status` and `source` may gain values."""
+
+from datetime import datetime
+from typing import Any, NotRequired, TypedDict
+
+Id = str | int
+Time = datetime | str | int | float
+
+
+class VisitorEvent(TypedDict):
+    item: Id
+    timestamp: NotRequired[Time | None]
+    id: NotRequired[Id | None]
+    type: NotRequired[str | None]
+
+
+class Event(VisitorEvent):
+    user: Id
+
+
+class ItemChange(TypedDict):
+    item: Id
+    title: NotRequired[str | None]
+    categories: NotRequired[list[str]]
+    available: NotRequired[bool]
+
+
+class EventResult(TypedDict):
+    status: str
+    thread: str | None
+    new_thread: bool
+
+
+class EventsReply(TypedDict):
+    accepted: int
+    duplicates: int
+    expired: int
+    model: str
+    results: list[EventResult]
+
+
+class Neighbor(TypedDict):
+    item: str
+    score: float
+    title: str | None
+
+
+class SimilarReply(TypedDict):
+    item: str
+    model: str
+    items: list[Neighbor]
+
+
+class Recommendation(Neighbor):
+    thread: str | None
+    because: str | None
+
+
+class _Personal(TypedDict):
+    user: str | None
+    model: str
+    source: str
+    at: str
+
+
+class RecommendReply(_Personal):
+    items: list[Recommendation]
+
+
+class Row(TypedDict):
+    thread: str | None
+    because: str | None
+    because_title: str | None
+    items: list[Recommendation]
+
+
+class RowsReply(_Personal):
+    rows: list[Row]
+
+
+class StoredEvent(TypedDict):
+    id: str
+    item: str
+    title: str | None
+    categories: list[str]
+    type: str | None
+    timestamp: str
+    position: int
+
+
+class Rival(TypedDict):
+    thread: str
+    similarity: float
+    tau: float
+    coherence: float
+
+
+class Decision(TypedDict):
+    epsilon: float | None
+    threads: list[Rival]
+
+
+class ThreadEvent(StoredEvent):
+    probability: float
+    explain: NotRequired[Decision]
+
+
+class Thread(TypedDict):
+    id: str
+    active: bool
+    events: list[ThreadEvent]
+
+
+class ThreadsReply(TypedDict):
+    user: str | None
+    model: str
+    threads: list[Thread]
+    unallocated: list[StoredEvent]
+
+
+class Item(TypedDict):
+    item: str
+    title: str | None
+    categories: list[str]
+    available: bool
+    in_model: bool
+
+
+class ItemsReply(TypedDict):
+    updated: int
+    not_in_model: int
+
+
+class MergeReply(TypedDict):
+    user: str
+    moved: int
+
+
+class ModelReply(TypedDict):
+    id: str
+    device: str
+    items: int
+    size_bytes: int
+    settings: dict[str, Any]
+    training: dict[str, Any]
+    validation: dict[str, Any]

@@ -1,0 +1,24 @@
+"""Bounding the requests that a worker holds, so that overload gets a quick 503 and memory stays flat."""
+
+from service.errors import UnavailableError
+
+_MAX_BODIES_BYTES = 32 * 2**20
+
+
+class Admission:
+    def __init__(self, max_requests: int) -> None:
+        self._requests_left, self._bytes_left = max_requests, _MAX_BODIES_BYTES
+
+    def enter(self) -> None:
+        if not self._requests_left:
+            raise UnavailableError("the service is overloaded: too many requests are waiting")
+        self._requests_left -= 1
+
+    def take_bytes(self, count: int) -> None:
+        if count > self._bytes_left:
+            raise UnavailableError("the service is overloaded: too many large requests are waiting")
+        self._bytes_left -= count
+
+    def leave(self, bytes_taken: int) -> None:
+        self._requests_left += 1
+        self._bytes_left += bytes_taken

@@ -1,0 +1,60 @@
+"""Prometheus metrics. docs/operations.md says how to read them.
+
+With several workers, each writes its values to a shared folder, and whichever is asked adds them up.
+"""
+
+import os
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+_OWN = CollectorRegistry()
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+def _counter(name: str, text: str, *labels: str) -> Counter:
+    return Counter(f"splitrec_{name}", text, labels, registry=_OWN)
+
+
+def _gauge(name: str, text: str, *labels: str) -> Gauge:
+    return Gauge(f"splitrec_{name}", text, labels, registry=_OWN, multiprocess_mode="livesum")
+
+
+def _histogram(name: str, text: str, label: str, buckets: tuple[float, ...]) -> Histogram:
+    return Histogram(f"splitrec_{name}", text, [label], registry=_OWN, buckets=buckets)
+
+
+REQUESTS = _counter("requests", "Requests answered", "route", "status")
+REQUEST_SECONDS = _histogram("request_seconds", "Time to answer a request", "route", _SECONDS)
+BATCH_SIZE = _histogram("batch_size", "Jobs that shared a batch", "queue", (1, 2, 4, 8, 16, 32, 64))
+QUEUE_DEPTH = _gauge("queue_depth", "Users or requests waiting for a batch", "queue")
+REPLAYS = _counter("replays", "Histories replayed", "cause")
+STORE_ERRORS = _counter("store_errors", "Store operations that failed")
+_EVENTS = _counter("events", "Events received, by what became of them", "outcome")
+_OUTCOMES = ("joined_thread", "new_thread", "unknown_item", "ignored_type", "duplicate", "expired")
+EVENTS_BY_OUTCOME = {outcome: _EVENTS.labels(outcome) for outcome in _OUTCOMES}
+_RECOMMENDATIONS = _counter("recommendations", "Requests for recommendations, by their source", "source")
+PERSONAL_LISTS, POPULAR_LISTS = _RECOMMENDATIONS.labels("threads"), _RECOMMENDATIONS.labels("popular")
+MODEL_WORKERS = _gauge("model_workers", "Workers that serve a model", "model")
+WORKERS_BEHIND = _gauge("workers_behind", "Workers that could not load the published model")
+
+
+def exposition() -> bytes:
+    if not (folder := os.environ.get(FOLDER_VARIABLE)):
+        return generate_latest(_OWN)
+    for pid in {int(path.stem.rpartition("_")[2]) for path in Path(folder).glob("gauge_live*.db")}:
+        if not _is_running(pid):
+            multiprocess.mark_process_dead(pid)
+    everyone = CollectorRegistry()
+    multiprocess.MultiProcessCollector(everyone)
+    return generate_latest(everyone)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return False
+    return True

@@ -1,0 +1,18 @@
+// The recommendations, each with the thread that it serves.
+
+import { badge, make, nameOf, quiet } from "./dom.js";
+
+/** Given `onPick`, each can be clicked. */
+export function drawList(box, items, byThread, onPick) {
+  const entries = items.map((entry) => {
+    const lane = byThread.get(entry.thread);
+    const cause = lane?.events.findLast((event) => event.item === entry.because) ?? { item: entry.because };
+    const reason = entry.because ? quiet("because of ", nameOf(cause)) : quiet(byThread.size ? "general taste" : "popular");
+    const parts = [badge(lane), make("div", {}, nameOf(entry), reason)];
+    const whole = onPick ? make("button", { type: "button", onclick: () => onPick(entry.item) }, parts) : make("div", {}, parts);
+    return make("li", { className: lane?.color ?? "none" }, whole);
+  });
+  const focused = [...box.querySelectorAll("button")].indexOf(document.activeElement);
+  box.replaceChildren(...(entries.length ? entries : [make("li", { className: "empty" }, "No item is left to recommend.")]));
+  box.querySelectorAll("button")[focused]?.focus();
+}
