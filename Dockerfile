@@ -1,23 +1,32 @@
+# Targets: `service` (the default), `gpu` and `training`. docs/operations.md says what each is for.
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/splitrec && /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt .
 
-FROM build AS build-training
+# On x86-64, torch brings its own CUDA libraries. The host gives the driver.
+FROM build AS build-gpu
+RUN /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt '.[gpu]'
+
+FROM build-gpu AS build-training
 RUN /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt '.[train]'
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 10001 --create-home splitrec
 USER 10001
-ENV PATH=/opt/splitrec/bin:$PATH SPLITREC_HOST=0.0.0.0
+WORKDIR /home/splitrec
+# Some Kubernetes device plugins put the NVIDIA driver in that folder.
+ENV PATH=/opt/splitrec/bin:$PATH LD_LIBRARY_PATH=/usr/local/nvidia/lib64 SPLITREC_HOST=0.0.0.0
 EXPOSE 8000
 ENTRYPOINT ["splitrec"]
+CMD ["serve"]
 
-# With torch: trains, and runs the demo.
 FROM base AS training
 COPY --from=build-training /opt/splitrec /opt/splitrec
 
-# The default: serves a bundle on the CPU, without torch.
+FROM base AS gpu
+COPY --from=build-gpu /opt/splitrec /opt/splitrec
+ENV SPLITREC_DEVICE=cuda
+
 FROM base AS service
 COPY --from=build /opt/splitrec /opt/splitrec
-CMD ["serve"]

@@ -1,24 +1,71 @@
-# The demo shop on a persistent Redis, at http://127.0.0.1:8000.
+# `docker compose up`: the demo shop on a persistent Redis, at http://127.0.0.1:8000/ui.
+# `--profile gpu` adds one that scores on a GPU (port 8001), and `--profile monitoring` adds Prometheus (9090) and
+# Grafana (3000).
+name: splitrec
+
+x-demo: &demo
+  build:
+    context: .
+    target: training
+  command: [demo]
+  depends_on:
+    redis:
+      condition: service_healthy
+  healthcheck:
+    test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8000/health/ready').raise_for_status()"]
+    interval: 10s
+    start_period: 5m # it trains first
+  stop_grace_period: 25s
+
 services:
   splitrec:
-    build:
-      context: .
-      target: training
-    command: [demo, --store, "redis://redis:6379/0"]
+    <<: *demo
     environment:
+      SPLITREC_STORE: redis://redis:6379/0
       SPLITREC_NO_AUTH: "true" # the port is published on loopback only
     ports: ["127.0.0.1:8000:8000"]
-    depends_on:
-      redis:
-        condition: service_healthy
+
+  splitrec-gpu:
+    <<: *demo
+    profiles: [gpu]
+    environment:
+      SPLITREC_STORE: redis://redis:6379/1
+      SPLITREC_NO_AUTH: "true"
+      SPLITREC_DEVICE: cuda
+    ports: ["127.0.0.1:8001:8000"]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
   redis:
     image: redis:7
     command: [redis-server, /etc/redis.conf, --protected-mode, "no"]
-    volumes: ["./deploy/redis.conf:/etc/redis.conf:ro", "histories:/data"]
+    volumes: ["./deploy/redis/redis.conf:/etc/redis.conf:ro", "histories:/data"]
     healthcheck:
-      test: [CMD, redis-cli, ping]
+      test: [CMD-SHELL, redis-cli ping | grep PONG]
       interval: 2s
+      start_period: 1m
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    volumes: ["./deploy/monitoring:/etc/prometheus:ro", "metrics:/prometheus"]
+    ports: ["127.0.0.1:9090:9090"]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true" # to view, on loopback only
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/splitrec.json
+    volumes:
+      - ./deploy/monitoring/grafana/datasource.yml:/etc/grafana/provisioning/datasources/splitrec.yml:ro
+      - ./deploy/monitoring/grafana/provider.yml:/etc/grafana/provisioning/dashboards/splitrec.yml:ro
+      - ./deploy/monitoring/grafana/dashboard.json:/etc/grafana/dashboards/splitrec.json:ro
+    ports: ["127.0.0.1:3000:3000"]
+    depends_on: [prometheus]
 
 volumes:
   histories:
+  metrics:

@@ -1,0 +1,47 @@
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: splitrec-retraining
+spec:
+  schedule: "17 3 * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 1
+      activeDeadlineSeconds: 72000
+      template:
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          securityContext:
+            runAsNonRoot: true
+            fsGroup: 10001
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: retraining
+              image: splitrec-training
+              command: [sh, /retraining/retrain.sh, /models]
+              env:
+                - {name: OMP_NUM_THREADS, value: "2"}
+                - name: SPLITREC_STORE
+                  valueFrom:
+                    secretKeyRef: {name: splitrec, key: SPLITREC_STORE}
+              resources:
+                requests: {cpu: "2", memory: 8Gi}
+                limits: {memory: 8Gi}
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+              volumeMounts:
+                - {name: models, mountPath: /models}
+                - {name: retraining, mountPath: /retraining}
+                - {name: scratch, mountPath: /tmp}
+          volumes:
+            - name: models
+              persistentVolumeClaim: {claimName: splitrec-models}
+            - name: retraining
+              configMap: {name: splitrec-retraining}
+            - name: scratch
+              emptyDir: {}

@@ -1,0 +1,42 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 5m
+tests:
+  - name: a healthy service raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="splitrec"}', values: 1x180}
+      - {series: 'splitrec_requests_total{route="POST /events", status="200"}', values: 0+1000x180}
+      - {series: 'splitrec_requests_total{route="POST /events", status="503"}', values: 0+1x180}
+      - {series: 'splitrec_request_seconds_bucket{route="GET /recommend/{user}", le="0.1"}', values: 0+100x180}
+      - {series: 'splitrec_request_seconds_bucket{route="GET /recommend/{user}", le="+Inf"}', values: 0+100x180}
+      - {series: splitrec_store_errors_total, values: 3x180}
+      - {series: splitrec_workers_behind, values: 0x180}
+      - {series: 'splitrec_model_workers{model="old"}', values: 0x180}
+      - {series: 'splitrec_model_workers{model="new"}', values: 2x180}
+      - {series: 'splitrec_events_total{outcome="unknown_item"}', values: 0+10x180}
+      - {series: 'splitrec_events_total{outcome="joined_thread"}', values: 0+90x180}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 3h, exp_samples: []}
+
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="splitrec"}', values: 0x1560}
+      - {series: 'splitrec_requests_total{route="POST /events", status="200"}', values: 0+90x1560}
+      - {series: 'splitrec_requests_total{route="POST /events", status="503"}', values: 0+10x1560}
+      - {series: 'splitrec_request_seconds_bucket{route="GET /recommend/{user}", le="0.5"}', values: 0+50x1560}
+      - {series: 'splitrec_request_seconds_bucket{route="GET /recommend/{user}", le="+Inf"}', values: 0+100x1560}
+      - {series: splitrec_store_errors_total, values: 0+1x1560}
+      - {series: splitrec_workers_behind, values: 1x1560}
+      - {series: 'splitrec_model_workers{model="old"}', values: 1x1560}
+      - {series: 'splitrec_model_workers{model="new"}', values: 1x1560}
+      - {series: 'splitrec_events_total{outcome="unknown_item"}', values: 0+100x1560}
+      - {series: 'splitrec_events_total{outcome="joined_thread"}', values: 0+10x1560}
+      - {series: 'splitrec_events_total{outcome="new_thread"}', values: 0x1000 0+90x560}
+      - {series: 'splitrec_recommendations_total{source="threads"}', values: 0+10x1560}
+      - {series: 'splitrec_recommendations_total{source="popular"}', values: 0x1000 0+90x560}
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 26h
+        exp_samples: [{labels: "{}", value: 9}]
