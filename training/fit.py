@@ -85,6 +85,10 @@ class Fitting:
             "users": len(histories.user_ids),
             "items": len(histories.item_ids),
             "epochs": standing.best_epoch,
+            "curve": [
+                {"loss": round(loss, 5), metrics.HEADLINE: round(figure, 5)}
+                for loss, (_, figure) in zip(standing.losses, standing.curve, strict=True)
+            ],
             "validation": {
                 "cases": len(self.validation.cases),
                 "keep_seen": self._keep_seen,
@@ -110,7 +114,7 @@ class Fitting:
             loss = learner.run_epoch(early, self._progress.advance)
             spent_s = time.monotonic() - started_s
             figure = self._validate(self._trained(learner, early, neighbors=0))[metrics.HEADLINE]
-            standing.record(spent_s, figure, learner)
+            standing.record(spent_s, loss, figure, learner)
             self._save(learner, standing)
             self._progress.note(f"Epoch {epoch:>2}  loss {loss:.3f}  validation NDCG@10 {figure:.4f}")
         self._progress.note(f"The best epoch is {standing.best_epoch}")

@@ -14,6 +14,7 @@ _PROGRESS_WORTH_WAITING_FOR = 1.005
 class Standing:
     # After each epoch of the search: the seconds of training so far, and the validation figure.
     curve: list[tuple[float, float]] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
     best_epoch: int = 0
     best: Snapshot = field(default_factory=dict)
     bar: float = -1.0  # what a figure must beat to count as progress
@@ -21,10 +22,11 @@ class Standing:
     figures: dict[str, float] | None = None  # the best epoch's, once the search has ended
     final_epochs: int = 0  # those since then, on every event
 
-    def record(self, spent_s: float, figure: float, learner: Learner) -> None:
+    def record(self, spent_s: float, loss: float, figure: float, learner: Learner) -> None:
         if all(figure >= earlier for _, earlier in self.curve):
             self.best_epoch, self.best = len(self.curve) + 1, learner.snapshot()
         self.curve.append((spent_s + (self.curve[-1][0] if self.curve else 0), figure))
+        self.losses.append(loss)
         self.waited += 1
         if figure > self.bar:
             self.bar, self.waited = figure * _PROGRESS_WORTH_WAITING_FOR, 0

@@ -61,11 +61,15 @@ def evaluate(
     keep_seen: Annotated[bool, Option("--keep-seen", help="Rank items that the user has already had, too.")] = False,
     thread_col: Annotated[str | None, Option(help="A column of known threads to compare the model's with.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write them as an HTML page too.")] = None,
 ) -> None:
     """Train on the early part of a log, rank the whole catalog for the rest, and compare with baselines."""
     settings = flags.settings()
+    if report:
+        _check_writable(report, "--report", events, flags.items, flags.config)
     log, histories, items = _read(events, columns.options(thread_col), flags.items, settings, ties)
-    from splitrec.report import print_evaluation
+    from splitrec.reports.page import evaluation_page
+    from splitrec.reports.text import print_evaluation
     from training import evaluation
     from training.fit import Fitting
 
@@ -80,6 +84,9 @@ def evaluate(
         print(json.dumps({"split": split, "ties": ties, **result.model_dump(), "training": trained.report}, indent=2))
     else:
         print_evaluation(result)
+    if report:
+        report.write_text(evaluation_page(events.name, result, trained, parts.cases), "utf-8", "replace")
+        say(f"Wrote {report}")
 
 
 @with_flag_groups
@@ -96,8 +103,7 @@ def tune(
 ) -> None:
     """Search for settings that suit a log, on validation events, within a time budget."""
     settings = flags.settings()
-    if out.is_dir() or not out.parent.is_dir() or any(out.resolve() == p.resolve() for p in (events, flags.items) if p):
-        raise SplitrecError(f"cannot write the settings to {out}. Choose another --out")
+    _check_writable(out, "--out", events, flags.items)
     _, histories, items = _read(events, columns.options(), flags.items, settings, ties)
     from training import tuning
     from training.fit import Fitting
@@ -124,6 +130,12 @@ def refresh(
     if left_out:
         say(f"{left_out:,} new items share no category or title word with the model's, and were not added.")
     print(f"Wrote model {verify(out).id} to {out}: {added:,} items added")
+
+
+def _check_writable(path: Path, flag: str, *inputs: Path | None) -> None:
+    """Before the long work, and never over what it reads."""
+    if path.is_dir() or not path.parent.is_dir() or any(path.resolve() == read.resolve() for read in inputs if read):
+        raise SplitrecError(f"cannot write {path}. Choose another {flag}")
 
 
 def _read(

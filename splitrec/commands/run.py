@@ -66,6 +66,7 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="splitrec-demo-") as name:
         store = store or f"sqlite:///{name}/demo.db"
         settings = settings_from(ServiceSettings, model=Path(name, "bundle"), port=port, store=store)
+        check_device(settings.device, "softmax")
         check_surroundings(settings)
         from splitrec.demo import prepare
 

@@ -1,4 +1,4 @@
-"""An evaluation as tables."""
+"""An evaluation as text."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,9 +10,18 @@ _NAMES = {"precision": "Precision", "recall": "Recall", "ndcg": "NDCG", "mrr": "
 
 
 def print_evaluation(result: Evaluation) -> None:
-    models = result.models
+    print(heading(result), end="\n\n")
+    _print_table(figure_rows(result))
+    print("", *thread_lines(result.threads), *remarks(result), sep="\n")
+
+
+def heading(result: Evaluation) -> str:
     seen = "kept" if result.keep_seen else "removed"
-    print(f"{result.cases:,} held-out events, whole catalog ranked, seen items {seen}\n")
+    return f"{result.cases:,} held-out events, whole catalog ranked, seen items {seen}"
+
+
+def figure_rows(result: Evaluation) -> list[list[str]]:
+    models = result.models
     rows = [
         [f"{label}@{k}", *(f"{scored.figures[f'{name}@{k}']:.4f}" for scored in models.values())]
         for k in (5, 10)
@@ -25,10 +34,7 @@ def print_evaluation(result: Evaluation) -> None:
         [f"  {group} ({size:,})", *(f"{scored.groups[group]:.4f}" for scored in models.values())]
         for group, size in result.groups.items()
     ]
-    _print_table([["", *models], *rows])
-    print()
-    for line in (*_thread_lines(result.threads), *_remarks(result)):
-        print(line)
+    return [["", *models], *rows]
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -37,7 +43,7 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
 
 
-def _thread_lines(threads: ThreadFigures) -> Iterable[str]:
+def thread_lines(threads: ThreadFigures) -> Iterable[str]:
     yield f"A user has {threads.per_user:.1f} threads on average."
     if threads.with_several_items is not None:
         share = threads.with_several_items
@@ -51,7 +57,7 @@ def _thread_lines(threads: ThreadFigures) -> Iterable[str]:
         yield f"Agreement with the known threads (adjusted Rand index): {threads.adjusted_rand_index:.3f}"
 
 
-def _remarks(result: Evaluation) -> Iterable[str]:
+def remarks(result: Evaluation) -> Iterable[str]:
     if result.unknown_targets:
         yield f"{result.unknown_targets:,} held-out items are new to the model, and count as misses."
     if result.repeated_targets and not result.keep_seen:

@@ -1,0 +1,1 @@
+"""An evaluation, for a terminal and as a web page."""

@@ -1,0 +1,26 @@
+"""The page that `evaluate --report` writes, in headless Chromium."""
+
+import csv
+import json
+
+from playwright.sync_api import expect
+
+from tests.support.commands import output_of
+from tests.support.data import SHOP_ITEMS
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def test_the_report_shows_the_figures_and_loads_nothing(page, shop, tmp_path):
+    with (tmp_path / "items.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("item", "title"), *((item, f"{MARKUP} {item}") for item in SHOP_ITEMS)])
+    report, flags = tmp_path / "report.html", ("--epochs", 2, "--set", "width=16", "--items", tmp_path / "items.csv")
+    figures = json.loads(output_of("evaluate", shop.events, "--report", report, "--json", *flags))
+    page.goto(report.as_uri())
+    for name, scored in figures["models"].items():
+        expect(page.locator(".bars")).to_contain_text(f"{name}{scored['figures']['ndcg@10']:.4f}")
+    expect(page.locator("svg polyline")).to_have_count(2)
+    expect(page.locator("ol.threads")).to_have_count(4)
+    expect(page.locator("ol.threads bdi").first).to_contain_text(MARKUP)
+    assert page.requested == [report.as_uri()]
+    assert page.locator("img, script").count() == 0
