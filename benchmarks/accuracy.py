@@ -47,6 +47,10 @@ def content(data_set: DataSet, runs: OwnRuns) -> None:
         runs.new_items()
 
 
+def diversity(_: DataSet, runs: OwnRuns) -> None:
+    runs.diversity()
+
+
 def tuning(_: DataSet, runs: OwnRuns) -> None:
     runs.test("tuned", make_settings(**runs.tune("default", Settings(), sets.TUNING_BUDGET_S)))
 
@@ -77,6 +81,7 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "time-split": (time_split, (sets.GAMES, sets.RETAIL)),
     "one-thread": (one_thread, (sets.SHARED,)),
     "content": (content, (sets.MUSIC, sets.FOURSQUARE)),
+    "diversity": (diversity, sets.SPREAD),
     "tuning": (tuning, sets.SMALL),
     "paper": (paper, (sets.GARDEN,)),
     "ablations": (ablations, tuple(ABLATION_EPOCHS)),

@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks import data_sets as sets
 from benchmarks.data_sets import DataSet
+from benchmarks.diversity import LEVELS
 from benchmarks.pages import table
 from benchmarks.results import Result, Results
 from benchmarks.variants import ABLATIONS, ENCODERS, PAPER_NEGATIVES
@@ -114,6 +115,13 @@ def _groups(saved: dict[DataSet, _Set]) -> str:
     return table(["Set", *(name.removeprefix("history ").capitalize() for name in names), "Coverage"], rows)
 
 
+def _diversity(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
+    for of in map(saved.__getitem__, sets.SPREAD):
+        levels = [of.saved["diversity"]["levels"][str(level)] for level in LEVELS]
+        yield [f"{of.name}: NDCG@10", *_figures(*(level[HEADLINE] for level in levels))]
+        yield ["… threads served", *(f"{level['threads_served']:.0%}" for level in levels)]
+
+
 def _variant(of: _Set, name: str) -> list[str]:
     """Its figure, its threads for a user, and their Rand index."""
     run = of.saved[f"variant: {name}"]
@@ -167,6 +175,7 @@ def tables(results: Results) -> dict[str, str]:
                 ]
             ],
         ),
+        "diversity": table(["`diversity`", *map(str, LEVELS)], _diversity(saved)),
         "ablations": table(
             ["Variant", "garden", "Threads", "planted", "Threads", "Rand index"],
             _ablations(garden, saved[sets.PLANTED]),

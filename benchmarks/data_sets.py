@@ -38,6 +38,7 @@ SHARED = DataSet("shared-accounts", VIDEO.name)
 SMALL = (GARDEN, VIDEO, MUSIC)
 REAL = (*SMALL, GAMES, FOURSQUARE, RETAIL)
 ALL = (*SMALL, PLANTED, SHARED, GAMES, FOURSQUARE, RETAIL)
+SPREAD = (VIDEO, MUSIC)  # where the cost of `diversity` is measured
 RACED = (VIDEO, GAMES)  # where training speed is compared
 
 TUNING_BUDGET_S = 180

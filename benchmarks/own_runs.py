@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.data_sets import DataSet
+from benchmarks.diversity import by_diversity
 from benchmarks.results import Result, Results
 from model.runtime.catalog import Catalog
 from model.settings import Settings
@@ -109,6 +110,14 @@ class OwnRuns:
             }
 
         self._saved("new items", run)
+
+    def diversity(self) -> None:
+        def run() -> Result:
+            parts = split_for_test(arrange(self._log, "shuffle")[0], "last")
+            trained = self._fitting(parts.early, Settings()).run()
+            return by_diversity(trained, parts.cases_for(trained.catalog.ids))
+
+        self._saved("diversity", run)
 
     def _fitting(self, histories: Histories, settings: Settings) -> Fitting:
         return Fitting(histories, settings, self._items, progress=_Printed())

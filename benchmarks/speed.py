@@ -4,6 +4,7 @@ python -m benchmarks.speed BUNDLE EVENTS [--parts PART ...] [--results FOLDER]
 """
 
 import argparse
+import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +16,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import httpx
 import numpy as np
 import redis
 
@@ -27,6 +27,7 @@ from benchmarks.servers import Server
 from model.arrays import Ints
 from model.runtime.bundle import open_bundle
 from service.backend import system_time_us
+from service.http.call import MAX_BATCH
 from training.histories import arrange
 from training.logs.events import read_log
 from training.refresh import write_with_items
@@ -74,6 +75,24 @@ class Bench:
             result = {"reads": _in_turn(reads), "ready_s": service.ready_s, **service.memory_mb()}
         return result | {"recall": recalls(open_bundle(bundle), histories, system_time_us())}
 
+    def shop(self) -> Result:
+        """Beside the plain service, one that checks a key and has a catalog, of which a twentieth is unavailable."""
+        bundle, histories = self._bundle(self._size), self._histories(USERS, 20)
+        changes = [{"item": item_id(n), "title": f"Title {n}", "available": n % 20 > 0} for n in range(self._size)]
+        with (
+            self._serving(bundle) as (store, _, plain),
+            server(bundle, store.replace("/0", "/1"), "splitrec", "serve", key=secrets.token_hex(24)) as shop,
+        ):
+            for start in range(0, len(changes), MAX_BATCH):
+                shop.put("/items", json=changes[start : start + MAX_BATCH]).raise_for_status()
+            services = {"plain": plain, "shop": shop}
+            for service in services.values():
+                _send(service, "user-", histories)
+            return {
+                kind: _in_turn({name: [Load(of, kind, "user-", USERS, self._size)] for name, of in services.items()})
+                for kind in ("recommend", "event")
+            }
+
     def trained_recall(self) -> Result:
         """An index of the trained vectors themselves, though so few would be served without one."""
         bundle = open_bundle(self._bundle(self._size, index_from=0))
@@ -106,9 +125,8 @@ def _send(service: Server, prefix: str, histories: Ints, ahead_s: int = 0) -> No
         for user, items in enumerate(histories.tolist())
         for day, item in enumerate(items, -len(items))
     ]
-    with httpx.Client(trust_env=False, timeout=60) as client:
-        for start in range(0, len(events), 10_000):
-            client.post(f"{service.url}/events", json=events[start : start + 10_000]).raise_for_status()
+    for start in range(0, len(events), MAX_BATCH):
+        service.post("/events", json=events[start : start + MAX_BATCH]).raise_for_status()
 
 
 def _redis_memory(store: str, fill: Callable[[], None]) -> dict[str, float]:
@@ -167,7 +185,7 @@ def _in_turn(works: Mapping[str, list[Load]]) -> Result:
     return {name: {key: median(run[key] for run in runs) for key in runs[0]} for name, runs in rounds.items()}
 
 
-PARTS = {"small": Bench.small, "large": Bench.large, "trained-recall": Bench.trained_recall}
+PARTS = {"small": Bench.small, "large": Bench.large, "shop": Bench.shop, "trained-recall": Bench.trained_recall}
 
 
 def main() -> None:
