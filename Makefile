@@ -1,14 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
+COMPOSE ?= docker compose
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-install lint install pins
+.PHONY: demo test test-install lint check-deploy install pins
 
 demo: install
 	$(BIN)/splitrec demo $(ARGS)
 
 test: install
-	@.ci/install-redis || echo "*** redis-server could not be installed: the tests that need it will be SKIPPED ***"
+	@.ci/install-programs || echo "*** redis-server or Chromium could not be installed: the tests that need them will be SKIPPED ***"
 	$(BIN)/pytest -m "not install" $(ARGS)
 
 test-install: install
@@ -19,6 +20,14 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It needs Docker Compose, kubectl and promtool, but no engine or cluster.
+check-deploy:
+	$(COMPOSE) --profile gpu --profile monitoring config --quiet
+	kubectl kustomize deploy/kubernetes/base >/dev/null
+	kubectl kustomize deploy/kubernetes/gpu >/dev/null
+	promtool check config deploy/monitoring/prometheus.yml
+	promtool test rules deploy/monitoring/alerts.test.yml
 
 install: $(VENV)/installed
 

@@ -19,7 +19,7 @@ from training.logs.items import read_items
 from training.refresh import refresh_bundle
 from training.splits import split_for_test
 
-NO_REDIS = "redis-server is not installed"
+NOT_INSTALLED = "is not installed"
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -34,17 +34,43 @@ settings.load_profile("seeded")
 
 
 def pytest_terminal_summary(terminalreporter):
-    skipped = [report for report in terminalreporter.stats.get("skipped", []) if NO_REDIS in str(report.longrepr)]
+    skipped = [report for report in terminalreporter.stats.get("skipped", []) if NOT_INSTALLED in str(report.longrepr)]
     if skipped:
-        terminalreporter.section(f"{len(skipped)} TESTS DID NOT RUN: {NO_REDIS}", "!", red=True, bold=True)
+        terminalreporter.section(f"{len(skipped)} TESTS DID NOT RUN: a program is missing", "!", red=True, bold=True)
         for report in skipped:
-            terminalreporter.line(report.nodeid)
+            terminalreporter.line(f"{report.nodeid}: {report.longrepr[2]}")
+
+
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} {NOT_INSTALLED}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright runs an event loop, which must have ended before other modules start theirs."""
+    path = program("chromium", "google-chrome", "chromium-browser")
+    with import_module("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """It notes what it requests, and fails the test on an uncaught error or a breach of the page's policy."""
+    import_module("playwright.sync_api").expect.set_options(timeout=30_000)
+    page, errors = browser.new_page(), []
+    page.requested = []
+    page.on("request", lambda request: page.requested.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error.message))
+    page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+    yield page
+    page.close()
+    assert errors == []
 
 
 @pytest.fixture(scope="session")
 def redis_installed():
-    if not shutil.which("redis-server"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_REDIS)
+    program("redis-server")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """Which scorer serves a bundle, and readying it."""
 
-from ctypes.util import find_library
+from ctypes import CDLL
 from importlib.util import find_spec
 
 import numpy as np
@@ -46,7 +46,9 @@ def why_not_cuda(scoring: str) -> str | None:
     """torch costs a worker seconds and 200 MB, so it is imported last."""
     if scoring == "paper":
         return "a model with scoring=paper is scored on the CPU only"
-    if not find_library("cuda"):
+    try:
+        CDLL("libcuda.so.1")
+    except OSError:
         return "this machine has no NVIDIA driver"
     if not find_spec("torch"):
         return "torch is missing (pip install '.[gpu]')"

@@ -6,7 +6,7 @@ import { byId, count, make, moment, nameOf, quiet } from "./dom.js";
 import { layOut } from "./lanes.js";
 import { drawList } from "./list.js";
 import { go, place, takeStep, visit } from "./place.js";
-import { drawTimeline, zoomFor } from "./timeline.js";
+import { drawTimeline } from "./timeline.js";
 
 const isPlayground = () => place().get("view") === "playground";
 const click = (item) => takeStep(`click:${item}`);
@@ -48,7 +48,7 @@ function drawHistory() {
     const text = isPlayground() ? "Click a few items, and watch threads open. Nothing is stored." : "This user has no events.";
     return byId("timeline").replaceChildren(make("p", { className: "empty" }, text));
   }
-  const zoom = (byId("zoom").value = ["0", "1", "2"].includes(place().get("zoom")) ? place().get("zoom") : zoomFor(events));
+  const zoom = (byId("zoom").value = ["1", "2"].includes(place().get("zoom")) ? place().get("zoom") : 0);
   const select = (event) => {
     showSelected(event);
     drawDecision(byId("decision"), event, layout.byThread);

@@ -6,12 +6,10 @@ const STEPS = [0, 20, 112]; // pixels for an event at each zoom; 0 fits all in
 const TICK_PX = 96;
 const RETIRED_SHOWN = 4;
 
-export const zoomFor = (events) => (events.length <= 7 ? 2 : 0);
-
 export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSelect, onShowRetired }) {
   const labelPx = box.clientWidth < 560 ? 116 : 200;
   const roomPx = box.clientWidth - labelPx - 28;
-  const stepPx = Math.max(STEPS[zoom], Math.min(roomPx / events.length, zoom ? 0 : STEPS[2]));
+  const stepPx = Math.max(STEPS[zoom], Math.min(roomPx / events.length, STEPS[2]));
   // A title may run on to its lane's next event.
   const titled = stepPx >= 20;
   const retired = lanes.filter((lane) => lane.active === false);
@@ -33,7 +31,7 @@ export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSele
       "button",
       { ...properties, aria: { label, pressed: false }, vars: { at: event.position, span }, onclick: () => onSelect(event) },
       make("i"),
-      titled && span * stepPx >= 44 && nameOf(event),
+      titled && span * stepPx >= 36 && nameOf(event),
     );
     marks.set(event, button);
     return button;

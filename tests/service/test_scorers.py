@@ -10,6 +10,7 @@ from benchmarks.catalogs import grown
 from model.history import History
 from model.runtime.bundle import open_bundle
 from model.runtime.index import Probe
+from model.runtime.outlook import Outlook
 from service.scoring.base import MAX_RANK, Selection, Want
 from service.scoring.choice import open_scorer
 from service.scoring.device import DeviceScorer
@@ -89,6 +90,19 @@ def test_lists_are_full_and_eligible_with_the_plain_scores_and_threads(scorer, r
         assert (np.diff(top.scores) <= 0).all()
         np.testing.assert_allclose(top.scores, scores[row, top.items], atol=tolerance)
         np.testing.assert_allclose(parts[row, top.slots, top.items], parts[row][:, top.items].max(0), atol=tolerance)
+
+
+@given(seeds)
+def test_one_thread_and_one_vector_rank_as_the_plain_scorer_has_them(scorer, recommender, seed):
+    rng = np.random.default_rng(seed)
+    whole = outlook_of(recommender, rng, 2).of_users(0, 1)
+    slot = int(rng.choice(next(whole.tastes()).slots))
+    vector = recommender.tables.vectors[rng.integers(SIZE)]
+    want = Want(10, bool(rng.integers(2)), allowed=Selection(np.arange(0, SIZE, 30)))
+    for outlook, own in ((whole.of_thread(slot, rng.random(len(whole.pulls)) < 0.5), slot), (Outlook.toward(vector), 0)):
+        (top,), (plain,) = (each.top(outlook, [want]) for each in (scorer, PlainScorer(recommender)))
+        assert set(top.slots) == {own}
+        np.testing.assert_allclose(top.scores, plain.scores, atol=0.02)
 
 
 @given(seeds, st.integers(1, 60))

@@ -2,14 +2,17 @@
 
 import asyncio
 import sqlite3
+import subprocess
 
 import pytest
 
-from benchmarks.servers import wait_until
+from benchmarks.servers import free_port, wait_until
 from model.errors import SplitrecError
+from service.errors import UnavailableError
 from service.settings import ServiceSettings
 from service.stores import open_store
-from service.stores.base import Cache, Write
+from service.stores.base import PAGE, Cache, ItemRecord, Mark, Write
+from tests.support.harness import Worker
 
 NOTHING = Cache(b"", b"")
 
@@ -28,8 +31,61 @@ class Driver:
     def events(self, user):
         return self.runner.run(self.store.read_histories([user]))[0].events
 
-    def delete(self, user):
-        self.runner.run(self.store.delete(user))
+    def delete(self, user, expected=None):
+        return self.runner.run(self.store.delete(user, expected))
+
+    def users(self):
+        async def gather():
+            return {user async for page in self.store.users() for user in page}
+
+        return self.runner.run(gather())
+
+    def changes_since(self, mark):
+        records = []
+        while (page := self.runner.run(self.store.item_changes(mark))).records:
+            assert not page.lost
+            records, mark = records + page.records, page.mark
+        return records, mark
+
+
+@pytest.fixture(scope="module")
+def private_url(redis_servers):
+    """These tests write bytes that no service could read, so they share no store with one."""
+    with redis_servers.RedisServer() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="module")
+def file_url(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('contract')}/store.db"
+
+
+@pytest.fixture(scope="module")
+def cluster_url(redis_servers):
+    with redis_servers.redis_cluster() as (url, _):
+        yield url
+
+
+@pytest.fixture(scope="module")
+def watched(redis_servers):
+    with redis_servers.redis_sentinel() as url_and_nodes:
+        yield url_and_nodes
+
+
+@pytest.fixture(scope="module")
+def sentinel_url(watched):
+    return watched[0]
+
+
+@pytest.fixture(scope="module")
+def tls_url(redis_servers, tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("tls"), free_port()
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", *subject], check=True)
+    options = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    with redis_servers.RedisServer(*options, "--requirepass", "hunter2", password="hunter2"):
+        yield f"rediss://:hunter2@127.0.0.1:{port}?ssl_ca_certs={certificate}"
 
 
 @pytest.fixture
@@ -37,7 +93,7 @@ def state_ttl_s():
     return 1000
 
 
-@pytest.fixture(params=["redis", "sqlite", "cluster"])
+@pytest.fixture(params=["private", "file", "cluster", "sentinel", "tls"])
 def store(request, state_ttl_s):
     driver = Driver(request.getfixturevalue(f"{request.param}_url"), state_ttl_s=state_ttl_s)
     yield driver
@@ -98,6 +154,46 @@ def test_ids_that_look_like_key_syntax_stay_apart(store, user):
     assert all(store.write(*(Write(name, None, b"v", 0, Cache(b"s", b"t"), events=[name.encode()]) for name in names)))
     store.delete(names.pop(2))
     assert [store.events(name) for name in names] == [[name.encode()] for name in names]
+
+
+def test_a_deletion_may_depend_on_the_head(store, user):
+    store.write(first_write(user))
+    assert [store.delete(user, head) for head in (b"v0", b"v1", b"v1", None)] == [False, True, False, True]
+
+
+def test_every_user_is_listed(store, user):
+    names = {f"{user}/{{é}}{number}" for number in range(PAGE + 50)}
+    store.write(*map(first_write, names))
+    assert {name for name in store.users() if name.startswith(user)} == names
+
+
+def test_changes_to_items_come_whole_and_once(store, user):
+    _, mark = store.changes_since(Mark())
+    many = [ItemRecord(f"{user}{number}", b"title") for number in range(PAGE + 50)]
+    store.runner.run(store.store.put_items([ItemRecord(user, b"a", b"b"), *many, ItemRecord(user, b"", b"c", b"d")]))
+    records, mark = store.changes_since(mark)
+    assert records == [*many, ItemRecord(user, b"a", b"c", b"d")]
+    assert store.changes_since(mark) == ([], mark)
+    assert [store.runner.run(store.store.read_item(item)) for item in (user, "never")] == [records[-1], None]
+    assert store.runner.run(store.store.item_changes(mark._replace(number=mark.number + 1))).lost
+
+
+@pytest.mark.parametrize(("old", "new"), [("hunter2", "hunter3"), ("ssl_ca_certs", "client_name")])
+def test_a_wrong_password_or_an_unknown_certificate_is_refused(tls_url, old, new):
+    with pytest.raises(UnavailableError, match=r"password|certificate") as failure:
+        Driver(tls_url.replace(old, new)).record("u")
+    assert "hunter" not in str(failure.value)
+
+
+def test_a_write_and_its_retry_both_wait_for_the_replica(watched, bundle, user):
+    url, (_, replica) = watched
+    with Worker(bundle, url, wait_replicas=1, store_timeout_s=1) as worker:
+        with replica.frozen():
+            for _ in range(2):
+                with pytest.raises(UnavailableError, match="reached 0 replicas"):
+                    worker.send(user, [("1", "tent", 0)])
+        assert worker.send(user, [("1", "tent", 0)])[0].status == "duplicate"
+        assert replica.client.llen(f"splitrec:{{{user}}}:events") == 1
 
 
 @pytest.mark.parametrize("state_ttl_s", [1])

@@ -11,7 +11,7 @@ from model.errors import SplitrecError
 from tests.support.data import ODD_ITEMS, T0
 from training.histories import arrange
 from training.logs.events import LogOptions, read_log
-from training.logs.items import read_items
+from training.logs.items import read_item_changes, read_items
 
 T1 = T0 + 15 * 86_400 + 5 * 3600  # 2026-01-20T15:00:00Z
 CLEAN = f"user,item,timestamp\n007,NA,{T0}\n7,größe 42,{T1}\n"
@@ -194,3 +194,26 @@ def test_a_bad_items_file_is_refused(tmp_path, content, message):
     (tmp_path / "items.csv").write_text(content)
     with pytest.raises(SplitrecError, match=message):
         read_items(tmp_path / "items.csv")
+
+
+def test_item_changes_have_only_the_fields_that_the_file_gives(tmp_path):
+    (tmp_path / "items.csv").write_text("SKU;Name;In Stock\n007;Tent;YES\n\n7;;0\n8;Tarp;\n")
+    assert read_item_changes(tmp_path / "items.csv") == [
+        (2, {"item": "007", "title": "Tent", "available": True}),
+        (4, {"item": "7", "available": False}),
+        (5, {"item": "8", "title": "Tarp"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("item,available\na,soon\n", "line 2: available is 'soon'"),
+        ("item,available\na,1\na,0\n", "line 3: .* both available and not"),
+        ("item,price\na,3\n", "says nothing of its items"),
+    ],
+)
+def test_unclear_item_changes_are_refused(tmp_path, content, message):
+    (tmp_path / "items.csv").write_text(content)
+    with pytest.raises(SplitrecError, match=message):
+        read_item_changes(tmp_path / "items.csv")

@@ -1,0 +1,109 @@
+"""The Python client, against the real server."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import is_typeddict
+
+import pytest
+from splitrec_client import Client, ClientError, _shapes
+
+from benchmarks.faults.proxy import lossy_proxy
+from benchmarks.servers import free_port, serving
+from service import items, replies
+
+KEY = "client-0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def lossy(shared_redis, bundle_path):
+    with lossy_proxy(shared_redis.port) as proxy, serving(bundle_path, f"{proxy.url}/3", "--admin-keys", KEY) as server:
+        yield proxy, server.url
+
+
+@pytest.fixture
+def client(lossy):
+    with Client(lossy[1], key=KEY, batch_size=3) as client:
+        yield client
+
+
+def history(client, user):
+    reply = client.threads(user)
+    events = [event for thread in reply["threads"] for event in thread["events"]] + reply["unallocated"]
+    return [event["item"] for event in sorted(events, key=lambda event: event["position"])]
+
+
+def test_every_route(client, bundle, user):
+    noon = datetime(2026, 1, 5, 12, tzinfo=UTC)
+    sent = client.send_events({"user": user, "item": item, "timestamp": noon} for item in ["tent", 7, "x", "capo", "x"])
+    assert [result["status"] for result in sent["results"]] == ["allocated"] * 2 + ["stored", "allocated", "duplicate"]
+    assert (sent["accepted"], sent["duplicates"], sent["model"]) == (4, 1, client.model()["id"])
+    listed = client.recommend(user, k=50, at=noon, category="Camping", exclude="tarp")
+    assert (len(listed["items"]), listed["at"]) == (10, "2026-01-05T12:00:00Z")
+    assert client.recommend(events=[{"item": "tent"}], candidates=["flash", "tarp"])["items"][0]["item"] == "tarp"
+    assert len(client.rows(user, k=2)["rows"]) == len(client.threads(user)["threads"])
+    assert client.threads(user, explain=True)["threads"][0]["events"][0]["explain"]["epsilon"] == 0.5
+    assert len(client.similar("größe 42", k=50, category=["Dogs", "Coffee"])["items"]) == 24
+    assert client.merge(user, into=user + "2")["moved"] == 4
+    assert client.send_events([])["results"] == []
+
+
+@pytest.mark.parametrize("name", [".", "..", "org/42", "a?b#c", "%2F", " é\n", "/"])
+def test_any_id_is_safe_in_a_path(client, name):
+    assert client.put_items([{"item": name, "title": name}]) == {"updated": 1, "not_in_model": 1}
+    assert client.item(name)["title"] == name
+    client.send_events([{"user": name, "item": "tent"}])
+    assert history(client, name) == ["tent"]
+    client.delete_user(name)
+    assert history(client, name) == []
+
+
+def test_retries_after_lost_replies_double_nothing(client, lossy, user):
+    proxy, url = lossy
+    events = [{"user": user, "item": "tent"}] * 9
+    proxy.is_losing, proxy.writes = True, 0
+    try:
+        assert client.send_events(events)["duplicates"] == 3
+        with Client(url, key=KEY, batch_size=3, retries=0) as impatient, pytest.raises(ClientError) as failure:
+            impatient.send_events(events)
+    finally:
+        proxy.is_losing = False
+    assert (failure.value.status, len(failure.value.unsent)) == (503, 3)
+    client.send_events(failure.value.unsent)
+    assert history(client, user) == ["tent"] * 18
+    assert events[0] == {"user": user, "item": "tent"}
+
+
+def test_a_batch_keeps_within_the_body_limit(lossy, user):
+    with Client(lossy[1], key=KEY, timeout_s=60) as client:
+        assert client.put_items({"item": f"{user}{n}", "title": "é" * 4000} for n in range(200))["updated"] == 200
+
+
+def test_errors_say_what_and_where(client, lossy, user):
+    with pytest.raises(ClientError, match="422") as failure:
+        client.send_events([{"user": user, "item": "tent"}] * 4 + [{"user": user, "item": ""}])
+    assert failure.value.detail[0]["loc"] == ["body", 4, "item"]
+    with Client(lossy[1]) as keyless, pytest.raises(ClientError, match="401: send a valid key"):
+        keyless.model()
+    with Client(f"http://127.0.0.1:{free_port()}", retries=1) as lost, pytest.raises(ClientError, match="no answer"):
+        lost.model()
+
+
+def test_a_silent_service_times_out(lossy, shared_redis, user):
+    with Client(lossy[1], key=KEY, timeout_s=0.1, retries=0) as client, shared_redis.frozen():  # noqa: SIM117
+        with pytest.raises(ClientError, match="Timeout"):
+            client.recommend(user)
+
+
+def test_its_types_have_the_services_fields():
+    served = vars(replies) | {"Item": items.Item, "ThreadEvent": replies.ExplainedEvent}
+    shapes = {name: shape for name, shape in vars(_shapes).items() if is_typeddict(shape) and name in served}
+    assert len(shapes) > 15
+    for name, shape in shapes.items():
+        assert set(shape.__annotations__) == set(served[name].__dataclass_fields__), name
+
+
+def test_the_readmes_example(service, capsys):
+    example = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "client/README.md").read_text(), re.DOTALL)
+    exec(example[1].replace("http://127.0.0.1:8000", service.url).replace("org/42", "readme/42"))
+    assert "because of tent" in capsys.readouterr().out

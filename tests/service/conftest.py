@@ -1,0 +1,25 @@
+import shutil
+from importlib import import_module
+
+import pytest
+
+from model.runtime import bundle as bundles
+from training.refresh import write_with_items
+
+
+@pytest.fixture(scope="session", params=["redis exact", "sqlite indexed", "sqlite plain"])
+def own_service(request, bundle, tmp_path_factory):
+    """Each CPU scorer in turn, on a store of its own, so that a test may change the catalog."""
+    store, scorer = request.param.split()
+    folder = tmp_path_factory.mktemp("own")
+    if scorer == "plain":
+        with bundles.new_bundle(folder / "bundle", bundle.manifest.settings, {}) as draft:
+            for name in bundles.FILES:
+                shutil.copy(bundle.folder / name, draft)
+    else:
+        index_from = 0 if scorer == "indexed" else 10**6
+        write_with_items(bundle, bundle.catalog, bundle.recommender.tables, folder / "bundle", index_from)
+    url = request.getfixturevalue("redis_url")[:-1] + "1" if store == "redis" else f"sqlite:///{folder}/store.db"
+    with import_module("benchmarks.servers").serving(folder / "bundle", url) as server:
+        server.bundle_path, server.store_url = folder / "bundle", url
+        yield server

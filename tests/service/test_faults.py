@@ -1,0 +1,28 @@
+"""The fault harness's quick cases. `python -m benchmarks.faults` runs them all."""
+
+import pytest
+
+from benchmarks.faults.cases import complaints, run_case
+from benchmarks.faults.traffic import Traffic
+from benchmarks.servers import serving
+
+QUICK = ["Redis killed and restarted", "Redis full", "Replies to writes lost", "A swap and a rollback"]
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_a_fault_loses_and_doubles_nothing(redis_installed, bundle, name):
+    result = run_case(name, bundle)
+    assert complaints(name, result) == []
+    assert result["events"] > 100
+    assert result["models"] == 2 if "swap" in name else result["answers"]["503"]
+
+
+def test_the_audit_notices_a_loss_and_an_extra_event(bundle, tmp_path):
+    with serving(bundle.folder, f"sqlite:///{tmp_path}/store.db") as server:
+        traffic = Traffic([server], bundle.catalog.ids[:120])
+        with traffic.flowing():
+            pass
+        server.post("/users/merge", json={"from": "user-1", "into": "user-2"})
+        result = traffic.audit()
+    assert result["lost"] == result["extra"] > 0
+    assert result["wrong_threads"] == 2

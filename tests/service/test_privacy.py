@@ -1,0 +1,50 @@
+"""A user who is deleted, or past the retention time, leaves no key and no row."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from benchmarks.servers import serving, wait_until
+from tests.support.data import SHOP_ITEMS
+from tests.support.replies import ok, post, recommend, stored
+
+
+@pytest.fixture
+def raw(request, store_url, user):
+    """The store without the service: what it holds of the user, and a way to drop their state."""
+    if store_url.startswith("redis"):
+        client = request.getfixturevalue("shared_redis").client
+        yield lambda: client.keys(f"*{user}*"), lambda: client.delete(*client.keys(f"*{user}*state*"))
+        return
+    with closing(sqlite3.connect(store_url.removeprefix("sqlite:///"), timeout=30, isolation_level=None)) as db:
+        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        yield (
+            lambda: [row for name in tables for row in db.execute(f"SELECT * FROM {name}") if user in row],
+            lambda: db.execute("DELETE FROM caches WHERE user = ?", (user,)),
+        )
+
+
+def test_a_deletion_that_races_a_rebuild(service, raw, user):
+    traces, drop_state = raw
+    for _ in range(4):
+        post(service, user, *SHOP_ITEMS)
+        assert traces()
+        drop_state()
+        with ThreadPoolExecutor(4) as pool:
+            reads = [pool.submit(recommend, service, user) for _ in range(3)]
+            ok(service.get("/health/ready"))
+            ok(service.delete(f"/users/{user}"))
+        assert all(read.result()["items"] for read in reads)
+        assert traces() == []
+
+
+def test_the_retention_time(bundle_path, store_url, raw, user):
+    traces, _ = raw
+    with serving(bundle_path, store_url, "--retention-s", 2) as server:
+        post(server, user, "tent")
+        assert traces()
+        wait_until(lambda: recommend(server, user) and not traces(), "the erasure, which reads do not put off", 30)
+        post(server, user, "capo")
+        assert [event["item"] for event in stored(server, user)] == ["capo"]
