@@ -5,7 +5,11 @@ from benchmarks.faults import tables as fault_tables
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
 
-PAGES = {DOCS / "accuracy.md": accuracy_tables.tables, DOCS / "performance.md": speed_tables.tables, DOCS / "operations.md": fault_tables.tables,}
+PAGES = {
+    DOCS / "accuracy.md": accuracy_tables.tables,
+    DOCS / "performance.md": speed_tables.tables,
+    DOCS / "operations.md": fault_tables.tables,
+}
 
 if __name__ == "__main__":
     for page, tables in PAGES.items():

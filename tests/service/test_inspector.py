@@ -56,7 +56,9 @@ def test_lanes_decision_and_list_are_the_services(page, server, show):
     explained = ok(server.get("/threads/ann?explain=true"))["threads"][0]["events"][-1]
     rival = max(explained["explain"]["threads"], key=lambda rival: rival["coherence"])
     expect(page.locator(".verdict")).to_contain_text("Joined")
-    expect(page.locator("tr.chosen .number")).to_have_text([f"{rival[n]:.2f}" for n in ("similarity", "tau", "coherence")])
+    expect(page.locator("tr.chosen .number")).to_have_text(
+        [f"{rival[n]:.2f}" for n in ("similarity", "tau", "coherence")]
+    )
     expect(page.locator("th.scale")).to_have_text("ε = 0.5")
     for reason, color in (("because of Tarp", "color-0"), ("because of Coffee beans", "color-1")):
         expect(page.locator("#list li", has_text=reason).first).to_have_class(color)

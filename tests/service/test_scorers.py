@@ -99,7 +99,10 @@ def test_one_thread_and_one_vector_rank_as_the_plain_scorer_has_them(scorer, rec
     slot = int(rng.choice(next(whole.tastes()).slots))
     vector = recommender.tables.vectors[rng.integers(SIZE)]
     want = Want(10, bool(rng.integers(2)), allowed=Selection(np.arange(0, SIZE, 30)))
-    for outlook, own in ((whole.of_thread(slot, rng.random(len(whole.pulls)) < 0.5), slot), (Outlook.toward(vector), 0)):
+    for outlook, own in (
+        (whole.of_thread(slot, rng.random(len(whole.pulls)) < 0.5), slot),
+        (Outlook.toward(vector), 0),
+    ):
         (top,), (plain,) = (each.top(outlook, [want]) for each in (scorer, PlainScorer(recommender)))
         assert set(top.slots) == {own}
         np.testing.assert_allclose(top.scores, plain.scores, atol=0.02)
