@@ -45,5 +45,5 @@ class Backend:
         """What a new user's history would be after these events. Nothing is stored."""
         if not events:
             return Replay([], EMPTY, [])
-        plan = plan_replay(events, StoredHistory(None, []), self.now_us(), self.settings.history_limit)
+        plan = plan_replay("", events, StoredHistory(None, []), self.now_us(), self.settings.history_limit)
         return Replay(list(plan.extension.events), *await self.profiler.extend_in_turns(plan.extension))

@@ -121,7 +121,7 @@ class Ingestion:
         plan, slot = self._plan_in_order(events, (await self._store.read([user]))[0], now_us)
         if plan is None:
             metrics.REPLAYS.labels("events").inc()
-            plan = plan_replay(events, (await self._store.read_histories([user]))[0], now_us, self._limit)
+            plan = plan_replay(user, events, (await self._store.read_histories([user]))[0], now_us, self._limit)
         return await self.commit(plan, slot) if plan.to_store or self._rewrites_duplicates else _outcomes(plan, [])
 
     def _plan_in_order(self, events: list[Incoming], record: Record, now_us: int) -> tuple[Plan | None, int]:

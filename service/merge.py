@@ -28,7 +28,7 @@ async def merge_users(backend: Backend, source: str, target: str) -> int:
         (record,) = await store.read([target])
         _, slot = backend.cache.find(record, Head.unpack(record.head))
         incoming = _as_events_of(target, in_time_order(map(Event.unpack, moving.events)), staying)
-        plan = plan_replay(incoming, staying, backend.now_us(), backend.settings.history_limit)
+        plan = plan_replay(target, incoming, staying, backend.now_us(), backend.settings.history_limit)
         metrics.REPLAYS.labels("merge").inc()
         # The target is written even if it gains nothing. Its new head stops a merge the other way from erasing it.
         if (outcomes := await backend.ingestion.commit(plan, slot)) is None:
@@ -40,8 +40,13 @@ async def merge_users(backend: Backend, source: str, target: str) -> int:
 
 
 def _as_events_of(target: str, events: Sequence[Event], staying: StoredHistory) -> list[Incoming]:
-    """Ids are unique only within a user. An event whose id the target has for a different one gets a new id."""
+    """Ids are unique only within a user. An event whose id the target has for a different one gets a new id.
+
+    One that got its new id on the way out of the target is not brought back beside itself.
+    """
     taken = {event.id: event for event in map(Event.unpack, staying.events)}
+    sent_out = {derived_id(*event) for event in taken.values()}
+    events = [event for event in events if event.id not in sent_out]
     return [
         Incoming(target, event.id if taken.get(event.id, event) == event else derived_id(*event), *event[1:])
         for event in events

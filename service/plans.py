@@ -36,14 +36,14 @@ def plan_in_order(
     return Plan(verdicts, head, trimmed_us, Extension(incoming[0].user, profile, fresh), fresh)
 
 
-def plan_replay(incoming: Sequence[Incoming], stored: StoredHistory, now_us: int, limit: int) -> Plan:
+def plan_replay(user: str, incoming: Sequence[Incoming], stored: StoredHistory, now_us: int, limit: int) -> Plan:
     trimmed_us = Head.unpack(stored.head).trimmed_us
     old = [Event.unpack(data) for data in stored.events]
     verdicts = _admit(incoming, {event.id for event in old}, max([now_us, *(e.time_us for e in old)]), trimmed_us)
     fresh = [verdict for verdict in verdicts if isinstance(verdict, Event)]
     events = in_time_order(old + fresh)
     excess = len(events) - retained(len(events), limit)
-    extension = Extension(incoming[0].user, EMPTY, events[excess:])
+    extension = Extension(user, EMPTY, events[excess:])
     if not excess:
         return Plan(verdicts, stored.head, trimmed_us, extension, fresh)
     cut = set(events[:excess])

@@ -53,6 +53,7 @@ def operation(
         if body:
             extra["requestBody"] = {"required": True, "content": _content(body, request_example)}
         is_text = isinstance(reply_example, str)
+        reply = {"example": reply_example} | ({"schema": {"type": "string"}} if is_text else {})
         router.add_api_route(
             path.replace("}", ":text}"),
             endpoint,
@@ -62,7 +63,7 @@ def operation(
             description=f"{handler.__doc__}" + (f"\n\nScope: `{scope}`." if scope else ""),
             response_model=None if is_text or not reply_example else get_type_hints(handler)["return"],
             responses={
-                200: {"content": {"text/plain" if is_text else "application/json": {"example": reply_example}}},
+                200: {"content": {"text/plain" if is_text else "application/json": reply}},
                 **{status: _error(status) for status in sorted([*statuses, *([422] if parameters or body else [])])},
             },
             openapi_extra=extra,

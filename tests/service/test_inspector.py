@@ -76,7 +76,7 @@ def test_the_keyboard_moves_the_selection_and_the_url_keeps_it(page, show):
 
 def test_markup_in_titles_and_ids_is_text(page, server, show):
     user = f"../{MARKUP}#?"
-    ok(server.put("/items", json=[{"item": item, "title": MARKUP, "categories": [MARKUP]} for item in FILLERS[:10]]))
+    ok(server.put("/items", json=[{"item": item, "title": MARKUP, "categories": [MARKUP]} for item in FILLERS[:9]]))
     events = [{"item": item, "id": MARKUP + item[:9], "type": MARKUP} for item in (MARKUP, FILLERS[0])]
     ok(server.post("/events", json=[{"user": user, **event} for event in events]))
     show(user=user)
@@ -85,7 +85,7 @@ def test_markup_in_titles_and_ids_is_text(page, server, show):
         expect(page.locator(place).first).to_have_text(MARKUP)
     page.get_by_role("link", name="Playground").click()
     page.get_by_label("Catalog").fill("onerror")
-    expect(page.locator("#found button")).to_have_text([MARKUP] * 10)
+    expect(page.locator("#found button")).to_have_text([MARKUP] * 9)
     assert page.locator("main img, main script").count() == 0
     assert page.evaluate("window.ran") is None
 

@@ -93,19 +93,19 @@ def test_lists_are_full_and_eligible_with_the_plain_scores_and_threads(scorer, r
 
 
 @given(seeds)
-def test_one_thread_and_one_vector_rank_as_the_plain_scorer_has_them(scorer, recommender, seed):
-    rng = np.random.default_rng(seed)
+def test_one_thread_and_one_vector_rank_as_they_would_plainly(scorer, recommender, seed):
+    rng, vectors = np.random.default_rng(seed), recommender.tables.vectors
     whole = outlook_of(recommender, rng, 2).of_users(0, 1)
     slot = int(rng.choice(next(whole.tastes()).slots))
-    vector = recommender.tables.vectors[rng.integers(SIZE)]
     want = Want(10, bool(rng.integers(2)), allowed=Selection(np.arange(0, SIZE, 30)))
-    for outlook, own in (
-        (whole.of_thread(slot, rng.random(len(whole.pulls)) < 0.5), slot),
-        (Outlook.toward(vector), 0),
-    ):
-        (top,), (plain,) = (each.top(outlook, [want]) for each in (scorer, PlainScorer(recommender)))
-        assert set(top.slots) == {own}
-        np.testing.assert_allclose(top.scores, plain.scores, atol=0.02)
+    outlook = whole.of_thread(slot, rng.random(len(whole.pulls)) < 0.5)
+    (top,), (plain,) = (each.top(outlook, [want]) for each in (scorer, PlainScorer(recommender)))
+    assert set(top.slots) == {slot}
+    np.testing.assert_allclose(top.scores, plain.scores, atol=0.02)
+    if not isinstance(scorer, PlainScorer):  # which `/similar` does without
+        vector = vectors[rng.integers(SIZE)]
+        (top,) = scorer.top(Outlook.toward(vector), [want])
+        np.testing.assert_allclose(top.scores, np.sort(vectors[::30] @ vector)[:-11:-1], atol=0.02)
 
 
 @given(seeds, st.integers(1, 60))

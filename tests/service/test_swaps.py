@@ -1,12 +1,14 @@
 """Publishing to a running service, and what its metrics say."""
 
 import os
+import re
 import shutil
 import signal
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.pages import DOCS
 from benchmarks.servers import serving, wait_until
 from model.runtime.bundle import open_bundle
 from model.runtime.published import publish
@@ -89,3 +91,14 @@ def test_metrics_add_up_over_the_workers(service, user):
         ok(service.get(f"/recommend/{user}", headers={"Connection": "close"}))
     gains = [metric(service, name, **labels) - start for (name, labels, _), start in zip(wanted, before, strict=True)]
     assert gains == [gain for _, _, gain in wanted]
+
+
+def test_alerts_and_the_dashboard_name_only_metrics_that_exist(service, user):
+    post(service, user, "tent")
+    threads(service, user)
+    families = text_string_to_metric_families(service.get("/metrics").text)
+    offered = {sample.name for family in families for sample in family.samples}
+    for name in ("alerts.yml", "grafana/dashboard.json"):
+        named = set(re.findall(r"splitrec_\w+", (DOCS.parent / "deploy/monitoring" / name).read_text()))
+        assert named
+        assert named <= offered

@@ -5,12 +5,15 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from benchmarks.pages import DOCS
 from benchmarks.servers import SPLITREC, free_port, running
 from model.runtime.bundle import verify
-from tests.support.commands import assert_fails, splitrec
+from tests.support.commands import assert_fails, in_readme, splitrec
 from tests.support.data import T0
 from tests.support.replies import stored, threads
 from training.config import read_config
@@ -125,12 +128,19 @@ def test_serve_takes_its_flags_from_the_environment(bundle_path, tmp_path):
     assert (tmp_path / "env.db").exists()
 
 
-def test_the_demos_curl_lines_work(tmp_path):
+def test_the_readmes_demo_and_its_curl_lines_work(tmp_path):
     port, printed = free_port(), tmp_path / "printed.txt"
+    make = ["make", *in_readme("make")[0], "--old-file=install", f"BIN={Path(sys.executable).parent}"]
     with (
         printed.open("w") as stdout,
-        running([*SPLITREC, "demo", "--port", port], port, stdout, TMPDIR=str(tmp_path)),
+        running([*make, f"ARGS=--port {port}"], port, stdout, DOCS.parent, TMPDIR=str(tmp_path)) as client,
     ):
+        curls = [["curl", "-sSf", *(word.replace(":8000", f":{port}") for word in of)] for of in in_readme("curl")]
+        sent, listed, split = (json.loads(subprocess.check_output(curl)) for curl in curls)
+        assert listed["items"][0]["because"] == "tent"
+        assert listed["items"][0]["thread"] == sent["results"][0]["thread"] == split["threads"][0]["id"]
+        assert client.get("/ui").is_success
+        client.delete("/users/me")
         text = printed.read_text()
         lines = [line for line in text.splitlines() if line.startswith("curl ")]
         history, known, _, new = (json.loads(subprocess.check_output(f"{line} -sSf", shell=True)) for line in lines)

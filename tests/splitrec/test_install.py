@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.servers import clean_environment, serving
-from tests.support.commands import splitrec
+from benchmarks.servers import clean_environment, free_port, running, serving
+from tests.support.commands import in_readme, output_of, splitrec
 from tests.support.replies import post, recommend
 
 pytestmark = pytest.mark.install
@@ -47,30 +47,35 @@ def borrow_training_packages(folder):
     (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
 
-def assert_serves(command, bundle, cwd):
-    # A user's own modules must not shadow ours.
-    (cwd / "model.py").write_text("raise SystemExit('the wrong model')")
-    with serving(bundle, "sqlite:///store.db", "--workers", 2, command=command, cwd=cwd) as client:
-        post(client, "me", "tent")
-        assert recommend(client, "me")["source"] == "threads"
-
-
-def train(command, shop, cwd):
-    return splitrec(
-        "train", shop.events, "--out", "bundle", "--epochs", 1, "--set", "width=8", command=command, cwd=cwd
-    )
-
-
 def test_a_wheel_serves_without_torch(repository, bundle_path, shop, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, repository)
     command = install(tmp_path / "env", *tmp_path.glob("*.whl"))
     assert not list(tmp_path.glob("env/lib/*/site-packages/torch*"))
-    assert_serves(command, bundle_path, tmp_path)
-    assert "pip install '.[train]'" in train(command, shop, tmp_path).stderr
+    # A user's own modules must not shadow ours.
+    (tmp_path / "model.py").write_text("raise SystemExit('the wrong model')")
+    with serving(bundle_path, "sqlite:///store.db", "--workers", 2, command=command, cwd=tmp_path) as client:
+        post(client, "me", "tent")
+        assert recommend(client, "me")["source"] == "threads"
+        assert client.get("/ui/files/app.js").is_success
+    assert (
+        "pip install '.[train]'" in splitrec("train", shop.events, "--out", "b", command=command, cwd=tmp_path).stderr
+    )
 
 
-def test_a_git_url_trains_and_serves(repository, shop, tmp_path):
-    command = install(tmp_path / "env", "--no-deps", f"git+{repository.as_uri()}")
+def test_a_git_url_runs_the_readmes_commands(repository, shop, tmp_path):
+    command, port = install(tmp_path / "env", "--no-deps", f"git+{repository.as_uri()}"), free_port()
     borrow_training_packages(tmp_path / "env")
-    assert train(command, shop, tmp_path).returncode == 0
-    assert_serves(command, "bundle", tmp_path)
+    shutil.copy(shop.events, tmp_path / "events.csv")
+    train, serve, load = in_readme("splitrec")
+    output_of(*train, "--epochs", 1, "--set", "width=8", command=command, cwd=tmp_path)
+    with running([*command, *serve, "--port", port], port, cwd=tmp_path) as client:
+        output_of(*load, "--url", client.url, command=command, cwd=tmp_path)
+        assert recommend(client, "shopper-1")["source"] == "threads"
+
+
+def test_the_client_installs_alone(repository, tmp_path):
+    install(tmp_path / "env", repository / "client")
+    run(tmp_path / "env/bin/python", "-c", "from splitrec_client import Client", cwd=tmp_path)
+    packages = next(tmp_path.glob("env/lib/*/site-packages"))
+    assert (packages / "splitrec_client/py.typed").exists()
+    assert not {"numpy", "fastapi", "splitrec"} & {path.name for path in packages.iterdir()}

@@ -1,0 +1,64 @@
+"""What an earlier release stored opens whole. Each folder here is a sample that `sample.py` made."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.servers import serving
+from model.runtime.bundle import open_bundle
+from model.runtime.catalog import Catalog
+from model.runtime.published import published_models
+from service.scoring.choice import open_scorer, warm_up
+from tests.formats.sample import USERS, answers
+from tests.support.data import T0
+from tests.support.replies import assert_same_list, post, statuses
+from training.refresh import refresh_bundle
+
+
+@pytest.fixture(params=sorted(path.parent.name for path in Path(__file__).parent.glob("*/answers.json")))
+def sample(request, tmp_path):
+    return shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "sample")
+
+
+@pytest.fixture(params=["redis", "sqlite"])
+def sample_store(request, sample):
+    if request.param == "sqlite":
+        yield f"sqlite:///{sample}/store.sqlite"
+        return
+    with request.getfixturevalue("redis_servers").RedisServer() as redis:
+        for key, dump in json.loads((sample / "redis.json").read_text()).items():
+            redis.client.restore(key, 0, bytes.fromhex(dump))
+        yield redis.url
+
+
+def assert_covers(found, expected):
+    """Replies may gain fields, and a last digit may differ on another processor."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_covers(found[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_covers(*pair)
+    else:
+        assert found == (pytest.approx(expected, abs=1e-3) if isinstance(expected, float) else expected)
+
+
+def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
+    expected = json.loads((sample / "answers.json").read_text())
+    with serving(sample / "models", sample_store) as client:
+        found = answers(client)
+        assert statuses(post(client, USERS[0], ("tent", T0 + 2), ("tent", T0 + 9))) == ["duplicate", "allocated"]
+        assert statuses(post(client, USERS[1], ("coffee-beans", T0))) == ["expired"]
+    for lists in zip(found["lists"], expected.pop("lists"), strict=True):
+        assert_same_list(*lists)
+    assert_covers(found, expected)
+
+
+def test_every_bundle_scores_and_takes_new_items(sample):
+    for model in published_models(sample / "models"):
+        bundle = open_bundle(sample / "models" / model)
+        warm_up(bundle, open_scorer(bundle, "cpu"))
+    refresh_bundle(bundle.folder, Catalog(["hammock"], ["Hammock"], [["Camping"]]), sample / "next")
+    assert open_bundle(sample / "next").catalog.ids == [*bundle.catalog.ids, "hammock"]
