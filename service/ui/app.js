@@ -75,14 +75,16 @@ const showViews = latest(
     const { events, at } = visit();
     const who = isPlayground() ? { events } : { user: place().get("user") };
     if (!isPlayground() && !who.user) return null;
-    const options = { k: 12, diversity: Number(byId("diversity").value), ...(isPlayground() && { at }) };
-    return Promise.all([ask("threads", { ...who, explain: true }), ask("recommend", { ...who, ...options })]);
+    const laidOut = layOut(await ask("threads", { ...who, explain: true }));
+    const then = byId("then").checked ? laidOut.events.at(-1)?.timestamp : undefined;
+    const options = { k: 12, diversity: Number(byId("diversity").value), at: isPlayground() ? at : then };
+    return [laidOut, await ask("recommend", { ...who, ...options })];
   },
   (replies) => {
     byId("views").hidden = !replies;
     if (!replies) return;
-    const [threads, list] = replies;
-    layout = layOut(threads);
+    const [laidOut, list] = replies;
+    layout = laidOut;
     byId("model").textContent = `model ${list.model}`;
     byId("summary").textContent = `${count(layout.events.length, "event")} in ${count(layout.byThread.size, "thread")}`;
     byId("list-note").textContent = `${list.source === "popular" ? "Popular, for want of a history. " : ""}For ${moment(list.at)}`;
@@ -117,7 +119,8 @@ function show() {
   byId("key-form").hidden = byId("problem").hidden = byId("welcome").hidden = true;
   byId("content").hidden = false;
   byId("playground").hidden = !playing;
-  byId("user-form").hidden = playing;
+  byId("user-form").hidden = byId("then-label").hidden = playing;
+  byId("then").checked = place().has("then");
   byId("to-playground").ariaCurrent = playing ? "page" : null;
   byId("to-users").ariaCurrent = playing ? null : "page";
   byId("user").value = place().get("user") ?? "";
@@ -149,6 +152,7 @@ byId("retry").onclick = show;
 byId("search").oninput = showFound;
 byId("zoom").oninput = () => redrawWith({ zoom: byId("zoom").value });
 byId("diversity").onchange = () => go({ diversity: byId("diversity").value });
+byId("then").onchange = () => go({ then: byId("then").checked ? 1 : null });
 byId("undo").onclick = () => go({ step: place().getAll("step").slice(0, -1), event: null });
 byId("clear").onclick = () => go({ step: null, start: null, event: null });
 for (const button of document.querySelectorAll("[data-wait]")) button.onclick = () => takeStep(`wait:${button.dataset.wait}`);

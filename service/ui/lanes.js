@@ -15,8 +15,8 @@ function nameFor(events) {
   const [first, second] = commonest(items.map((item) => item.categories));
   if (first) return 2 * first[1] > items.length || !second ? first[0] : `${first[0]}, ${second[0]}`;
   const words = items.map(({ title }) => title?.toLowerCase().match(/\p{L}{3,}/gu) ?? []);
-  const shared = commonest(words).filter(([word, times]) => times > 1 && !FILLER.has(word));
-  const name = shared.slice(0, 3).map(([word]) => word).join(", ");
+  const shared = commonest(words).filter(([word, times]) => times > 1 && !FILLER.has(word)).map(([word]) => word);
+  const name = shared.filter((word) => !shared.includes(`${word}s`)).slice(0, 3).join(", ");
   return name ? name[0].toUpperCase() + name.slice(1) : items[0].title || items[0].item;
 }
 

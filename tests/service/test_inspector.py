@@ -74,6 +74,13 @@ def test_the_keyboard_moves_the_selection_and_the_url_keeps_it(page, show):
     expect(page.locator("#decision h2")).to_have_text("Coffee beans")
 
 
+def test_a_list_can_be_for_the_time_of_the_last_event(page, show):
+    show(user="ann")
+    page.get_by_label("Just after the last event").check()
+    expect(page.locator("#list-note")).to_have_text("For 5 Jan 2026, 10:00:03 UTC")
+    assert page.url.endswith("then=1")
+
+
 def test_markup_in_titles_and_ids_is_text(page, server, show):
     user = f"../{MARKUP}#?"
     ok(server.put("/items", json=[{"item": item, "title": MARKUP, "categories": [MARKUP]} for item in FILLERS[:9]]))
