@@ -19,7 +19,7 @@ from training.metrics import HEADLINE
 
 # There are many ablations, so each stops short of the last small gains.
 ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 4}
-_RACE_EPOCHS = 3
+_RACE_EPOCHS = {sets.VIDEO: 8, sets.GAMES: 3}  # enough to pass SASRec
 _PAPER_BUDGET_S = 420  # its score runs the allocator on every item, so a trial takes longer
 
 
@@ -71,8 +71,8 @@ def ablations(data_set: DataSet, runs: OwnRuns) -> None:
         runs.validate(f"variant: {name}", make_settings(epochs=ABLATION_EPOCHS[data_set], **changes))
 
 
-def race(_: DataSet, runs: OwnRuns) -> None:
-    runs.validate("race", Settings(epochs=_RACE_EPOCHS))
+def race(data_set: DataSet, runs: OwnRuns) -> None:
+    runs.validate("race", Settings(epochs=_RACE_EPOCHS[data_set]))
 
 
 PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]] = {

@@ -53,7 +53,8 @@ class Bench:
             _send(service, "bot-", self._histories(1, 1000), ahead_s=_DAY_S + 3000)
             short = Load(service, "recommend", "user-", USERS, self._size)
             long = replace(short, prefix="long-", users=LONG_USERS)
-            figures_of(short.start(10))  # this rebuilds the states that were made to expire
+            for user in range(USERS):  # this rebuilds the states that were made to expire
+                service.get(f"/recommend/user-{user}").raise_for_status()
             reads = {
                 "floor": [floor],
                 "recommend": [short],

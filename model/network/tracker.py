@@ -56,7 +56,8 @@ class Tracker(nn.Module):
         own_marks = torch.stack([step + 1, time_us, index, step, own[:, FIRST_STEP]], -1)[:, None]
         return State(
             self._follow_user(state, item, self._gap_level(time_us, own, step), step),
-            state.threads.scatter(1, wide, thread[:, None]),
+            # onnxruntime copies whole rows for this, and one number at a time for `scatter`.
+            state.threads.index_put((torch.arange(slot.shape[0], device=slot.device), slot), thread),
             torch.cat([state.marks[:, :-1].scatter(1, place.expand(-1, 1, FIELDS), marks), own_marks], 1),
         )
 
