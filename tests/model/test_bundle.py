@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -62,3 +63,11 @@ def test_graphs_hold_no_paths_of_this_machine(bundle_path):
     for graph in bundle_path.glob("*.onnx"):
         for path in (Path(bundles.__file__).parents[2], sys.prefix):
             assert f"{path}/".encode() not in graph.read_bytes()
+
+
+def test_opening_a_bundle_starts_no_telemetry(bundle_path, tmp_path):
+    """With its telemetry on, onnxruntime keeps a device id in the home folder."""
+    script = "import sys, pathlib, model.runtime.bundle as b; b.open_bundle(pathlib.Path(sys.argv[1]))"
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", script, bundle_path], check=True, cwd=root, env={"HOME": str(tmp_path)})
+    assert list(tmp_path.iterdir()) == []
