@@ -34,7 +34,7 @@ from training.refresh import write_with_items
 from training.retrieval import INDEX_FROM_ITEMS
 
 USERS, LONG_USERS, MILLION = 5000, 200, 1_000_000
-_ROUNDS, _SECONDS = 3, 4
+_ROUNDS, _SECONDS = 5, 4
 _DAY_S = 86_400
 
 

@@ -32,7 +32,10 @@ class Backend:
         now_us: Callable[[], int] = system_time_us,
     ) -> None:
         self.bundle, self.store, self.settings, self.now_us = bundle, store, settings, now_us
-        self.profiler, self.cache, self.shelf = Profiler(bundle), ProfileCache(bundle.id), Shelf(bundle, store)
+        self.profiler = Profiler(
+            bundle, lambda: self.recommendations.asks.is_working or self.ingestion.appends.is_working
+        )
+        self.cache, self.shelf = ProfileCache(bundle.id), Shelf(bundle, store)
         self.scorer = open_scorer(bundle, settings.device)
         self.similar = Similar(bundle, self.scorer, self.shelf)
         self.replays = Replays(store, self.profiler, self.cache)

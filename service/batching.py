@@ -43,6 +43,10 @@ class Batcher(Generic[Job, Result]):
         self._starting = False
         self._sizes, self._depth = metrics.BATCH_SIZE.labels(name), metrics.QUEUE_DEPTH.labels(name)
 
+    @property
+    def is_working(self) -> bool:
+        return bool(self._running)
+
     def __len__(self) -> int:
         return len(self._waiting)
 

@@ -49,13 +49,13 @@ class Ingestion:
         self._limit = settings.history_limit
         # A duplicate may be the retry of a write that no replica got. Only a new write can wait for one.
         self._rewrites_duplicates = settings.wait_replicas > 0
-        self._appends: Batcher[Delivery, list[Outcome] | None] = Batcher(
+        self.appends: Batcher[Delivery, list[Outcome] | None] = Batcher(
             "events", self._append, keys=_USERS_AT_ONCE, lanes=3, limit=2**14, patience_s=settings.store_timeout_s
         )
         self.reworks: Batcher[Delivery, list[Outcome]] = Batcher("late events", self._rework, **SLOW_QUEUE)
 
     def check_room(self) -> None:
-        if len(self._appends) + len(self.reworks) > _ROOM_USERS:
+        if len(self.appends) + len(self.reworks) > _ROOM_USERS:
             raise UnavailableError("the service is overloaded: too many events are waiting")
 
     async def ingest(self, events: Sequence[Incoming]) -> list[Outcome]:
@@ -64,7 +64,7 @@ class Ingestion:
         for start in range(0, len(by_user), _USERS_AT_ONCE):
             group = dict(islice(by_user.items(), start, start + _USERS_AT_ONCE))
             quick = {user: own for user, own in group.items() if len(own) <= STEPS_AT_ONCE and user not in self.reworks}
-            for user, results in zip(quick, await self._appends.do_all(quick), strict=True):
+            for user, results in zip(quick, await self.appends.do_all(quick), strict=True):
                 if results:
                     outcomes[user] = iter(results)
                     del group[user]

@@ -1,6 +1,8 @@
 """A profile is what one model has made of one history: enough to take an event or rank without reading it."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from service.states import StateCodec
 
 # Longer walks are made in turns of this many steps, between which other requests are served.
 STEPS_AT_ONCE = 8
+# While those keep coming, a lone walk rests for this many times as long as it works. Many walks together rest less.
+_REST = 2
 
 
 class Profile(NamedTuple):
@@ -46,7 +50,8 @@ Extended = tuple[Profile, list[Placement | None]]  # the new profile, and where 
 
 
 class Profiler:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, others_wait: Callable[[], bool] = lambda: False) -> None:
+        self._others_wait = others_wait
         self._recommender, self._index = bundle.recommender, bundle.catalog.index
         self.ignored_types = bundle.manifest.settings.ignore_types
         self._codec = StateCodec(bundle.recommender.blank)
@@ -91,7 +96,10 @@ class Profiler:
 
     async def _take_turns(self, turns: list[tuple[States, History]]) -> list[tuple[States, Allocations]]:
         before, histories = zip(*turns, strict=True)
+        started_s = time.perf_counter()
         after, allocations = self._recommender.advance(States.join(before), histories)
+        if self._others_wait():
+            await asyncio.sleep(_REST * (time.perf_counter() - started_s) / len(turns))
         return [(after.take(slice(row, row + 1)), own) for row, own in enumerate(allocations)]
 
     def _items_of(self, events: Sequence[Event]) -> list[int]:

@@ -21,16 +21,16 @@ class _Job(NamedTuple):
 class Recommendations:
     def __init__(self, store: Store, cache: ProfileCache, replays: Replays, ranker: Ranker, patience_s: float) -> None:
         self._store, self._cache, self._replays, self._ranker = store, cache, replays, ranker
-        self._asks: Batcher[_Job, Answer | int] = Batcher(
+        self.asks: Batcher[_Job, Answer | int] = Batcher(
             "recommendations", self._answer, keys=32, lanes=2, limit=2**12, patience_s=patience_s
         )
 
     async def recommend(self, ask: Ask, profile: Profile | None = None) -> Answer:
         """A visitor's profile is given, and a user's is read."""
-        answer = await self._asks.do(_Job(ask, profile))
+        answer = await self.asks.do(_Job(ask, profile))
         while isinstance(answer, int):
             replay = await self._replays.replay(ask.user or "", slot=answer)
-            answer = await self._asks.do(_Job(ask, replay.profile))
+            answer = await self.asks.do(_Job(ask, replay.profile))
         return answer
 
     async def _answer(self, jobs: list[_Job]) -> list[Answer | int | Exception]:

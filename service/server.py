@@ -4,9 +4,10 @@ import asyncio
 import os
 import socket
 import tempfile
-from contextlib import nullcontext
+from contextlib import suppress
 
 import uvicorn
+from uvicorn.supervisors import Multiprocess
 
 from model.errors import SplitrecError
 from service import logs
@@ -18,6 +19,8 @@ from service.stores import open_store
 
 # Longer than the 60 s of common load balancers, which would otherwise send requests down closing connections.
 _KEEP_ALIVE_S = 75
+# uvloop accepts one connection from each listener in a turn of its loop, and a busy worker's turn holds a whole batch.
+_LISTENERS = 16
 
 
 def check_surroundings(settings: ServiceSettings) -> None:
@@ -39,24 +42,31 @@ def check_surroundings(settings: ServiceSettings) -> None:
 
 def serve(settings: ServiceSettings, factory: str = "service.http.app:create_app") -> None:
     os.environ.update(settings.as_environment())
-    with tempfile.TemporaryDirectory(prefix="splitrec-metrics-") if settings.workers > 1 else nullcontext() as folder:
-        os.environ.update({FOLDER_VARIABLE: folder} if folder else {})
-        uvicorn.run(
-            factory,
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            http=LimitedProtocol,
-            ws="none",
-            proxy_headers=False,  # nothing here uses a client's address
-            access_log=False,  # its paths are users' ids
-            log_config=logs.CONFIG,
-            log_level="error",
-            timeout_keep_alive=_KEEP_ALIVE_S,
-            timeout_lame_duck=settings.drain_s,
-            timeout_graceful_shutdown=20,
-        )
+    config = uvicorn.Config(
+        factory,
+        factory=True,
+        host=settings.host,
+        port=settings.port,
+        workers=settings.workers,
+        http=LimitedProtocol,
+        ws="none",
+        proxy_headers=False,  # nothing here uses a client's address
+        access_log=False,  # its paths are users' ids
+        log_config=logs.CONFIG,
+        log_level="error",
+        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_lame_duck=settings.drain_s,
+        timeout_graceful_shutdown=20,
+    )
+    with config.bind_socket() as bound:
+        listeners = [bound.dup() for _ in range(_LISTENERS)]
+    with suppress(KeyboardInterrupt):
+        if settings.workers == 1:
+            uvicorn.Server(config).run(listeners)
+        else:
+            with tempfile.TemporaryDirectory(prefix="splitrec-metrics-") as folder:
+                os.environ[FOLDER_VARIABLE] = folder
+                Multiprocess(config, listeners).run()
 
 
 async def _check_store(settings: ServiceSettings) -> None:
