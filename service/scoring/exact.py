@@ -12,7 +12,7 @@ from service.scoring.boosts import Boosts
 from service.scoring.plain import best_eligible
 
 # These share one pass over the items. With more, their products would not stay in the processor's cache.
-_USERS_AT_ONCE = 4
+_USERS_AT_ONCE = 8
 
 
 class ExactScorer:
@@ -35,7 +35,7 @@ class ExactScorer:
             np.log(all_scores, out=all_scores)
             all_scores += term_weights[group] @ self._terms
             for scores, taste, want in zip(all_scores, tastes[group], wants[group], strict=True):
-                pull = np.zeros_like(scores)
+                pull = np.zeros(len(scores), np.float32)
                 np.add.at(pull, *self._boosts.neighbors(taste))
                 scores += saturated(pull)
                 if want.keep_seen:
