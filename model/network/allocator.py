@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from model.network.clock import Clock, gap_s
+from model.network.items import squared_length
 from model.network.state import State
 from model.runtime.outlook import NEVER
 from model.settings import Settings
@@ -60,7 +61,7 @@ class Allocator(nn.Module):
     def _squashed(self, learned: Tensor, inner_product: Tensor, contexts: Tensor, items: Tensor) -> Tensor:
         if self.settings.cosine_prior:
             # Like joins like from the first update, which `dist` alone takes many epochs to find.
-            cosine = inner_product * ((contexts.square().sum(-1) + 1e-8) * (items.square().sum(-1) + 1e-8)).rsqrt()
+            cosine = inner_product * (squared_length(contexts) * squared_length(items)).rsqrt()
             learned = learned + 4 * (cosine - 0.2)
         return learned.sigmoid()
 

@@ -11,8 +11,13 @@ from model.settings import Settings
 ITEM_LENGTH = 2
 
 
+def squared_length(vectors: Tensor) -> Tensor:
+    """Never zero. Adding so small a number would not do: the ONNX exporter takes it for zero, and drops it."""
+    return vectors.square().sum(-1).clamp(min=1e-8)
+
+
 def with_length(vectors: Tensor, length: float) -> Tensor:
-    return vectors * (length * (vectors.square().sum(-1, keepdim=True) + 1e-9).rsqrt())
+    return vectors * (length * squared_length(vectors)[..., None].rsqrt())
 
 
 def vectors_and_biases(table: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:

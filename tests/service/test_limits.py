@@ -1,6 +1,7 @@
 """Whatever is too large, too many or malformed is refused in JSON."""
 
 import json
+import select
 import socket
 
 import pytest
@@ -99,8 +100,10 @@ def test_a_merge_that_a_foreign_page_could_send_is_415(server):
 
 def test_a_full_worker_refuses_at_once_answers_probes_and_drains_on_sigterm(server):
     """It stops the server, so it comes last."""
-    held = [begin(server, b"POST /events HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n[") for _ in range(3)]
-    wait_until(lambda: server.get("/recommend/u").status_code == 503, "the worker to fill")
+    held = [begin(server, b"POST /events HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n[") for _ in range(4)]
+    (last,) = select.select(held, [], [], 30)[0]
+    held.remove(last)
+    assert answer_on(last)[0] == server.get("/recommend/u").status_code == 503
     ok(server.get("/health/ready"))
     held.pop().close()
     wait_until(lambda: server.get("/recommend/u").status_code == 200, "room")

@@ -53,6 +53,14 @@ def test_graphs_equal_modules(pair, batch):
     np.testing.assert_allclose(scores, expected[2], atol=1e-3, equal_nan=False)
 
 
+def test_vectors_of_zeros_give_finite_numbers(pair):
+    """A free slot has them, and so may a new item of which nothing is known."""
+    recommender = pair[1].recommender
+    state, item = [np.zeros_like(part) for part in recommender.blank], np.zeros_like(recommender.tables.vectors[:1])
+    stepped = recommender.graphs["step"](*state, item, np.array([0]), np.array([T0 * 10**6]))
+    assert all(np.isfinite(output).all() for output in stepped)
+
+
 def test_gaps_of_one_second_are_exact_in_2026(pair):
     """A float32 time would round to the nearest two minutes."""
     eager, bundle = pair
