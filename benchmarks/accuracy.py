@@ -56,14 +56,15 @@ def tuning(_: DataSet, runs: OwnRuns) -> None:
 
 
 def paper(_: DataSet, runs: OwnRuns) -> None:
-    """The number of negatives is settled first. The search starts from the best."""
+    """With settings found on garden. The number of negatives is settled first, and the search starts from the best."""
+    garden = runs.on(sets.GARDEN)
 
     def figure(negatives: int) -> float:
         settings = make_settings("paper", negatives=negatives)
-        return runs.validate(f"paper negatives={negatives}", settings)["figures"][HEADLINE]
+        return garden.validate(f"paper negatives={negatives}", settings)["figures"][HEADLINE]
 
     start = make_settings("paper", negatives=max(PAPER_NEGATIVES, key=figure))
-    runs.test("paper preset", start.model_copy(update=runs.tune("paper", start, _PAPER_BUDGET_S)), ties="file")
+    runs.test("paper preset", start.model_copy(update=garden.tune("paper", start, _PAPER_BUDGET_S)), ties="file")
 
 
 def ablations(data_set: DataSet, runs: OwnRuns) -> None:
@@ -83,7 +84,7 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "content": (content, (sets.MUSIC, sets.FOURSQUARE)),
     "diversity": (diversity, sets.SPREAD),
     "tuning": (tuning, sets.SMALL),
-    "paper": (paper, (sets.GARDEN,)),
+    "paper": (paper, sets.SMALL),
     "ablations": (ablations, tuple(ABLATION_EPOCHS)),
     "race": (race, sets.RACED),
 }

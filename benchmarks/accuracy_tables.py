@@ -1,6 +1,6 @@
 """The saved accuracy results as the tables of docs/accuracy.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import fmean, geometric_mean
 from typing import Any
 
@@ -67,13 +67,17 @@ def _comparison(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
 def _paper(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     for data_set, published in _PAPER_NDCG5.items():
         ours = (saved[data_set].mean("file order", "ndcg@5", seen) for seen in ("removed", "kept"))
-        yield [data_set.name, *_figures(published), *(f"{n:.4f} ({n / published - 1:+.0%})" for n in ours)]
+        yield [data_set.name, *_figures(published), *_against(published, ours)]
 
 
-def _paper_preset(garden: _Set) -> Iterator[list[str]]:
-    search = garden.saved["paper tuning"]
-    figures = _figures(*(garden.one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept")))
-    yield [garden.name, *figures, str(search["trials"]), _changes(search["settings"])]
+def _paper_preset(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
+    for data_set, published in _PAPER_NDCG5.items():
+        ours = (saved[data_set].one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept"))
+        yield [data_set.name, *_against(published, ours)]
+
+
+def _against(published: float, figures: Iterable[float]) -> list[str]:
+    return [f"{figure:.4f} ({figure / published - 1:+.0%})" for figure in figures]
 
 
 def _tuning(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
@@ -143,7 +147,7 @@ def _encoders(garden: _Set) -> Iterator[list[str]]:
 def tables(results: Results) -> dict[str, str]:
     saved = {data_set: _Set(data_set, results) for data_set in sets.ALL}
     garden, new = saved[sets.GARDEN], saved[sets.MUSIC].saved["new items"]
-    baselines = [name.capitalize() for name in _BASELINES]
+    baselines, search = [name.capitalize() for name in _BASELINES], garden.saved["paper tuning"]
     by_negatives = (garden.saved[f"paper negatives={count}"]["figures"][HEADLINE] for count in PAPER_NEGATIVES)
     in_time = [
         [of.name, *_figures(of.one("time split"), *of.baselines("time split"))]
@@ -157,7 +161,8 @@ def tables(results: Results) -> dict[str, str]:
         "paper negatives": table(
             ["Negatives", *map(str, PAPER_NEGATIVES)], [["Validation NDCG@10", *_figures(*by_negatives)]]
         ),
-        "paper preset": table(["Set", "Seen removed", "Seen kept", "Trials", "Best settings"], _paper_preset(garden)),
+        "paper search": table(["Trials", "Best settings"], [[str(search["trials"]), _changes(search["settings"])]]),
+        "paper preset": table(["Set", "Seen removed", "Seen kept"], _paper_preset(saved)),
         "tuning": table(
             ["Set", "Validation, default", "tuned", "Test, default", "tuned", "Lower ratio", "Trials"], _tuning(saved)
         ),

@@ -34,8 +34,11 @@ class _Printed(Progress):
 
 class OwnRuns:
     def __init__(self, data_set: DataSet, data: Path, results: Results) -> None:
-        self._data_set, self._data = data_set, data
+        self._data_set, self._data, self._results = data_set, data, results
         self._saved = partial(results.get_or_run, data_set.name)
+
+    def on(self, data_set: DataSet) -> "OwnRuns":
+        return OwnRuns(data_set, self._data, self._results)
 
     def test(self, name: str, settings: Settings, split: SplitKind = "last", ties: Ties = "shuffle") -> None:
         """Test figures. In file order, which is for the paper's table, with seen items both removed and kept."""

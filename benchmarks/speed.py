@@ -33,8 +33,10 @@ from training.logs.events import read_log
 from training.refresh import write_with_items
 from training.retrieval import INDEX_FROM_ITEMS
 
-USERS, LONG_USERS, MILLION = 5000, 200, 1_000_000
-_ROUNDS, _SECONDS = 5, 4
+USERS, MILLION = 5000, 1_000_000
+LONG_USERS = 800  # so many that none gets the 250 more events which would have it trimmed
+_ROUNDS, _SECONDS = 11, 2
+_BATCH_ROUNDS, _BATCH_SECONDS = 5, 8
 _DAY_S = 86_400
 
 
@@ -163,11 +165,11 @@ def _batches(store: str, floor: Load, short: Load) -> dict[str, float]:
         return np.array([client.info("commandstats")["cmdstat_rpush"]["calls"], time.monotonic()])
 
     floors, rates = [], []
-    for _ in range(_ROUNDS):
-        floors.append(figures_of(floor.start(_SECONDS))["per_s"])
-        wrk = replace(short, kind="batch", users=8 * USERS).start(2 * _SECONDS + 1)
+    for _ in range(_BATCH_ROUNDS):
+        floors.append(figures_of(floor.start(_BATCH_SECONDS))["per_s"])
+        wrk = replace(short, kind="batch", users=8 * USERS).start(_BATCH_SECONDS + 1)
         before = stored()
-        time.sleep(2 * _SECONDS)
+        time.sleep(_BATCH_SECONDS)
         rates.append(float(np.divide(*(stored() - before))))
         figures_of(wrk)
         time.sleep(64 * 500 / rates[-1])  # for what wrk left unanswered

@@ -15,13 +15,15 @@ from model.runtime.tables import BIAS, Tables
 from model.runtime.top import best
 from model.times import DAY_US
 
-_SAMPLE_PER_LIST = 48
+_LISTS_PER_ROOT = 8  # of the number of items. With half as many lists, a search must go twice as deep
+_SAMPLE_PER_LIST = 32
 _ROUNDS = 6
 _ROWS_AT_ONCE = 1024
-_TRIAL_USERS = 200
-# The best item of a loose list is further above its center. Allowing for that saves a quarter of the depth.
-_SPREAD_WEIGHT = 0.28
-_RECALL = 0.98  # of the top ten. Real users are a little harder than trial ones, and the aim for them is 0.95
+_TRIAL_USERS, _TRIAL_EVENTS = 200, 20
+_TRIAL_POOL, _INTEREST_ITEMS = 20_000, 50
+# The best item of a loose list is further above its center. Allowing for that saves a third of the depth.
+_SPREAD_WEIGHT = 0.45
+_RECALL = 0.99  # of the top ten. Real users are harder than trial ones, and the aim for them is 0.95
 _LEAST_DEPTH = 2048
 _LATER_US = 2**53  # past the end of any log, where trends count fully
 
@@ -32,7 +34,7 @@ def build_index(recommender: Recommender, scan: Graph) -> Index:
     (taste,) = recommender.outlook(recommender.blank, trials[:1], np.array([_LATER_US])).tastes()
     # A popular item outscores the lookalikes around it, so popularity is one more axis.
     points = np.column_stack([tables.vectors, tables.terms @ taste.term_weights])
-    lists = np.unique(_clusters(points, round(4 * len(points) ** 0.5), rng), return_inverse=True)[1]
+    lists = np.unique(_clusters(points, round(_LISTS_PER_ROOT * len(points) ** 0.5), rng), return_inverse=True)[1]
     length = float(np.linalg.norm(tables.vectors, axis=1).max())
     step = float(np.abs(tables.vectors).max()) / (CODE_OF_ZERO - 1)
     codes = _coded(tables.vectors, step)
@@ -70,12 +72,15 @@ def _means(rows: Floats, groups: Ints) -> Floats:
 
 
 def _trial_histories(tables: Tables, rng: np.random.Generator) -> list[History]:
-    """Items drawn partly by popularity, since a refresh has no log to take histories from."""
+    """A refresh has no log to take histories from. Each of these keeps to one interest: a history of unrelated items
+    gets popular ones, which are too easy to find."""
     chances = tables.popularity.astype(np.float64) + tables.popularity.mean()
-    drawn = rng.choice(len(chances), (_TRIAL_USERS, 20), p=chances / chances.sum())
-    return [
-        History(items[: 1 + row % 20], _LATER_US + DAY_US * np.arange(1 + row % 20)) for row, items in enumerate(drawn)
-    ]
+    pool = rng.choice(len(chances), _TRIAL_POOL, p=chances / chances.sum())
+    vectors, trials = tables.vectors[pool], []
+    for user in range(_TRIAL_USERS):
+        items = rng.choice(pool[best(vectors @ vectors[user], _INTEREST_ITEMS)], 1 + user % _TRIAL_EVENTS)
+        trials.append(History(items, _LATER_US + DAY_US * np.arange(len(items))))
+    return trials
 
 
 def _depth(index: Index, scan: Graph, recommender: Recommender, trials: list[History]) -> int:
@@ -84,7 +89,7 @@ def _depth(index: Index, scan: Graph, recommender: Recommender, trials: list[His
     sizes, needed = np.bincount(arrays.lists), []
     states, _ = recommender.advance(recommender.start([""] * len(trials)), trials)
     for row, history in enumerate(trials):
-        outlook = recommender.outlook(states.take(slice(row, row + 1)), [history], history.time_us[-1:])
+        outlook = recommender.outlook(states.take(slice(row, row + 1)), [history], history.time_us[-1:] + DAY_US)
         (taste,), ((scores,), _) = outlook.tastes(), recommender.score(outlook)
         scores[history.items] = -np.inf
         items = best(scores, 10)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from model.arrays import Floats, Ints, ranges
 from model.runtime.graphs import Graph
@@ -19,6 +20,8 @@ from model.runtime.top import best, floor_of, reaching
 from service.scoring.base import MAX_RANK, NO_ITEMS, Selection, Top, Want
 from service.scoring.boosts import Boosts
 
+_COPY_FROM = 2048  # members. It is more than a request's own candidates, which are used only once
+
 
 class _Members(NamedTuple):
     """A selection's part of each list. A *place* is a row of the index's codes."""
@@ -28,6 +31,7 @@ class _Members(NamedTuple):
     sizes: Ints
     absent: Floats  # [L] minus infinity for a list with no member, else zero
     mean_size: float
+    rows: tuple[NDArray[np.uint8], Floats] | None  # a narrow selection's own copy of its codes and terms
 
 
 class IndexedScorer:
@@ -48,10 +52,13 @@ class IndexedScorer:
 
     def _top(self, taste: Taste, want: Want) -> Top:
         probe = Probe(self._index, self._scan, taste)
-        places, gains = self._candidates(probe, taste, want)
+        if want.allowed and want.allowed not in self._members:
+            self._members[want.allowed] = self._members_of(want.allowed)
+        members = self._members[want.allowed] if want.allowed else self._everything
+        places, gains = self._candidates(probe, members, taste, want)
         if not len(places):
             return Top(NO_ITEMS, gains, NO_ITEMS)
-        estimates = probe.estimate(self._index.arrays.codes.take(places, 0), self._terms.take(places, 0)) + gains
+        estimates = probe.estimate(*(members.rows or self._rows(places))) + gains
         close = reaching(estimates, floor_of(estimates, want.length) - 2 * probe.error)
         items = self._items[places[close]]
         # Not a matrix product, whose rounding would depend on how many items are close.
@@ -61,39 +68,43 @@ class IndexedScorer:
         winners = np.lexsort((items, -scores))[: want.length]
         return Top(items[winners].astype(np.int64), scores[winners], taste.slots[parts[winners].argmax(1)])
 
-    def _candidates(self, probe: Probe, taste: Taste, want: Want) -> tuple[Ints, Floats]:
+    def _candidates(self, probe: Probe, members: _Members, taste: Taste, want: Want) -> tuple[Ints, Floats]:
         """The allowed places to look at, each once, and what the history adds to each: minus infinity if hidden."""
-        if want.allowed and want.allowed not in self._members:
-            self._members[want.allowed] = self._members_of(want.allowed)
-        members = self._members[want.allowed] if want.allowed else self._everything
         hidden = want.excluded if want.keep_seen else np.concatenate([want.excluded, taste.seen])
-        lists = self._likeliest(probe, members, max(self._index.depth, MAX_RANK + len(hidden)))
-        places = ranges(members.starts[lists], members.sizes[lists])
-
         boosted, pulls = self._boosts.pulls(taste)
         self._gains[self._places.take(boosted)] = pulls
         if want.keep_seen:
             self._gains[self._places.take(taste.seen)] += self._boosts.repeats(taste)
             boosted = np.concatenate([boosted, taste.seen])
         self._gains[self._places.take(hidden)] = -np.inf
-
-        passed_over = members.sizes > 0
-        passed_over[lists] = False
-        others = self._places.take(boosted[passed_over.take(self._index.arrays.lists.take(boosted))])
-        others.sort()
-        others = others[np.diff(others, prepend=-1) > 0]
-        if members.places is not None:
-            places = members.places.take(places)
-            others = others[members.places.take(members.places.searchsorted(others), mode="clip") == others]
-        places = np.concatenate([places, others])
+        if members.places is not None and self._is_narrow(members.places):
+            places = members.places
+        else:
+            lists = self._likeliest(probe, members, max(self._index.depth, MAX_RANK + len(hidden)))
+            places = self._places_in(members, lists, boosted)
         gains = self._gains.take(places)
         self._gains[self._places.take(np.concatenate([boosted, hidden]))] = 0
         return places, gains
 
+    def _is_narrow(self, members: Ints) -> bool:
+        """Whether looking at them all is no more work than a search."""
+        return len(members) <= self._index.depth + len(self._index.arrays.center_codes)
+
+    def _places_in(self, members: _Members, lists: Ints, items: Ints) -> Ints:
+        """Of the members that are in these lists, or among these items."""
+        places = ranges(members.starts[lists], members.sizes[lists])
+        passed_over = members.sizes > 0
+        passed_over[lists] = False
+        others = self._places.take(items[passed_over.take(self._index.arrays.lists.take(items))])
+        others.sort()
+        others = np.concatenate([others[:1], others[1:][others[1:] > others[:-1]]])
+        if members.places is not None:
+            places = members.places.take(places)
+            others = others[members.places.take(members.places.searchsorted(others), mode="clip") == others]
+        return np.concatenate([places, others])
+
     def _likeliest(self, probe: Probe, members: _Members, depth: int) -> Ints:
-        """The best lists, until they hold `depth` members. A narrow selection is thus scanned whole."""
-        if members.places is not None and len(members.places) <= depth:
-            return members.sizes.nonzero()[0]
+        """The best lists, until they hold `depth` members."""
         arrays = self._index.arrays
         scores = probe.estimate(arrays.center_codes, arrays.center_terms) + members.absent
         count = int(1.5 * depth / members.mean_size) + 1
@@ -108,10 +119,20 @@ class IndexedScorer:
         arrays = self._index.arrays
         lists = arrays.lists[selection.items] if selection else arrays.lists
         sizes = np.bincount(lists, minlength=len(arrays.center_codes))
+        places = np.sort(self._places[selection.items]).astype(np.int64) if selection else None
         return _Members(
-            np.sort(self._places[selection.items]).astype(np.int64) if selection else None,
+            places,
             sizes.cumsum() - sizes,
             sizes,
             np.where(sizes > 0, 0, -np.inf).astype(np.float32),
             len(lists) / max(1, int(np.count_nonzero(sizes))),
+            self._rows(places) if places is not None and self._is_worth_copying(places) else None,
         )
+
+    def _is_worth_copying(self, places: Ints) -> bool:
+        """Fetching scattered rows takes longer than scanning them. All the copies stay within the index's size."""
+        copied = (len(members.rows[0]) for members in self._members.values() if members.rows)
+        return len(places) >= _COPY_FROM and self._is_narrow(places) and len(places) + sum(copied) <= len(self._items)
+
+    def _rows(self, places: Ints) -> tuple[NDArray[np.uint8], Floats]:
+        return self._index.arrays.codes.take(places, 0), self._terms.take(places, 0)

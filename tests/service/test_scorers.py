@@ -63,7 +63,7 @@ def outlook_of(recommender, rng, users, longest=40):
 
 
 def any_want(rng, count):
-    size = rng.choice([0, 12, 300, 5000, SIZE + 1])
+    size = rng.choice([0, 12, 300, 2500, 5000, SIZE + 1])
     allowed = Selection(np.sort(rng.permutation(SIZE)[:size])) if size <= SIZE else None
     return Want(count, bool(rng.integers(2)), rng.integers(200, size=rng.choice([0, 150])), allowed)
 
