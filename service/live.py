@@ -21,6 +21,8 @@ from service.stores import open_store
 
 _SHELF_EVERY_S, _MODEL_EVERY_S, _TIDY_EVERY_S = 0.25, 0.5, 1.0
 _RETRY_DAMAGED_S = 30
+# At Python's own 700, the collector walks the objects of every batch in flight, which are about to be freed anyway.
+_COLLECT_AFTER_OBJECTS = 50_000
 
 
 class Live:
@@ -35,6 +37,7 @@ class Live:
             await self._restock()
         self._serve(self.backend)
         gc.freeze()  # or each full collection would walk the whole catalog
+        gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         chores = [(_SHELF_EVERY_S, self._restock), (_TIDY_EVERY_S, self._store.tidy)]
         if is_published(self._settings.model):
             chores.append((_MODEL_EVERY_S, self._follow_folder))

@@ -5,6 +5,9 @@ local turn = 0
 function init(args)
   kind, prefix, users, items, query = args[1], args[2], tonumber(args[3]), tonumber(args[4]), args[5]
   math.randomseed(os.time())
+  if kind == 'event' or kind == 'batch' then
+    wrk.headers['Content-Type'] = 'application/json'
+  end
 end
 
 local function next_user()
@@ -18,7 +21,7 @@ local function events(count)
     local item = math.random(items) - 1
     bodies[at] = string.format('{"user": "%s", "item": "item-%d", "timestamp": %d}', next_user(), item, os.time())
   end
-  return wrk.format('POST', '/events', {['Content-Type'] = 'application/json'}, '[' .. table.concat(bodies, ', ') .. ']')
+  return wrk.format('POST', '/events', nil, '[' .. table.concat(bodies, ', ') .. ']')
 end
 
 function request()

@@ -19,7 +19,7 @@ from service.live import Live
 from service.settings import ServiceSettings, settings_from
 
 
-def create_app() -> FastAPI:
+def create_app() -> ASGIApp:
     """Settings come from the environment, which is how they reach a spawned worker."""
     settings = settings_from(ServiceSettings)
 
@@ -40,16 +40,15 @@ def create_app() -> FastAPI:
     )
     app.include_router(router)
     _complete_document(app)
-    app.add_middleware(_Shortcut)
-    if settings.origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=settings.origins,
-            allow_methods=["GET", "POST", "PUT", "DELETE"],
-            allow_headers=["Authorization", "Idempotency-Key", "X-Request-ID"],
-            expose_headers=["Retry-After", "X-Request-ID"],
-        )
-    return app
+    if not settings.origins:
+        return _Shortcut(app)
+    return CORSMiddleware(
+        _Shortcut(app),
+        allow_origins=settings.origins,
+        allow_methods=["GET", "POST", "PUT", "DELETE"],
+        allow_headers=["Authorization", "Idempotency-Key", "X-Request-ID"],
+        expose_headers=["Retry-After", "X-Request-ID"],
+    )
 
 
 class _Shortcut:
