@@ -2,6 +2,7 @@
 
 from service.errors import UnavailableError
 
+FULL = "the service is overloaded: too many requests are waiting"
 _MAX_BODIES_BYTES = 32 * 2**20
 
 
@@ -9,9 +10,13 @@ class Admission:
     def __init__(self, max_requests: int) -> None:
         self._requests_left, self._bytes_left = max_requests, _MAX_BODIES_BYTES
 
+    @property
+    def is_full(self) -> bool:
+        return not self._requests_left
+
     def enter(self) -> None:
         if not self._requests_left:
-            raise UnavailableError("the service is overloaded: too many requests are waiting")
+            raise UnavailableError(FULL)
         self._requests_left -= 1
 
     def take_bytes(self, count: int) -> None:

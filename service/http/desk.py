@@ -1,11 +1,12 @@
 """What happens around every route: its key is checked, it is let in, and its answer or its error is recorded."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from fastapi import Request, Response
 
-from service.http.admission import Admission
+from service.errors import UnavailableError
+from service.http.admission import FULL, Admission
 from service.http.call import Call
 from service.http.errors import json_response, response_to
 from service.http.keys import Keys
@@ -21,6 +22,14 @@ class Desk:
         self._live, self._keys, self._observer = live, Keys(settings.scoped_keys), Observer(settings.access_log)
         # Probes and metrics have room of their own, so that they answer under overload.
         self._room, self._open_room = Admission(settings.max_requests), Admission(256)
+
+    @property
+    def is_full(self) -> bool:
+        return self._room.is_full
+
+    def turn_away(self, route: str, headers: Mapping[bytes, bytes]) -> Response:
+        error = UnavailableError(FULL)
+        return self._observer.finish(route, headers, time.perf_counter(), response_to(error), error)
 
     async def serve(self, request: Request, route: str, scope: Scope | None, handler: Handler) -> Response:
         started_s, headers = time.perf_counter(), dict(request.scope["headers"])

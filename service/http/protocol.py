@@ -1,12 +1,18 @@
-"""uvicorn's HTTP protocol, with a limit on a request's line and headers, and its own refusals in JSON."""
+"""uvicorn's HTTP protocol, with a limit on a request's line and headers, and its own quick refusals in JSON."""
 
+import time
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 import orjson
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+if TYPE_CHECKING:
+    from service.http.desk import Desk
 
 MAX_HEAD_BYTES = 2**16
 _SLICE_BYTES = 2**12
+_NOT_PLAIN = frozenset([b"origin", b"expect", b"upgrade"])
 
 
 class LimitedProtocol(HttpToolsProtocol):
@@ -25,7 +31,9 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
-        super().on_headers_complete()
+        desk = self.app_state.get("desk")
+        if not (desk and desk.is_full and self._turned_away(desk)):
+            super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
@@ -33,6 +41,27 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(400, "this is not valid HTTP. Percent-encode ids in the URL")
+
+    def _turned_away(self, desk: "Desk") -> bool:
+        """Answers a plain request for a busy route here, in a fraction of the time that the application would take.
+        A flood would otherwise leave the worker no time for anything but refusing it."""
+        method, headers = self.parser.get_method(), dict(self.headers)
+        if method == b"GET" and self.url.startswith(b"/recommend/"):
+            route = "GET /recommend/{user}"
+        elif method == b"POST" and self.url == b"/events":
+            route = "POST /events"
+        else:
+            return False
+        # After an answered request, uvicorn itself discards the body of this one.
+        is_idle = self.cycle and self.cycle.response_complete and not self.flow.write_paused
+        stays_open = self.parser.get_http_version() == "1.1" and self.parser.should_keep_alive()
+        if not (is_idle and stays_open and time.monotonic() < self.deadline) or headers.keys() & _NOT_PLAIN:
+            return False
+        response = desk.turn_away(route, headers)
+        lines = [b"%s: %s\r\n" % header for header in (*self.server_state.default_headers, *response.raw_headers)]
+        self.transport.write(b"".join([STATUS_LINE[response.status_code], *lines, b"\r\n", response.body]))
+        self.on_response_complete()
+        return True
 
     def _refuse(self, status: int, detail: str) -> None:
         body = orjson.dumps({"detail": detail})

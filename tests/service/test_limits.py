@@ -1,9 +1,11 @@
 """Whatever is too large, too many or malformed is refused in JSON."""
 
 import json
+import re
 import select
 import socket
 
+import httpx
 import pytest
 
 from benchmarks.servers import serving, wait_until
@@ -98,12 +100,44 @@ def test_a_merge_that_a_foreign_page_could_send_is_415(server):
     assert server.post("/users/merge", content='{"from": "a", "into": "b"}').status_code == 415
 
 
-def test_a_full_worker_refuses_at_once_answers_probes_and_drains_on_sigterm(server):
-    """It stops the server, so it comes last."""
+def fill(server):
+    """Connections whose unfinished requests take up all of the worker's room."""
     held = [begin(server, b"POST /events HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n[") for _ in range(4)]
     (last,) = select.select(held, [], [], 30)[0]
     held.remove(last)
-    assert answer_on(last)[0] == server.get("/recommend/u").status_code == 503
+    assert answer_on(last)[0] == 503
+    return held
+
+
+@pytest.mark.parametrize(
+    ("route", "body"), [("GET /recommend/{user}", None), ("POST /events", [{"user": "shed", "item": "tent"}] * 5000)]
+)
+def test_the_quick_refusal_is_the_plain_one_and_leaves_the_connection_usable(server, route, body):
+    def refusals():
+        counted = re.search(rf'{re.escape(route)}",status="503"}} (\S+)', server.get("/metrics").text)
+        return float(counted[1]) if counted else 0
+
+    method, path = route.split()
+    held = fill(server)
+    with httpx.Client(base_url=server.base_url, headers={"X-Request-ID": "mine"}, trust_env=False) as client:
+        before = refusals()
+        # A connection's first request always reaches the application.
+        plain, quick = (client.request(method, path, json=body) for _ in range(2))
+        assert (plain.status_code, quick.status_code, refusals()) == (503, 503, before + 2)
+        assert quick.json() == plain.json()
+        assert {**quick.headers, "date": ""} == {**plain.headers, "date": ""}
+        for connection in held:
+            connection.sendall(b"]")
+            assert answer_on(connection)[0] == 200
+        again = client.get("/threads/shed")
+        assert again.extensions["network_stream"] is plain.extensions["network_stream"]
+        assert ok(again)["threads"] == []
+
+
+def test_a_full_worker_refuses_at_once_answers_probes_and_drains_on_sigterm(server):
+    """It stops the server, so it comes last."""
+    held = fill(server)
+    assert server.get("/recommend/u").status_code == 503
     ok(server.get("/health/ready"))
     held.pop().close()
     wait_until(lambda: server.get("/recommend/u").status_code == 200, "room")
