@@ -84,7 +84,7 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "content": (content, (sets.MUSIC, sets.FOURSQUARE)),
     "diversity": (diversity, sets.SPREAD),
     "tuning": (tuning, sets.SMALL),
-    "paper": (paper, sets.SMALL),
+    "paper": (paper, sets.PAPER_PRESET),
     "ablations": (ablations, tuple(ABLATION_EPOCHS)),
     "race": (race, sets.RACED),
 }

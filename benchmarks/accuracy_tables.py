@@ -71,9 +71,9 @@ def _paper(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
 
 
 def _paper_preset(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
-    for data_set, published in _PAPER_NDCG5.items():
+    for data_set in sets.PAPER_PRESET:
         ours = (saved[data_set].one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept"))
-        yield [data_set.name, *_against(published, ours)]
+        yield [data_set.name, *_against(_PAPER_NDCG5[data_set], ours)]
 
 
 def _against(published: float, figures: Iterable[float]) -> list[str]:

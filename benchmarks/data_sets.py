@@ -40,5 +40,6 @@ REAL = (*SMALL, GAMES, FOURSQUARE, RETAIL)
 ALL = (*SMALL, PLANTED, SHARED, GAMES, FOURSQUARE, RETAIL)
 SPREAD = (VIDEO, MUSIC)  # where the cost of `diversity` is measured
 RACED = (VIDEO, GAMES)  # where training speed is compared
+PAPER_PRESET = (GARDEN, MUSIC)  # an epoch on video takes a minute, and the preset needs dozens
 
 TUNING_BUDGET_S = 180
