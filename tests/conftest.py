@@ -2,9 +2,11 @@ import os
 import shutil
 import uuid
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from model.runtime.bundle import open_bundle
@@ -130,9 +132,12 @@ def trained(shop, split):
 
 
 @pytest.fixture(scope="session")
-def bundle_path(trained, tmp_path_factory):
-    path = tmp_path_factory.mktemp("bundles") / "shop"
-    write_bundle(trained, path)
+def bundle_path(request, tmp_path_factory):
+    """Runs that go side by side write one between them, in the folder that `SHARED_FIXTURES` names."""
+    path = Path(os.environ.get("SHARED_FIXTURES") or tmp_path_factory.mktemp("bundles"), "shop")
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            write_bundle(request.getfixturevalue("trained"), path)
     return path
 
 
@@ -142,9 +147,9 @@ def bundle(bundle_path):
 
 
 @pytest.fixture(scope="session")
-def next_bundle_path(bundle_path):
+def next_bundle_path(bundle_path, tmp_path_factory):
     """Another model, which also knows a hammock."""
-    path = bundle_path.with_name("next")
+    path = tmp_path_factory.mktemp("bundles") / "next"
     refresh_bundle(bundle_path, Catalog(["hammock"], ["Hammock"], [["Camping"]]), path)
     return path
 
