@@ -80,7 +80,7 @@ def running(
                         raise RuntimeError("the service ended before it was ready")
                     return server.get("/health/ready").is_success
 
-                wait_until(is_ready, "the service")
+                wait_until(is_ready, "the service", timeout_s=600)  # the demo trains first
                 server.ready_s = time.monotonic() - started_s
                 yield server
         finally:
