@@ -15,7 +15,7 @@ class Admission:
         return not self._requests_left
 
     def enter(self) -> None:
-        if not self._requests_left:
+        if self.is_full:
             raise UnavailableError(FULL)
         self._requests_left -= 1
 
