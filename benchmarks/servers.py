@@ -17,6 +17,7 @@ import httpx
 import redis
 
 SPLITREC = (sys.executable, "-m", "splitrec")
+_PATIENCE_S = 120
 
 
 def free_port() -> int:
@@ -24,7 +25,7 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def wait_until(condition: Callable[[], object], what: str, timeout_s: float = 120) -> None:
+def wait_until(condition: Callable[[], object], what: str, timeout_s: float = _PATIENCE_S) -> None:
     deadline_s = time.monotonic() + timeout_s
     while time.monotonic() < deadline_s:
         with suppress(httpx.TransportError, redis.ConnectionError):
@@ -66,7 +67,12 @@ class Server(httpx.Client):
 
 @contextmanager
 def running(
-    command: Sequence[object], port: int, stdout: IO[str] | None = None, cwd: Path | None = None, **environment: str
+    command: Sequence[object],
+    port: int,
+    stdout: IO[str] | None = None,
+    cwd: Path | None = None,
+    timeout_s: float = _PATIENCE_S,
+    **environment: str,
 ) -> Iterator[Server]:
     """The service that the command starts on this port, once it is ready."""
     with tempfile.NamedTemporaryFile() as log:
@@ -80,7 +86,7 @@ def running(
                         raise RuntimeError("the service ended before it was ready")
                     return server.get("/health/ready").is_success
 
-                wait_until(is_ready, "the service", timeout_s=600)  # the demo trains first
+                wait_until(is_ready, "the service", timeout_s)
                 server.ready_s = time.monotonic() - started_s
                 yield server
         finally:

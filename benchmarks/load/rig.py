@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks.load import floor
 from benchmarks.redis_servers import RedisServer
@@ -55,7 +56,7 @@ def redis_server() -> Iterator[str]:
 def server(bundle: Path, store: str, *module: str, key: str = "") -> Iterator[Server]:
     port = free_port()
     settings = {"MODEL": bundle, "STORE": store, "PORT": port, "DEVICE": "cpu", "ADMIN_KEYS": key}
-    variables = {f"SPLITREC_{name}": str(value) for name, value in settings.items()}
-    with running([*pinned(SERVER_CORE), sys.executable, "-m", *module], port, None, None, **variables) as started:
+    variables: dict[str, Any] = {f"SPLITREC_{name}": str(value) for name, value in settings.items()}
+    with running([*pinned(SERVER_CORE), sys.executable, "-m", *module], port, **variables) as started:
         started.headers.update({"Authorization": f"Bearer {key}"} if key else {})
         yield started

@@ -130,10 +130,12 @@ def test_serve_takes_its_flags_from_the_environment(bundle_path, tmp_path):
 
 def test_the_readmes_demo_and_its_curl_lines_work(tmp_path):
     port, printed = free_port(), tmp_path / "printed.txt"
-    make = ["make", *in_readme("make")[0], "--old-file=install", f"BIN={Path(sys.executable).parent}"]
+    variables = [f"BIN={Path(sys.executable).parent}", f"ARGS=--port {port}"]
+    make = ["make", *in_readme("make")[0], "--old-file=install", *variables]
     with (
         printed.open("w") as stdout,
-        running([*make, f"ARGS=--port {port}"], port, stdout, DOCS.parent, TMPDIR=str(tmp_path)) as client,
+        # The demo trains before it serves.
+        running(make, port, stdout, DOCS.parent, timeout_s=600, TMPDIR=str(tmp_path)) as client,
     ):
         curls = [["curl", "-sSf", *(word.replace(":8000", f":{port}") for word in of)] for of in in_readme("curl")]
         sent, listed, split = (json.loads(subprocess.check_output(curl)) for curl in curls)
