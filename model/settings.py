@@ -1,14 +1,20 @@
 """Everything that shapes a model and its training. docs/configuration.md describes each setting."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from splitrec.model.errors import SplitrecError, explain
+from splitrec.model.errors import SplitrecError, explain, quoted
 
 Preset = Literal["default", "paper"]
 # Before it builds a network, training replaces "auto" by a value that it reads off the log.
 Auto = Literal["auto"]
+
+
+def check_roles(goals: Collection[str], negatives: Collection[str]) -> None:
+    if both := set(goals) & set(negatives):
+        raise ValueError(f"the type {quoted(min(both))} cannot be both a goal and negative")
 
 
 class Settings(BaseModel):
@@ -56,6 +62,8 @@ class Settings(BaseModel):
     neighbors: int = Field(100, ge=0, le=1000)
     neighbor_ridge: float = Field(100.0, gt=0)
     trend: bool = True
+    live: bool = True
+    types: bool = True
     content: bool = True
     id_dropout: float = Field(0.1, ge=0, lt=1)
 
@@ -69,12 +77,16 @@ class Settings(BaseModel):
     lanes: int = Field(64, ge=1)
     window_events: int = Field(12, ge=2)
     ignore_types: tuple[str, ...] = ()
+    goal_types: tuple[str, ...] = ()
+    negative_types: tuple[str, ...] = ()
+    low_ratings: bool = True
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.repeats and self.scoring == "paper":
             raise ValueError("the paper's loss does not train the repeat term: with scoring=paper, set repeats=false")
+        check_roles(self.goal_types, self.negative_types)
         return self
 
     @property
@@ -96,6 +108,8 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "repeats": False,
         "neighbors": 0,
         "trend": False,
+        "live": False,
+        "types": False,
         "content": False,
         "curriculum": "step",
         "patience": 25,  # it first learns popularity, and then does worse for ten or twenty epochs

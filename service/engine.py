@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.event_types import Roles
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service.catalog.replica import CatalogReplica
 from splitrec.service.history.bulk import BulkWriter
@@ -18,9 +19,12 @@ from splitrec.service.pacer import Pacer
 from splitrec.service.recommend import Recommender
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.state.cache import StateCache
+from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.replay import Replayer
 from splitrec.service.state.user_state import EMPTY, StateUpdater
 from splitrec.service.stores.base import Store
+from splitrec.service.trends.recorder import TrendRecorder
+from splitrec.service.trends.replica import TrendReplica
 
 
 def system_time_us() -> int:
@@ -35,19 +39,32 @@ class Engine:
         settings: ServiceSettings,
         now_us: Callable[[], int] = system_time_us,
         pacer: Pacer | None = None,
+        recorder: TrendRecorder | None = None,
     ) -> None:
+        """A worker's engines share its `pacer` and its `recorder`."""
         self.bundle, self.store, self.settings, self.now_us = bundle, store, settings, now_us
         self.pipeline = Pipeline.of(bundle, settings.device)
-        self.replica = CatalogReplica(bundle.catalog, self.pipeline.catalog, store)
-        self.cache, self.updater, self.pacer = StateCache(bundle.id), StateUpdater(bundle), pacer or Pacer()
-        cache, updater, pacer = self.cache, self.updater, self.pacer
-        self.replayer = replayer = Replayer(bundle.runtime, updater.codec, self._is_serving)
+        self.replica = CatalogReplica(self.pipeline, store)
+        self.trends, self.recorder = TrendReplica(self.pipeline, store), recorder or TrendRecorder(store, now_us)
+        runtime, items = self.pipeline.runtime, ItemCodes(self.pipeline, _roles(bundle, settings))
+        self.cache, self.updater, self.pacer = (
+            StateCache(bundle.id, items),
+            StateUpdater(runtime, items),
+            pacer or Pacer(),
+        )
+        cache, updater, pacer, recorder = self.cache, self.updater, self.pacer, self.recorder
+        self.replayer = replayer = Replayer(runtime, updater.codec, items, self._is_serving)
         self.snapshots = snapshots = Snapshots(store, cache, updater, pacer)
         self.replays = replays = Replays(store, cache, snapshots, replayer)
-        self.rewriter = Rewriter(store, cache, updater, snapshots, replayer, replays, pacer, settings, now_us)
+        self.rewriter = Rewriter(store, cache, updater, snapshots, replayer, replays, recorder, pacer, settings, now_us)
         self.import_pacer = LowPriorityPacer(pacer, self._is_serving)
-        writers = self.rewriter, BulkWriter(store, cache, updater, snapshots, self.import_pacer, settings, now_us)
-        self.ingestion = Ingestion(store, cache, updater, snapshots, replayer, replays, *writers, settings, now_us)
+        writers = (
+            self.rewriter,
+            BulkWriter(store, cache, updater, snapshots, recorder, self.import_pacer, settings, now_us),
+        )
+        self.ingestion = Ingestion(
+            store, cache, updater, snapshots, replayer, replays, *writers, recorder, settings, now_us
+        )
         self.recommender = Recommender(self.pipeline, store, cache, updater, replays, settings.store_timeout_s)
 
     @property
@@ -60,9 +77,23 @@ class Engine:
             return Replay([], EMPTY, [])
         await self.pacer.wait()
         plan = plan_write(events, b"", 0, b"", self.now_us())
-        index, kept, _, _ = arrange(plan, b"", self.updater.items_of(plan.fresh), self.settings.history_limit)
+        items = self.updater.items
+        index, kept, _, _ = arrange(
+            plan, b"", items.of_events(plan.fresh), self.settings.history_limit, items.goal_codes
+        )
         return Replay([plan.fresh[number] for number in kept], *await self.replayer.replay("", index, first=0))
 
     def _is_serving(self) -> bool:
         """Whether quick requests are in hand, to which long replays and imports give way."""
         return self.recommender.in_hand > 0 or self.ingestion.appends.is_working
+
+
+def _roles(bundle: Bundle, settings: ServiceSettings) -> Roles:
+    """The service's flags add to the bundle's roles, and win where they differ."""
+    own, (goals, negatives) = bundle.manifest.settings, settings.roles
+    return Roles(
+        ignored=frozenset(own.ignore_types),
+        goals=frozenset({*own.goal_types, *goals} - set(negatives)),
+        negatives=frozenset({*own.negative_types, *negatives} - set(goals)),
+        low_ratings=bundle.runtime.types.low_ratings,
+    )

@@ -34,11 +34,23 @@ REPLAYS = _counter("replays", "Histories replayed", "cause")
 DAMAGED_EVENTS = _counter("damaged_events", "Stored events that were skipped as unreadable, each time they were met")
 STORE_ERRORS = _counter("store_errors", "Store operations that failed")
 _EVENTS = _counter("events", "Events received, by what became of them", "outcome")
-_OUTCOMES = ("joined_thread", "new_thread", "unknown_item", "ignored_type", "imported", "duplicate", "expired")
+_OUTCOMES = (
+    "joined_thread",
+    "new_thread",
+    "unknown_item",
+    "ignored_type",
+    "negative",
+    "imported",
+    "duplicate",
+    "expired",
+)
 EVENTS_BY_OUTCOME = {outcome: _EVENTS.labels(outcome) for outcome in _OUTCOMES}
 _RECOMMENDATIONS = _counter("recommendations", "Requests for recommendations, by their source", "source")
-LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in ("threads", "recent", "popular")}
+LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in ("threads", "recent", "popular", "trending")}
 MODEL_WORKERS = _gauge("model_workers", "Workers that serve a model", "model")
+LIVE_ITEMS = Gauge(
+    "splitrec_live_items", "Items that the model lacks, and that are served", registry=_OWN, multiprocess_mode="livemax"
+)
 WORKERS_BEHIND = _gauge("workers_behind", "Workers that could not load the published model")
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from splitrec.model.errors import NotFoundError
+from splitrec.model.errors import NotFoundError, quoted
 from splitrec.model.ranking.pipeline import Pipeline, Ranking
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.times import format_time
@@ -84,8 +84,14 @@ class Recommender:
     def _replies(self, requests: Sequence[RecommendRequest], users: Sequence[UserState]) -> list[Reply | NotFoundError]:
         states, histories = self._updater.unpack(users)
         sources: list[Source] = [
-            "recent" if user.is_provisional else "threads" if len(history.threads) else "popular"
-            for user, history in zip(users, histories, strict=True)
+            "trending"
+            if request.strategy == "trending"
+            else "recent"
+            if user.is_provisional
+            else "threads"
+            if len(history.threads)
+            else "popular"
+            for request, user, history in zip(requests, users, histories, strict=True)
         ]
         for source in set(sources):
             metrics.LISTS_BY_SOURCE[source].inc(sources.count(source))
@@ -95,4 +101,11 @@ class Recommender:
         if isinstance(rows, NotFoundError):
             return rows
         heading = (request.user, self._cache.model_id, source, format_time(request.at_us))
-        return RowsReply(*heading, rows) if request.in_rows else RecommendReply(*heading, rows[0].items)
+        warnings = []
+        if request.goal and not self._pipeline.runtime.types.goal(request.goal):
+            warnings.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
+        return (
+            RowsReply(*heading, rows, warnings)
+            if request.in_rows
+            else RecommendReply(*heading, rows[0].items, warnings)
+        )

@@ -8,7 +8,7 @@ from pydantic import Field
 from splitrec.model.ranking.explain import Recommendation, Row
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
-Source = Literal["threads", "recent", "popular"]
+Source = Literal["threads", "recent", "popular", "trending"]
 Warnings = Annotated[list[str], Field(description="What the caller should know, though the request succeeded")]
 User = Annotated[str | None, Field(description="Null for an anonymous visitor")]
 
@@ -33,7 +33,9 @@ class EventsReply:
 @dataclass
 class ImportReply:
     accepted: Annotated[int, Field(description="How many events were stored by this request")]
-    unusable: Annotated[int, Field(description="Of those, how many have an unknown item or an ignored type")]
+    unusable: Annotated[
+        int, Field(description="Of those, how many have an unknown item or an ignored type, or are negative")
+    ]
     duplicates: int
     expired: int
     model: str
@@ -84,6 +86,7 @@ class StoredEvent:
     type: str | None
     timestamp: str
     position: Annotated[int, Field(description="Its place in the whole history, from 0")]
+    value: float | None
 
 
 @dataclass
@@ -150,18 +153,19 @@ class Item:
 @dataclass
 class ItemsReply:
     updated: int
-    not_in_model: Annotated[int, Field(description="Stored, but not recommended until a model knows them")]
+    not_in_model: Annotated[int, Field(description="How many of them the bundle lacks. Those are served as live items")]
 
 
 @dataclass
 class ModelReply:
     id: str
     device: str
-    items: Annotated[int, Field(description="How many it can recommend")]
+    items: Annotated[int, Field(description="How many the bundle has")]
     size_bytes: int
     settings: dict[str, Any]
     training: Annotated[dict[str, Any], Field(description="The log's events, users and items, and the epochs")]
     validation: dict[str, Any]
+    live_items: Annotated[int, Field(description="How many more items are served, which the bundle lacks")]
 
 
 @dataclass

@@ -8,10 +8,13 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from splitrec.model.bundle.registry import is_published, is_unused
 from splitrec.model.errors import SplitrecError, explain, quoted
 from splitrec.model.history import HISTORY_LIMIT
+from splitrec.model.settings import check_roles
 
 ENV_PREFIX = "SPLITREC_"
+DEFAULT_MODELS = Path("models")
 Scope = Literal["read", "write", "admin"]
 
 _KEY = re.compile(r"[!-~]{16,256}")
@@ -44,17 +47,19 @@ class StoreSettings(BaseSettings):
 
 
 class ServiceSettings(StoreSettings):
-    model: Path
+    model: Path | None = None
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1, le=256)
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    # These five are lists, separated by commas.
+    # These seven are lists, separated by commas.
     read_keys: str = Field("", repr=False)
     write_keys: str = Field("", repr=False)
     admin_keys: str = Field("", repr=False)
     cors_origins: str = ""
     allowed_hosts: str = ""
+    goal_types: str = ""
+    negative_types: str = ""
     no_auth: bool = False
     history_limit: int = Field(HISTORY_LIMIT, ge=1, le=100_000)
     max_future_s: int = Field(3600, ge=0, le=10**9)
@@ -87,6 +92,7 @@ class ServiceSettings(StoreSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        check_roles(*self.roles)
         if not (self.scoped_keys or self.no_auth or _is_loopback(self.host)):
             raise ValueError(
                 f"anyone who can reach {self.host} could read and erase users' histories. Set keys (SPLITREC_ADMIN_KEYS"
@@ -98,6 +104,23 @@ class ServiceSettings(StoreSettings):
     def scoped_keys(self) -> list[tuple[str, Scope]]:
         texts: dict[Scope, str] = {"read": self.read_keys, "write": self.write_keys, "admin": self.admin_keys}
         return [(key, scope) for scope, text in texts.items() for key in _listed(text)]
+
+    @property
+    def roles(self) -> tuple[list[str], list[str]]:
+        """The goal types and the negative ones."""
+        return _listed(self.goal_types), _listed(self.negative_types)
+
+    @property
+    def model_path(self) -> Path:
+        return self.model or DEFAULT_MODELS
+
+    @property
+    def awaits_model(self) -> bool:
+        """Whether the path is a folder that nothing has been published to yet. Only the default may be missing."""
+        path = self.model_path
+        if self.model is None:
+            return not is_published(path)
+        return path.is_dir() and is_unused(path)
 
     @property
     def origins(self) -> list[str]:
@@ -129,7 +152,7 @@ def settings_from(kind: type[Kind], /, **flags: Any) -> Kind:
     try:
         return kind(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
-        raise SplitrecError(explain(error).replace("model: Field required", "give a bundle with --model")) from None
+        raise SplitrecError(explain(error)) from None
 
 
 def _listed(text: str) -> list[str]:

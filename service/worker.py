@@ -1,4 +1,4 @@
-"""A worker process's background tasks: it swaps in newly published models, and syncs its copy of the catalog."""
+"""A worker process's background tasks: it swaps in newly published models, and syncs its catalog and trends."""
 
 import asyncio
 import gc
@@ -8,20 +8,22 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.bundle.registry import is_published, open_newest, published_models
 from splitrec.model.bundle.shared_arrays import release_copies
 from splitrec.model.errors import SplitrecError
+from splitrec.model.live.starter import UNTRAINED, starter_bundle
 from splitrec.model.retrieval.factory import check_device
 from splitrec.service import metrics
-from splitrec.service.engine import Engine
+from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.stores import open_store
+from splitrec.service.trends.recorder import TrendRecorder
 
-_CATALOG_EVERY_S, _MODEL_EVERY_S, _TIDY_EVERY_S = 0.25, 0.5, 1.0
+_CATALOG_EVERY_S, _TRENDS_EVERY_S, _MODEL_EVERY_S, _TIDY_EVERY_S = 0.25, 0.25, 0.5, 1.0
 _RETRY_DAMAGED_S = 30
 # At Python's own 700, the collector walks the objects of every batch in flight, which are about to be freed anyway.
 _COLLECT_AFTER_OBJECTS = 50_000
@@ -30,19 +32,25 @@ _COLLECT_AFTER_OBJECTS = 50_000
 class Worker:
     def __init__(self, settings: ServiceSettings) -> None:
         self._settings, self._store = settings, open_store(settings)
-        self._pacer = Pacer()
-        self.engine = open_newest(settings.model, self._load)
+        self._pacer, self._recorder = Pacer(), TrendRecorder(self._store, system_time_us)
+        self._folder = settings.model_path
+        self.engine = self._engine(starter_bundle()) if settings.awaits_model else open_newest(self._folder, self._load)
         self._refused, self._retry_at_s = "", 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         with suppress(UnavailableError):
             await self._sync_catalog()
+            await self.engine.trends.sync()
         self._serve(self.engine)
         gc.freeze()  # or each full collection would walk the whole catalog
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-        jobs = [(_CATALOG_EVERY_S, self._sync_catalog), (_TIDY_EVERY_S, self._tidy)]
-        if is_published(self._settings.model):
+        jobs = [
+            (_CATALOG_EVERY_S, self._sync_catalog),
+            (_TRENDS_EVERY_S, self._sync_trends),
+            (_TIDY_EVERY_S, self._tidy),
+        ]
+        if is_published(self._folder) or self.engine.bundle.id == UNTRAINED:
             jobs.append((_MODEL_EVERY_S, self._follow_folder))
         tasks = [asyncio.create_task(_repeat(*job)) for job in jobs]
         try:
@@ -52,11 +60,18 @@ class Worker:
                 task.cancel()
             self.engine.replays.stop()
             await asyncio.wait(tasks)
+            with suppress(UnavailableError):
+                await self._recorder.flush()
             await self._store.close()
             release_copies()
 
     async def _sync_catalog(self) -> None:
         await self.engine.replica.sync()
+
+    async def _sync_trends(self) -> None:
+        with suppress(UnavailableError):  # a store that is full can still be read
+            await self._recorder.flush()
+        await self.engine.trends.sync()
 
     async def _tidy(self) -> None:
         self.engine.replayer.checkpoints.tidy()
@@ -64,7 +79,9 @@ class Worker:
 
     async def _follow_folder(self) -> None:
         """Loads a newly published model beside the old one, which serves until then, and stays if loading fails."""
-        folder, wanted = self._settings.model, "?"
+        folder, wanted = self._folder, "?"
+        if self.engine.bundle.id == UNTRAINED and not is_published(folder):
+            return
         try:
             wanted = (await asyncio.to_thread(published_models, folder))[-1]
             if wanted != self.engine.bundle.id:
@@ -89,7 +106,10 @@ class Worker:
     def _load(self, folder: Path) -> Engine:
         bundle = open_bundle(folder)
         check_device(self._settings.device, bundle.manifest.settings.scoring)
-        return Engine(bundle, self._store, self._settings, pacer=self._pacer)
+        return self._engine(bundle)
+
+    def _engine(self, bundle: Bundle) -> Engine:
+        return Engine(bundle, self._store, self._settings, pacer=self._pacer, recorder=self._recorder)
 
     async def _load_catalog(self, engine: Engine) -> None:
         while not engine.replica.is_loaded:
@@ -97,6 +117,8 @@ class Worker:
                 await engine.replica.sync()
             except UnavailableError:
                 await asyncio.sleep(_CATALOG_EVERY_S)
+        with suppress(UnavailableError):
+            await engine.trends.sync()
 
     def _serve(self, engine: Engine) -> None:
         metrics.MODEL_WORKERS.labels(self.engine.bundle.id).set(0)

@@ -52,5 +52,5 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise SplitrecError(f"--set takes KEY=VALUE, not {quoted(assignment)}")
-        changes[name] = [part.strip() for part in value.split(",") if part] if name == "ignore_types" else value
+        changes[name] = [part.strip() for part in value.split(",") if part] if name.endswith("_types") else value
     return changes

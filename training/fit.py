@@ -11,22 +11,35 @@ import torch
 from splitrec.model.arrays import Floats
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
+from splitrec.model.inference.event_inputs import KnownTypes
+from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
 from splitrec.model.settings import Settings
+from splitrec.model.times import LATEST_US
 from splitrec.training.auto_settings import time_encoding_of, with_auto_values
 from splitrec.training.data.histories import Histories
-from splitrec.training.data.splits import VALIDATION_USERS, Split, split_for_validation
+from splitrec.training.data.splits import (
+    TAIL_CASES,
+    VALIDATION_USERS,
+    Split,
+    split_at,
+    split_for_validation,
+    tail_start_us,
+)
 from splitrec.training.data.windows import Spans, whole_histories
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.ranking import top_lists
+from splitrec.training.export.onnx_export import exported_pipeline
 from splitrec.training.export.refresh import with_new_items
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, Neighbors, no_neighbors
+from splitrec.training.features.event_types import known_types
 from splitrec.training.loop import distributed
 from splitrec.training.loop.blending import fit_blend
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
 from splitrec.training.loop.devices import keep_freed_memory, pick_device
 from splitrec.training.loop.early_stopping import EarlyStopping
+from splitrec.training.loop.live_weights import fit_live_weights
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import Progress
 from splitrec.training.trained import Trained, tabulate
@@ -66,6 +79,7 @@ class Fitting:
         self._catalog = describe(histories.item_ids, items)
         self._features = self._list_features() if settings.content else []
         self._content = content_of(self._catalog, self._features, self._device)
+        self._tail_us = self._tail_start_us()
         self.validation = self._hold_out(validation_users)
         # Where repeats are common, validation ranks seen items too, so that predicting them counts.
         self._keep_seen = bool(np.mean([case.is_repeat for case in self.validation.cases]) >= 0.1)
@@ -76,9 +90,14 @@ class Fitting:
         if stopping.figures is None:
             search = self._search(trainer, stopping)
             stopping.figures, stopping.best = search.figures, {}
+            if self._settings.live:
+                self._progress.stage("Weighing live trends")
+                stopping.live_weights = self._live_weights(search.trained).pack().decode()
         epochs, weights = self._final_epochs(stopping.best_epoch), np.ones(len(self._histories), np.float32)
         # The held-out events have missed every epoch so far, so they count for more.
-        weights[self.validation.targets] = min(_MOST_WEIGHT, 1 + stopping.best_epoch / epochs)
+        is_held_out = self._histories.time_us > (self._tail_us or LATEST_US)
+        is_held_out[self.validation.targets] = True
+        weights[is_held_out] = min(_MOST_WEIGHT, 1 + stopping.best_epoch / epochs)
         while stopping.final_epochs < epochs:
             stopping.final_epochs += 1
             self._progress.stage(f"Learning from every event, epoch {stopping.final_epochs} of {epochs}")
@@ -107,7 +126,8 @@ class Fitting:
         if self._items and self._features:
             embeddings = trained.network.items.features
             catalog, tables = with_new_items(catalog, tables, self._features, embeddings, self._items, self._settings)
-        return replace(trained, catalog=catalog, tables=tables, report=report, ease=ease)
+        live_weights = LiveWeights.unpack(stopping.live_weights.encode()) if stopping.live_weights else None
+        return replace(trained, catalog=catalog, tables=tables, report=report, ease=ease, live_weights=live_weights)
 
     def search(self) -> Search:
         """Find the best epoch, and stop there without training on the validation events."""
@@ -173,8 +193,21 @@ class Fitting:
     def _list_features(self) -> list[str]:
         return shared_features(self._catalog)
 
+    def _tail_start_us(self) -> int | None:
+        """The newest events are kept from the network until the live weights have been fitted on them."""
+        return tail_start_us(self._histories) if self._settings.live else None
+
     def _hold_out(self, users: int) -> Split:
-        return split_for_validation(self._histories, users)
+        return split_for_validation(self._histories, users, until_us=self._tail_us)
+
+    def _live_weights(self, early: Trained) -> LiveWeights:
+        if self._tail_us is None:
+            return cautious_weights()
+        tail = split_at(self._histories, self._tail_us, with_repeats=True, most=TAIL_CASES)
+        is_new = ~np.isin(early.catalog.ids, tail.early.item_ids)
+        return fit_live_weights(
+            exported_pipeline(early.without_items(is_new)), tail, self._items, progress=self._progress
+        )
 
     def _run_id(self) -> str:
         return run_id(self._histories, self._catalog, self._settings)
@@ -190,7 +223,13 @@ class Fitting:
         torch.manual_seed(self._settings.seed)
         histories, settings = self._histories, with_auto_values(self._settings, self._histories)
         sizes = (len(histories.user_ids), len(histories.item_ids), len(self._features))
-        return Trainer(Network(settings, time_encoding_of(histories), *sizes).to(self._device), self._content)
+        network = Network(settings, time_encoding_of(histories), *sizes, self._known_types())
+        return Trainer(network.to(self._device), self._content)
+
+    def _known_types(self) -> KnownTypes:
+        if self._settings.types and self._settings.scoring == "softmax":
+            return known_types(self._histories)
+        return KnownTypes(low_ratings=self._histories.low_ratings)
 
     def _blended(self, trainer: Trainer) -> Trained:
         """The model of the early events, with its neighbors and its blend weights."""

@@ -5,14 +5,15 @@ Each reads its files before it imports torch, which takes seconds, so that bad i
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from splitrec.model.bundle.bundle import Bundle, check_destination
+from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles, Dataset, read_dataset
-from splitrec.training.data.splits import Split, SplitKind, split_for_test
+from splitrec.training.data.splits import DELAY_S, Split, SplitKind, live_start_us, split_at, split_for_test
 from splitrec.training.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def train(
     bundle, and the others return None.
     """
     check_destination(out)
-    dataset = read_dataset(files, settings.ignore_types, progress)
+    dataset = read_dataset(files, settings, progress, start.runtime.types.low_ratings if start else None)
     return train_on_dataset(dataset, out, settings, start=start, device=device, progress=progress)
 
 
@@ -85,20 +86,60 @@ def train_and_evaluate(
     *,
     split: SplitKind = "last",
     keep_seen: bool = False,
+    hours: float | None = None,
+    goal: str | None = None,
+    delay_s: float = DELAY_S,
     device: str = "cpu",
     progress: Progress = SILENT,
 ) -> EvaluatedModel:
-    """Train on the early part of a log, and measure the model and the baselines on the rest."""
-    dataset = read_dataset(files, settings.ignore_types, progress)
+    """Train on the early part of a log, and measure the model and the baselines on the rest.
+
+    `hours` and `goal` are for a live replay. Seen items are always ranked for a goal, which is often one of them.
+    """
+    if split != "live" and (hours is not None or goal):
+        raise SplitrecError("--hours and --goal need --split live")
+    dataset = read_dataset(files, settings, progress)
     from splitrec.training.evaluation.evaluate import check_cases, evaluate
     from splitrec.training.fit import Fitting
 
-    parts = split_for_test(dataset.histories, split)
+    if split == "live":
+        return evaluate_by_replay(dataset, settings, keep_seen or bool(goal), hours, goal, delay_s, device, progress)
+    parts = split_for_test(dataset.histories, split, delay_s)
     fitting = Fitting(parts.early, settings, dataset.items, device, progress)
     check_cases(parts)
     trained = fitting.run()
     progress.stage("Ranking")
     evaluation = evaluate(trained, parts, keep_seen, dataset.log.known_threads, progress=progress)
+    return EvaluatedModel(trained, parts, evaluation)
+
+
+def evaluate_by_replay(
+    dataset: Dataset,
+    settings: Settings,
+    keep_seen: bool = False,
+    hours: float | None = None,
+    goal: str | None = None,
+    delay_s: float = DELAY_S,
+    device: str = "cpu",
+    progress: Progress = SILENT,
+) -> EvaluatedModel:
+    """Train up to a moment, and replay what follows. The model is told of no item before someone has had it."""
+    from splitrec.training.evaluation.live import evaluate_live
+    from splitrec.training.export.onnx_export import exported_pipeline
+    from splitrec.training.features.content import describe
+    from splitrec.training.fit import Fitting
+
+    histories, items = dataset.histories, dataset.items
+    parts = replace(split_at(histories, live_start_us(histories, hours), keep_seen, goal), delay_s=delay_s)
+    if not len(parts.early):
+        raise SplitrecError("--hours covers the whole log, which leaves nothing to train on. Give fewer")
+    fitting = Fitting(parts.early, settings, items and describe(parts.early.item_ids, items), device, progress)
+    if not len(parts.targets):
+        raise SplitrecError("too little data: no replayed event can be judged. Give more --hours, or --keep-seen")
+    trained = fitting.run()
+    progress.stage("Replaying")
+    known_threads = dataset.log.known_threads
+    evaluation = evaluate_live(exported_pipeline(trained), parts, items, keep_seen, goal, known_threads, progress)
     return EvaluatedModel(trained, parts, evaluation)
 
 
@@ -112,7 +153,7 @@ def tune_settings(
     progress: Progress = SILENT,
 ) -> Tuned:
     """Search for better settings than `start`, without the events that `split` holds out for a test."""
-    dataset = read_dataset(files, start.ignore_types, progress)
+    dataset = read_dataset(files, start, progress)
     from splitrec.training.fit import Fitting
     from splitrec.training.loop.devices import pick_device
     from splitrec.training.tuning import tune

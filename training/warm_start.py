@@ -14,16 +14,20 @@ from splitrec.model.bundle import bundle
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.tables import BIAS
 from splitrec.model.errors import SplitrecError
+from splitrec.model.inference.event_inputs import KnownTypes
+from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
+from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
 from splitrec.model.times import format_time
 from splitrec.training.data.histories import Histories
-from splitrec.training.data.splits import Split, split_for_validation
+from splitrec.training.data.splits import TAIL_CASES, Split, split_at, split_for_validation, tail_start_us
 from splitrec.training.data.windows import Spans, recent_spans
 from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, Neighbors
 from splitrec.training.fit import Fitting
+from splitrec.training.loop.live_weights import fit_live_weights
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.trained import Trained
@@ -31,7 +35,7 @@ from splitrec.training.trained import Trained
 # A bundle holds each item's vector at a fixed length. This is about the length that training had given it before.
 _EMBEDDING_LENGTH = 2.0
 _RATE_SHARE, _WARM_UP_UPDATES = 0.5, 10
-_VALIDATION_USERS = 1000
+_VALIDATION_USERS, _FEWEST_TAIL_CASES = 1000, 500
 
 
 class WarmFitting(Fitting):
@@ -67,6 +71,18 @@ class WarmFitting(Fitting):
     def _list_features(self) -> list[str]:
         return sorted({*self._stored(bundle.FEATURES), *shared_features(self._catalog)})
 
+    def _tail_start_us(self) -> None:
+        """Nothing need be kept back, as the bundle has learned from none of the new events."""
+
+    def _live_weights(self, early: Trained) -> LiveWeights:
+        own, tail_us = self._start.live_weights or cautious_weights(), tail_start_us(self._histories)
+        if tail_us is None or self._lacks_old_events:
+            return own
+        tail = split_at(self._histories, max(tail_us, self._since_us), with_repeats=True, most=TAIL_CASES)
+        if len(tail.targets) < _FEWEST_TAIL_CASES:
+            return own
+        return fit_live_weights(Pipeline.of(self._start), tail, self._items, own, self._progress)
+
     def _hold_out(self, users: int) -> Split:
         return split_for_validation(self._histories, users, self._since_us)
 
@@ -84,9 +100,14 @@ class WarmFitting(Fitting):
         torch.manual_seed(self._settings.seed)
         time_encoding = time_encoding_in((self._start.folder / "step.onnx").read_bytes())
         sizes = (len(self._histories.user_ids), len(self._catalog), len(self._features))
-        network = Network(self._settings, time_encoding, *sizes).to(self._device)
+        network = Network(self._settings, time_encoding, *sizes, self._known_types()).to(self._device)
         self._load_weights(network)
         return Trainer(network, self._content, lambda update: _RATE_SHARE * min(1, update / _WARM_UP_UPDATES))
+
+    def _known_types(self) -> KnownTypes:
+        """The bundle's types keep their rows. A bundle that has none starts to learn them here."""
+        found, own = super()._known_types(), self._start.runtime.types
+        return replace(own, low_ratings=found.low_ratings) if own and self._settings.types else found
 
     def _blended(self, trainer: Trainer) -> Trained:
         """The new events are too few to fit the blend again, so the bundle's neighbors and weights serve."""

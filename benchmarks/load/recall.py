@@ -6,7 +6,8 @@ from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import Filters, RecommendRequest
+from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.rules import RuleContext, search_params
 from splitrec.model.retrieval.exact import ExactRetriever, numpy_scan
 from splitrec.model.times import DAY_US
@@ -17,14 +18,14 @@ _USERS = 300
 def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
     """For the whole catalog, one category of the hundred, and ten of them."""
     runtime, pipeline = bundle.runtime, Pipeline.of(bundle)
-    exact = pipeline.ranker._replace(retriever=ExactRetriever(pipeline.ranker.score, numpy_scan(bundle.tables.vectors)))
+    exact = Ranker(pipeline.ranker.score, ExactRetriever(pipeline.ranker.score, numpy_scan(bundle.tables.vectors)))
     found: dict[str, list[float]] = {}
     for user, items in enumerate(histories[:: len(histories) // _USERS][:_USERS]):
         history = History(items, now_us + DAY_US * np.arange(-len(items), 0))
         batch = runtime.query(runtime.advance(runtime.blank, [history])[0], [history], np.array([now_us]))
         for name, count in {"all": 0, "10%": 10, "1%": 1}.items():
             filters = Filters(categories=[f"category-{(user + n) % 100}" for n in range(count)])
-            params = search_params(RuleContext(RecommendRequest(None, 0, filters=filters), pipeline.catalog, items))
+            params = search_params(RuleContext(RecommendRequest(None, 0, filters=filters), pipeline.catalog, ThreadedHistory(history, items)))
             (wanted,), (top,) = (ranker.top(batch, [params], [False]) for ranker in (exact, pipeline.ranker))
             found.setdefault(name, []).append(float(np.isin(wanted.items, top.items).mean()))
     assert bundle.index

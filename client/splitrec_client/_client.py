@@ -77,10 +77,18 @@ class Client:
         candidates: Sequence[Id] | None = None,
         thread: str | None = None,
         diversity: float = 0,
+        strategy: str | None = None,
+        goal: str | None = None,
+        hide_type: Sequence[str] = (),
+        only_type: Sequence[str] = (),
+        explore: float = 0,
     ) -> shapes.RecommendReply:
         """For a user, or for the `events` of an anonymous visitor."""
         body = {"user": user, "events": events, "k": k, "offset": offset, "at": at, "include_seen": include_seen}
         body |= {"thread": thread, "diversity": diversity, **_filters(exclude, category, candidates)}
+        body |= _given(
+            strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
+        )
         return _with_warnings(self._connection.send("POST", "/recommend", _json(body)))
 
     def rows(
@@ -94,10 +102,18 @@ class Client:
         exclude: Sequence[Id] = (),
         category: Sequence[str] = (),
         candidates: Sequence[Id] | None = None,
+        strategy: str | None = None,
+        goal: str | None = None,
+        hide_type: Sequence[str] = (),
+        only_type: Sequence[str] = (),
+        explore: float = 0,
     ) -> shapes.RowsReply:
         """A row of k items for each active thread."""
         body = {"user": user, "events": events, "k": k, "at": at, "include_seen": include_seen}
         body |= _filters(exclude, category, candidates)
+        body |= _given(
+            strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
+        )
         return _with_warnings(self._connection.send("POST", "/rows", _json(body)))
 
     def threads(
@@ -195,9 +211,18 @@ def _with_warnings(reply: Any) -> Any:
 
 
 def _filters(exclude: Sequence[Id], category: Sequence[str], candidates: Sequence[Id] | None) -> dict[str, Any]:
-    """Text is a sequence too, but of letters, so it counts as one id."""
     given = {"exclude": exclude, "category": category, "candidates": candidates}
-    return {name: [ids] if isinstance(ids, str) else list(ids) for name, ids in given.items() if ids is not None}
+    return {name: _listed(ids) for name, ids in given.items() if ids is not None}
+
+
+def _listed(ids: Sequence[Id]) -> list[Id]:
+    """Text is a sequence too, but of letters, so it counts as one id."""
+    return [ids] if isinstance(ids, str) else list(ids)
+
+
+def _given(**parameters: Any) -> dict[str, Any]:
+    """Leaves out what is not set, which an older service would refuse."""
+    return {name: value for name, value in parameters.items() if value}
 
 
 def _path(route: str, name: Id) -> str:

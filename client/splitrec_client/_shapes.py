@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 Id = str | int
 Time = datetime | str | int | float
-Source = Literal["threads", "recent", "popular"] | str
+Source = Literal["threads", "recent", "popular", "trending"] | str
 
 
 class VisitorEvent(TypedDict):
@@ -14,6 +14,7 @@ class VisitorEvent(TypedDict):
     timestamp: NotRequired[Time | None]
     id: NotRequired[Id | None]
     type: NotRequired[str | None]
+    value: NotRequired[float | None]
 
 
 class Event(VisitorEvent):
@@ -26,6 +27,7 @@ class EventColumns(TypedDict):
     timestamp: Sequence[Time]
     id: NotRequired[Sequence[Id | None] | None]
     type: NotRequired[Sequence[str | None] | None]
+    value: NotRequired[Sequence[float | None] | None]
 
 
 class ItemChange(TypedDict):
@@ -108,6 +110,7 @@ class StoredEvent(TypedDict):
     type: str | None
     timestamp: str
     position: int
+    value: float | None
 
 
 class Rival(TypedDict):
@@ -167,3 +170,4 @@ class ModelReply(TypedDict):
     settings: dict[str, Any]
     training: dict[str, Any]
     validation: dict[str, Any]
+    live_items: int

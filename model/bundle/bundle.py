@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from splitrec.model.bundle.catalog import Catalog
@@ -30,7 +31,10 @@ from splitrec.model.bundle.manifest import (
 from splitrec.model.bundle.shared_arrays import load_array
 from splitrec.model.bundle.tables import Tables
 from splitrec.model.errors import SplitrecError
+from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
 from splitrec.model.inference.runtime import Runtime
+from splitrec.model.live.content import ContentModel
+from splitrec.model.live.weights import LiveWeights
 from splitrec.model.retrieval.index import Index, IndexArrays
 from splitrec.model.scratch import remove_abandoned, replace_folder, scratch_folder
 from splitrec.model.settings import Settings
@@ -44,6 +48,8 @@ FILES = sorted(
     + [f"{name}.onnx" for name in GRAPH_INPUTS]
     + [f"{name}.npy" for name in Tables._fields]
 )
+TYPES = "types.json"
+LIVE_WEIGHTS = "live.json"
 SCAN = "scan.onnx"
 INDEX = "index.json"
 RETRIEVAL_FILES = [SCAN, INDEX, *(f"{name}.npy" for name in IndexArrays._fields)]
@@ -58,6 +64,8 @@ class Bundle:
     scan: Graph | None  # None for a model whose items must all be scored in full
     index: Index | None  # only a large catalog has one
     size_bytes: int
+    content: ContentModel
+    live_weights: LiveWeights | None  # None for a model whose own items keep their order, whatever is trending
 
     @property
     def id(self) -> str:
@@ -83,13 +91,17 @@ def open_bundle(folder: Path) -> Bundle:
         return [load_array(folder / f"{name}.npy", manifest.sha256[f"{name}.npy"]) for name in names]
 
     tables, catalog = Tables(*arrays(Tables._fields)), Catalog.from_stored(orjson.loads(read(CATALOG)))
-    runtime = Runtime(load_graphs(read, manifest.sha256), tables, catalog, orjson.loads(read(USERS)))
+    types = KnownTypes(**orjson.loads(read(TYPES))) if TYPES in manifest.sha256 else NO_TYPES
+    weights = safetensors.numpy.load(read(WEIGHTS))
+    runtime = Runtime(load_graphs(read, manifest.sha256), tables, catalog, orjson.loads(read(USERS)), types, weights)
+    content = ContentModel(orjson.loads(read(FEATURES)), weights["items.features"])
+    live_weights = LiveWeights.unpack(read(LIVE_WEIGHTS)) if LIVE_WEIGHTS in manifest.sha256 else None
     scan = load_graph(read(SCAN)) if SCAN in manifest.sha256 else None
     index = None
     if INDEX in manifest.sha256:
         index = Index(IndexArrays(*arrays(IndexArrays._fields)), **orjson.loads(read(INDEX)))
     size_bytes = sum((folder / name).stat().st_size for name in [MANIFEST, *manifest.sha256])
-    return Bundle(folder, manifest, runtime, scan, index, size_bytes)
+    return Bundle(folder, manifest, runtime, scan, index, size_bytes, content, live_weights)
 
 
 def verify(folder: Path) -> Manifest:

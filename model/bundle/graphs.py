@@ -14,8 +14,8 @@ _STATE = ("user", "threads", "marks")  # `marks` is the stored name of the count
 GRAPH_INPUTS = {
     "init": ("user_rows",),
     "step": (*_STATE, "item", "index", "time_us"),
-    "query": (*_STATE, "last_items", "time_us"),
-    "recall": ("age_us", "events_ago", "length", "log_count"),
+    "query": (*_STATE, "last_items", "time_us", "goals"),
+    "recall": ("age_us", "events_ago", "length", "log_count", "types", "values", "goals"),
     "score": ("queries", "gates", "term_weights", "items", "terms", "repeat_mass", "pull"),
 }
 
@@ -41,6 +41,6 @@ def load_graph(content: bytes, inputs: Sequence[str] | None = None, plan_memory:
     options.enable_mem_pattern = plan_memory
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     names, outputs = ([node.name for node in nodes] for nodes in (session.get_inputs(), session.get_outputs()))
-    # A graph lacks the inputs that its settings make no use of.
+    # A graph lacks the inputs that its settings make no use of, and those that its release did not have.
     used = [((inputs or names).index(name), name) for name in names]
     return lambda *arrays: session.run(outputs, {name: arrays[at] for at, name in used})

@@ -1,5 +1,6 @@
 """The model registry: a folder of published bundles, each under its model id, and a list that says which is current."""
 
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,6 +32,12 @@ class _Published(_Format):
 
 def is_published(folder: Path) -> bool:
     return (folder / PUBLISHED).exists()
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether a folder holds only hidden files, a disk's `lost+found`, and bundles that are still being published."""
+    names = (path.name for path in folder.iterdir())
+    return all(name.startswith(".") or name == "lost+found" or re.match(MODEL_ID, name) for name in names)
 
 
 def published_models(folder: Path) -> list[str]:

@@ -18,3 +18,13 @@ class Tables(NamedTuple):
     neighbor_rows: NDArray[np.int32]  # [V] each item's row in the next two. Row 0 is blank, for items with none
     neighbors: NDArray[np.int32]  # [rows, M] the items most often had close to this one
     neighbor_weights: Floats  # [rows, M]
+
+
+NO_TABLES = Tables(
+    vectors=np.zeros((0, 0), np.float32),
+    terms=np.zeros((0, 3), np.float32),
+    popularity=np.zeros(0, np.float32),
+    neighbor_rows=np.zeros(0, np.int32),
+    neighbors=np.zeros((1, 0), np.int32),
+    neighbor_weights=np.zeros((1, 0), np.float32),
+)

@@ -24,12 +24,11 @@ class HistoryBatch(NamedTuple):
     length: Ints  # of the whole history
 
     @staticmethod
-    def of(histories: Sequence[History], at_us: Ints) -> "HistoryBatch":
-        lengths = np.array([len(history) for history in histories])
-        rows = np.arange(len(histories)).repeat(lengths)
-        items = np.concatenate([history.items for history in histories], dtype=np.int64)
-        age_us = at_us[rows] - np.concatenate([history.time_us for history in histories])
-        return HistoryBatch(rows, items, age_us, -ranges(-lengths, lengths), lengths[rows])
+    def of(events: History, lengths: Ints, at_us: Ints) -> "HistoryBatch":
+        """`events` are the histories end to end."""
+        rows = np.arange(len(lengths)).repeat(lengths)
+        items = events.items.astype(np.int64, copy=False)
+        return HistoryBatch(rows, items, at_us[rows] - events.time_us, -ranges(-lengths, lengths), lengths[rows])
 
 
 class UserQuery(NamedTuple):
@@ -52,6 +51,9 @@ class QueryBatch(NamedTuple):
     history: HistoryBatch
     masses: Floats  # for each past event: how likely it makes a repeat of its item
     pulls: Floats  # for each past event: how strongly it raises its item's neighbors
+    is_liked: Bools | None = None  # for each past event: whether its item is not one that the user has turned down
+    with_shifts: bool = True  # whether live counts shift the model's scores
+    with_crowd: bool = True  # whether the crowd's score competes with the model's
 
     @staticmethod
     def toward(query: Floats) -> "QueryBatch":
@@ -59,13 +61,15 @@ class QueryBatch(NamedTuple):
         no_events, no_weights = np.empty(0, np.int64), np.empty(0, np.float32)
         gates, term_weights = np.zeros((1, 1), np.float32), np.zeros((1, 3), np.float32)
         history = HistoryBatch(*[no_events] * 5)
-        return QueryBatch(query[None, None], gates, term_weights, history, no_weights, no_weights)
+        return QueryBatch(query[None, None], gates, term_weights, history, no_weights, no_weights, None, False, False)
 
     def of_thread(self, slot: int, own_events: Bools) -> "QueryBatch":
         """A batch of one user, in which only this slot and its own events count toward the score."""
         gates = np.full_like(self.gates, NEVER)
         gates[:, slot] = self.gates[:, slot]
-        return self._replace(gates=gates, masses=self.masses * own_events, pulls=self.pulls * own_events)
+        return self._replace(
+            gates=gates, masses=self.masses * own_events, pulls=self.pulls * own_events, with_crowd=False
+        )
 
     def take(self, rows: Sequence[int]) -> "QueryBatch":
         """The batch of only these users."""
@@ -75,7 +79,8 @@ class QueryBatch(NamedTuple):
         events = ranges(starts, lengths)
         history = HistoryBatch(np.arange(len(chosen)).repeat(lengths), *(column[events] for column in self.history[1:]))
         by_user = (self.queries[chosen], self.gates[chosen], self.term_weights[chosen])
-        return QueryBatch(*by_user, history, self.masses[events], self.pulls[events])
+        by_event = self.masses[events], self.pulls[events], None if self.is_liked is None else self.is_liked[events]
+        return QueryBatch(*by_user, history, *by_event, self.with_shifts, self.with_crowd)
 
     def users(self) -> Iterator[UserQuery]:
         rows, slots = (self.gates > NEVER).nonzero()

@@ -1,24 +1,29 @@
 """Runs a model's graphs for batches of users: events advance their states, and states give their queries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Floats, Ints, ranges
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.graphs import Graphs
 from splitrec.model.bundle.tables import LOG_COUNT, Tables
 from splitrec.model.history import History
+from splitrec.model.inference.event_inputs import NO_TYPES, EventInputs, KnownTypes
+from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.inference.query import PULLING_EVENTS, HistoryBatch, QueryBatch
-from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM, LAST_TIME_US
+from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM, LAST_STEP, LAST_TIME_US
 
 # What taking events costs, in calls of `step` for one user. benchmarks/replay.py measures these.
 _STEP_COST_PER_EVENT = 0.04
 _REPLAY_COST_PER_CALL, _REPLAY_COST_PER_EVENT = 2.0, 0.16
 # This bounds the memory of a call of `replay`, and the number of memory plans that onnxruntime keeps for it.
 _REPLAY_EVENTS_AT_ONCE = 512
+_LIVE_LOG_COUNT = 1.0
 
 
 class States(NamedTuple):
@@ -57,9 +62,25 @@ class Allocations(NamedTuple):
 
 
 class Runtime:
-    def __init__(self, graphs: Graphs, tables: Tables, catalog: Catalog, users: Sequence[str]) -> None:
-        self.graphs, self.tables, self.catalog = graphs, tables, catalog
+    def __init__(
+        self,
+        graphs: Graphs,
+        tables: Tables,
+        catalog: Catalog,
+        users: Sequence[str],
+        types: KnownTypes = NO_TYPES,
+        weights: Mapping[str, Floats] | None = None,
+    ) -> None:
+        """Only a model that knows `types` needs the network's `weights`."""
+        self.graphs, self.tables, self.catalog, self.types = graphs, tables, catalog, types
+        self.rows, self._inputs = ItemRows(tables), EventInputs(types, weights or {}) if types else None
         self._user_rows = {user: row for row, user in enumerate(users, 1)}
+
+    def with_items(self, tables: Tables, catalog: Catalog) -> "Runtime":
+        """The same network with these items, and with live ones of its own."""
+        other = copy(self)
+        other.tables, other.catalog, other.rows = tables, catalog, ItemRows(tables)
+        return other
 
     @cached_property
     def blank(self) -> States:
@@ -72,50 +93,84 @@ class Runtime:
     def advance(self, states: States, events: Sequence[History]) -> tuple[States, list[Allocations]]:
         """Applies each user's next events to their state. Several threads may call this at once."""
         lengths = np.array([len(history) for history in events])
-        items = np.concatenate([history.items for history in events], dtype=np.int64)
-        time_us = np.concatenate([history.time_us for history in events])
-        states, (threads, probabilities, weighings) = self.walk(states, lengths, items, time_us)
+        states, (threads, probabilities, weighings) = self.walk(states, lengths, self.joined(events))
         spans = (slice(end - length, end) for end, length in zip(np.cumsum(lengths), lengths, strict=True))
         return states, [Allocations(threads[span], probabilities[span], weighings[span]) for span in spans]
 
-    def walk(self, states: States, lengths: Ints, items: Ints, time_us: Ints) -> tuple[States, Allocations]:
+    def joined(self, histories: Sequence[History]) -> History:
+        """The histories end to end, with their types and values only if the model takes them."""
+        return History.join(histories, with_types=bool(self.types))
+
+    def walk(self, states: States, lengths: Ints, events: History) -> tuple[States, Allocations]:
         """Does what `advance` does, given the users' events concatenated."""
         if (lengths == 1).all():
-            return self._step(states, items, time_us)
-        replayed = self._worth_replaying(states, lengths, time_us)
+            return self._step(states, events)
+        replayed = self._worth_replaying(states, lengths, events.time_us)
         if not replayed.any():
-            return self._step_together(states, lengths, items, time_us)
+            return self._step_together(states, lengths, events)
         starts, stepped = np.cumsum(lengths) - lengths, np.flatnonzero(~replayed)
         parts = []
         for row in np.flatnonzero(replayed):
             span = slice(starts[row], starts[row] + lengths[row])
-            parts.append(self._replay(states.take(slice(row, row + 1)), items[span], time_us[span]))
+            parts.append(self._replay(states.take(slice(row, row + 1)), events.take(span)))
         if len(stepped):
             at = ranges(starts[stepped], lengths[stepped])
-            parts.append(self._step_together(states.take(stepped), lengths[stepped], items[at], time_us[at]))
+            parts.append(self._step_together(states.take(stepped), lengths[stepped], events.take(at)))
         # The parts have the replayed users first. Sorting puts the users and their events back in the caller's order.
         order = np.argsort(~replayed, kind="stable")
         event_order = np.argsort(ranges(starts[order], lengths[order]), kind="stable")
         after, allocations = zip(*parts, strict=True)
         return States.join(after).take(np.argsort(order)), Allocations.join(allocations).take(event_order)
 
-    def query(self, states: States, histories: Sequence[History], at_us: Ints, repeats: bool = True) -> QueryBatch:
+    def query(
+        self, states: States, histories: Sequence[History], at_us: Ints, repeats: bool = True, goals: Ints | None = None
+    ) -> QueryBatch:
         """The users' queries at these times. A time before a user's newest event counts as that event's time.
 
         Without `repeats`, the events that are too old to pull their neighbors are given no weights, which is quicker.
+        `goals` are as `KnownTypes.goal` gives them.
         """
         at_us = np.maximum(at_us, states.counters[:, -1, LAST_TIME_US])
-        last_items = self.tables.vectors[states.counters[..., LAST_ITEM]]
-        queries, gates, term_weights = self.graphs["query"](*states, last_items, at_us)
-        history = HistoryBatch.of(histories, at_us)
-        if repeats or len(history.items) <= 2 * PULLING_EVENTS * len(histories):
-            return QueryBatch(queries, gates, term_weights, history, *self._recall(history))
-        newest, weights = np.flatnonzero(history.events_ago <= PULLING_EVENTS), np.zeros((2, len(history.items)), "f4")
-        weights[:, newest] = self._recall(HistoryBatch(*(column[newest] for column in history)))
-        return QueryBatch(queries, gates, term_weights, history, *weights)
+        goals = np.zeros(len(at_us), np.int64) if goals is None else goals
+        events, lengths = self.joined(histories), np.array([len(history) for history in histories])
+        history, last_items = (
+            HistoryBatch.of(events, lengths, at_us),
+            self.rows.vectors(states.counters[..., LAST_ITEM]),
+        )
+        if self._inputs and len(events):
+            types, values = self.types.encode(*events.types_and_values())
+            last = ((lengths.cumsum() - lengths)[:, None] + states.counters[..., LAST_STEP]).clip(max=len(events) - 1)
+            last_items = self._inputs.vectors(last_items, types[last], values[last])
+        else:
+            types, values = np.zeros(len(events), np.int64), np.zeros(len(events), np.float32)
+        queries, gates, term_weights = self.graphs["query"](*states, last_items, at_us, goals)
+        inputs: list[NDArray[Any]] = [*history[2:], self._log_counts(history.items), types, values, goals.take(history.rows)]
+        if repeats or len(events) <= 2 * PULLING_EVENTS * len(histories):
+            masses, pulls = self.graphs["recall"](*inputs)
+        else:
+            newest, (masses, pulls) = (
+                np.flatnonzero(history.events_ago <= PULLING_EVENTS),
+                np.zeros((2, len(events)), "f4"),
+            )
+            masses[newest], pulls[newest] = self.graphs["recall"](*(column[newest] for column in inputs))
+        if self._inputs:
+            pulls = pulls * self._inputs.strengths(types, values)
+        return QueryBatch(queries, gates, term_weights, history, masses, pulls)
 
-    def _recall(self, history: HistoryBatch) -> Sequence[Floats]:
-        return self.graphs["recall"](*history[2:], self.tables.terms[history.items, LOG_COUNT])
+    def _log_counts(self, items: Ints) -> Floats:
+        """A live item counts as a rare one of the log's."""
+        if not self.rows.live and self.rows.trained:
+            return self.tables.terms.take(items, 0, mode="clip")[:, LOG_COUNT].copy()
+        log_counts, is_trained = np.full(len(items), _LIVE_LOG_COUNT, np.float32), items < self.rows.trained
+        log_counts[is_trained] = self.tables.terms[items[is_trained], LOG_COUNT]
+        return log_counts
+
+    def _vectors(self, events: History) -> Floats:
+        """What the network takes in for these events."""
+        vectors = self.rows.vectors(events.items.astype(np.int64, copy=False))
+        return (
+            self._inputs.vectors(vectors, *self.types.encode(*events.types_and_values())) if self._inputs else vectors
+        )
 
     def _worth_replaying(self, states: States, lengths: Ints, time_us: Ints) -> Bools:
         """Which users cost less through `replay`, one at a time, than in a batch of steps: those with most events."""
@@ -133,31 +188,31 @@ class Runtime:
             chosen[row] = times[0] >= states.counters[row, :, LAST_TIME_US].max() and (times[1:] >= times[:-1]).all()
         return chosen
 
-    def _replay(self, state: States, items: Ints, time_us: Ints) -> tuple[States, Allocations]:
+    def _replay(self, state: States, events: History) -> tuple[States, Allocations]:
         parts = []
-        for start in range(0, len(items), _REPLAY_EVENTS_AT_ONCE):
-            span = slice(start, start + _REPLAY_EVENTS_AT_ONCE)
-            outputs = self.graphs["replay"](*state, self.tables.vectors[items[span]], items[span], time_us[span])
+        for start in range(0, len(events), _REPLAY_EVENTS_AT_ONCE):
+            part = events.take(slice(start, start + _REPLAY_EVENTS_AT_ONCE))
+            outputs = self.graphs["replay"](*state, self._vectors(part), part.items, part.time_us)
             state = States(*outputs[:3])
             parts.append(Allocations(*outputs[3:]))
         return state, Allocations.join(parts)
 
-    def _step_together(self, states: States, lengths: Ints, items: Ints, time_us: Ints) -> tuple[States, Allocations]:
+    def _step_together(self, states: States, lengths: Ints, events: History) -> tuple[States, Allocations]:
         # Longest first, so that the users still going are always a prefix.
         order = np.argsort(-lengths, kind="stable")
         starts = (np.cumsum(lengths) - lengths)[order]
-        threads, probabilities = np.empty(len(items), np.int64), np.empty(len(items), np.float32)
-        weighings = np.empty((len(items), states.threads.shape[1], 3), np.float32)
+        threads, probabilities = np.empty(len(events), np.int64), np.empty(len(events), np.float32)
+        weighings = np.empty((len(events), states.threads.shape[1], 3), np.float32)
         current, finished = states.take(order), []
         for step, going in enumerate(np.searchsorted(-lengths[order], -np.arange(lengths.max()))):
             if going < len(current.user):
                 finished.append(current.take(np.arange(going, len(current.user))))
                 current = current.take(slice(going))
             at = starts[:going] + step
-            current, (threads[at], probabilities[at], weighings[at]) = self._step(current, items[at], time_us[at])
+            current, (threads[at], probabilities[at], weighings[at]) = self._step(current, events.take(at))
         states = States.join([current, *reversed(finished)]).take(np.argsort(order))
         return states, Allocations(threads, probabilities, weighings)
 
-    def _step(self, states: States, items: Ints, time_us: Ints) -> tuple[States, Allocations]:
-        outputs = self.graphs["step"](*states, self.tables.vectors[items], items, time_us)
+    def _step(self, states: States, events: History) -> tuple[States, Allocations]:
+        outputs = self.graphs["step"](*states, self._vectors(events), events.items, events.time_us)
         return States(*outputs[:3]), Allocations(*outputs[3:])

@@ -6,6 +6,7 @@ They are fitted on validation events, because on training events the counts woul
 import torch
 from torch import Tensor, nn
 
+from splitrec.model.history import SAME_VISIT_S
 from splitrec.model.inference.query import PULLING_EVENTS
 from splitrec.model.network.time_encoding import TimeEncoding, gap_s
 
@@ -27,10 +28,10 @@ class Blend(nn.Module):
         self.register_buffer("half_life_s", torch.ones(()))
 
     def pull_kinds(self, age_s: Tensor, events_ago: Tensor, length: Tensor) -> Tensor:
-        """Return four weightings of each past event, [H, PULL_KINDS]: uniform, by order, by age, and same basket."""
+        """Return four weightings of each past event, [H, PULL_KINDS]: uniform, by order, by age, and same visit."""
         share = length.clamp(max=PULLING_EVENTS).rsqrt()
         by_age = share / (1 + age_s * (20 / self.time_encoding.scale_s))
-        return torch.stack([share, 1 / events_ago, by_age, share * (age_s == 0)], -1)
+        return torch.stack([share, 1 / events_ago, by_age, share * (age_s < SAME_VISIT_S)], -1)
 
     def freshness(self, time_us: Tensor) -> Tensor:
         """Return the trends' decay factor [B]. It is 1 from the end of the training log on, and less before."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from splitrec.model.inference.item_rows import ITEM_LENGTH
 from splitrec.model.inference.query import NEVER
 from splitrec.model.network.allocator import Allocator
 from splitrec.model.network.encoders import halves
-from splitrec.model.network.items import ITEM_LENGTH, with_length
+from splitrec.model.network.items import with_length
 from splitrec.model.network.products import Linear
 from splitrec.model.network.time_encoding import GAP_KNOTS, TimeEncoding, gap_s
 from splitrec.model.network.tracker import State
@@ -40,7 +41,7 @@ class SlotFeatures(NamedTuple):
 class SoftmaxHead(nn.Module):
     """score(v) = logsumexp_b(q_b · e_v + g_b) + bias_v."""
 
-    def __init__(self, settings: Settings, time_encoding: TimeEncoding) -> None:
+    def __init__(self, settings: Settings, time_encoding: TimeEncoding, types: int = 0) -> None:
         super().__init__()
         self.settings, self.time_encoding = settings, time_encoding
         self.dropout, self.sharpness = float(settings.dropout), float(settings.sharpness)
@@ -48,13 +49,16 @@ class SoftmaxHead(nn.Module):
         self.own = Linear(2 * width + GAP_KNOTS + 3, width)
         self.shared = nn.Linear(width + GAP_KNOTS + 1, width, bias=False)
         self.output = Linear(width, width + 4)
+        self.of_goal = nn.Parameter(torch.zeros(1 + types, width)) if types else None
 
-    def query(self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor) -> tuple[Tensor, Tensor]:
+    def query(
+        self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor, goals: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Return queries [B, K + 1, D] and gates [B, K + 1], given the vector of each slot's last item."""
         hidden_user, mean = halves(state.user)
         vectors = torch.cat([thread_vectors, hidden_user[:, None]], 1)
         features = self.features(state.counters, time_us)
-        context = self.context(state.user_vector, features)
+        context = self.context(state.user_vector, features, goals)
         queries, gates = self.of_slots(vectors, last_items, features, context[:, None], mean[:, None])
         usable = torch.cat([state.active, features.is_user[:, -1] > 0], 1)
         return queries, torch.where(usable, gates, NEVER)
@@ -67,9 +71,10 @@ class SoftmaxHead(nn.Module):
         is_user = torch.cat([torch.zeros_like(idle[:, 1:]), torch.ones_like(idle[:, :1])], 1)
         return SlotFeatures(gaps, counts, idle, is_user)
 
-    def context(self, user_vector: Tensor, features: SlotFeatures) -> Tensor:
+    def context(self, user_vector: Tensor, features: SlotFeatures, goals: Tensor) -> Tensor:
         """Return what all of a user's slots share, [B, D]."""
-        return self.shared(torch.cat([user_vector, features.gaps[:, -1], features.counts[:, -1]], -1))
+        context = self.shared(torch.cat([user_vector, features.gaps[:, -1], features.counts[:, -1]], -1))
+        return context if self.of_goal is None else context + self.of_goal.index_select(0, goals)
 
     def of_slots(
         self, vectors: Tensor, last_items: Tensor, features: SlotFeatures, context: Tensor, mean: Tensor
@@ -102,7 +107,9 @@ class PaperHead(nn.Module):
         # In a tuple, so that the allocator's weights are not registered twice.
         self._allocator = (allocator,)
 
-    def query(self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor) -> tuple[Tensor, Tensor]:
+    def query(
+        self, state: State, thread_vectors: Tensor, last_items: Tensor, time_us: Tensor, goals: Tensor
+    ) -> tuple[Tensor, Tensor]:
         (allocator,) = self._allocator
         user = state.user_vector[:, None]
         contexts = torch.cat([state.threads[..., : allocator.settings.width], user], 1)

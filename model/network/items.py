@@ -5,10 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from splitrec.model.inference.item_rows import ITEM_LENGTH
 from splitrec.model.settings import Settings
-
-# The length of every item vector with `unit_vectors`. It puts their values on the scale of a recurrent cell's.
-ITEM_LENGTH = 2
 
 
 def squared_length(vectors: Tensor) -> Tensor:

@@ -42,19 +42,28 @@ class Step(Operation):
 
 class Query(Operation):
     def forward(
-        self, user: Tensor, threads: Tensor, counters: Tensor, last_items: Tensor, time_us: Tensor
+        self, user: Tensor, threads: Tensor, counters: Tensor, last_items: Tensor, time_us: Tensor, goals: Tensor
     ) -> tuple[Tensor, ...]:
         """A query and a gate for each slot and for the user, and the weights of the items' terms."""
-        queries, gates = self.network.query(State(user, threads, counters), last_items, time_us)
+        queries, gates = self.network.query(State(user, threads, counters), last_items, time_us, goals)
         return queries, gates, self.network.blend.term_weights(time_us)
 
 
 class Recall(Operation):
-    def forward(self, age_us: Tensor, events_ago: Tensor, length: Tensor, log_count: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self,
+        age_us: Tensor,
+        events_ago: Tensor,
+        length: Tensor,
+        log_count: Tensor,
+        types: Tensor,
+        values: Tensor,
+        goals: Tensor,
+    ) -> tuple[Tensor, ...]:
         """For each of H past events: how likely it makes a repeat, and how strongly it raises its item's neighbors."""
         repeats, blend = self.network.repeats, self.network.blend
         when = (age_us.float() / SECOND_US, events_ago.float(), length.float())
-        mass = torch.zeros_like(log_count) if repeats is None else repeats(*when, log_count)
+        mass = torch.zeros_like(log_count) if repeats is None else repeats(*when, log_count, types, values, goals)
         return mass, (blend.pull_kinds(*when) * blend.pull_weights).sum(-1)
 
 

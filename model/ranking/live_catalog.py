@@ -1,7 +1,8 @@
-"""The catalog as it stands now: the bundle's items, with later changes to their titles, categories and availability.
+"""The catalog as it stands now: the bundle's items, with the shop's later changes, and the live items.
 
 It also keeps the selections that requests are restricted to: the available items, those of each category, and those of
 recently requested sets of categories. A change is noted in each selection that it affects, and none is rebuilt for it.
+Selections hold only the bundle's items. The live ones are few, and are restricted by masks.
 """
 
 from collections import OrderedDict, defaultdict
@@ -9,8 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.bundle.tables import NO_TABLES
+from splitrec.model.inference.item_rows import MAX_LIVE_ITEMS, ItemRows
+from splitrec.model.live.content import NO_CONTENT
+from splitrec.model.live.items import LiveItems
 from splitrec.model.retrieval.base import NO_ITEMS
 from splitrec.model.retrieval.selection import EditedSelection, Selection
 
@@ -53,10 +58,13 @@ class _LiveSelection:
 
 
 class LiveCatalog:
-    def __init__(self, catalog: Catalog) -> None:
-        self.ids, self.index = catalog.ids, catalog.index
+    def __init__(self, catalog: Catalog, live_items: LiveItems | None = None) -> None:
+        self.ids, self._bundled, self.trained = list(catalog.ids), catalog.index, len(catalog)
+        self.live_items = live_items or LiveItems(ItemRows(NO_TABLES), NO_CONTENT, unit_vectors=True)
+        self._live_by_category: dict[str, set[int]] = {}  # places among the live items
+        self._live_masks: dict[frozenset[str], Bools] = {}
         self.titles, self.categories = list(catalog.titles), list(catalog.categories)
-        self.available = np.ones(len(catalog), bool)
+        self.available = np.arange(len(catalog) + MAX_LIVE_ITEMS + 1) < len(catalog)
         self._all_available = _LiveSelection(np.arange(len(catalog)))
         members = defaultdict(list)
         for item, names in enumerate(catalog.categories):
@@ -80,13 +88,53 @@ class LiveCatalog:
         if categories != self.categories[item]:
             self.categories[item] = categories
 
+    def put(self, item: str, title: str | None, categories: list[str], available: bool) -> None:
+        """Sets an item's description. One that the bundle lacks becomes live, if need be in place of the stalest."""
+        if (at := self._bundled.get(item)) is not None:
+            self.update(at, title, categories, available)
+            return
+        live = self.live_items
+        is_new = item not in live.row_of
+        if is_new and (oldest := live.oldest_if_full):
+            self.remove_live(oldest)
+        if (at := live.add(item)) == len(self.ids):
+            self.ids.append(item)
+            self.titles.append(None)
+            self.categories.append([])
+        if is_new or (title, categories) != (self.titles[at], self.categories[at]):
+            live.describe(item, title, categories)
+        self.ids[at] = item
+        self._set_live(at, title, categories, available)
+
+    def remove_live(self, item: str) -> None:
+        if (at := self.live_items.row_of.get(item)) is not None:
+            self._set_live(at, None, [], available=False)
+            self.live_items.remove(item)
+
+    def find(self, item: str) -> int | None:
+        at = self._bundled.get(item)
+        return self.live_items.row_of.get(item) if at is None else at
+
+    def live_in_categories(self, names: Sequence[str]) -> Bools:
+        """A mask of the available live items that have any of these categories or, given none, of them all."""
+        available = self.available[self.trained : len(self.ids)]
+        if not (names and len(available)):
+            return available
+        if (key := frozenset(names)) not in self._live_masks:
+            if len(self._live_masks) >= _CACHED_UNIONS:
+                self._live_masks.clear()
+            mask = np.zeros(len(available), bool)
+            mask[[at for name in key for at in self._live_by_category.get(name, ())]] = True
+            self._live_masks[key] = mask & available
+        return self._live_masks[key]
+
     def indexes(self, ids: Sequence[str]) -> Ints:
         """The indexes of these ids, leaving out those that the model lacks."""
-        return np.array([self.index[item] for item in ids if item in self.index], np.int64) if ids else NO_ITEMS
+        return np.array([at for at in map(self.find, ids) if at is not None], np.int64) if ids else NO_ITEMS
 
     def all_available(self) -> Selection | None:
         """The available items, or None if that is every item."""
-        return self._all_available.current() if self._all_available.size < len(self.available) else None
+        return self._all_available.current() if self._all_available.size < self.trained else None
 
     def in_categories(self, names: Sequence[str]) -> Selection:
         """The available items that have any of these categories."""
@@ -100,6 +148,16 @@ class LiveCatalog:
                 self._unions.popitem(last=False)
         self._unions.move_to_end(key)
         return self._unions[key].current()
+
+    def _set_live(self, at: int, title: str | None, categories: list[str], available: bool) -> None:
+        for name in set(self.categories[at]):
+            self._live_by_category[name].remove(at - self.trained)
+            if not self._live_by_category[name]:
+                del self._live_by_category[name]
+        for name in categories:
+            self._live_by_category.setdefault(name, set()).add(at - self.trained)
+        self.titles[at], self.categories[at], self.available[at] = title, categories, available
+        self._live_masks.clear()
 
     def _move_between_categories(self, item: int, old: set[str], new: set[str]) -> None:
         for name in old ^ new:
@@ -115,7 +173,7 @@ class LiveCatalog:
                     del self._unions[names]
 
     def _union_of(self, parts: Sequence[Selection]) -> Ints:
-        chosen = np.zeros(len(self.available), bool)
+        chosen = np.zeros(self.trained, bool)
         for part in parts:
             chosen[part.items] = True
         return chosen.nonzero()[0]

@@ -8,66 +8,43 @@
 It does no I/O, so a bulk job can use it without a server.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Floats
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.bundle.graphs import Graph
 from splitrec.model.errors import NotFoundError
 from splitrec.model.history import History
-from splitrec.model.inference.query import QueryBatch
+from splitrec.model.inference.query import NEVER, QueryBatch
 from splitrec.model.inference.runtime import Runtime, States
-from splitrec.model.inference.score import Score, UserTerms
+from splitrec.model.inference.score import Score
+from splitrec.model.live.content import NO_CONTENT, ContentModel
+from splitrec.model.live.items import LiveItems
+from splitrec.model.live.terms import CLOCK_STEP_US, LiveTerms
+from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.explain import NO_THREADS, Row, Threads, explain
+from splitrec.model.ranking.exploration import Exploration
 from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.rules import RuleContext, TopK, reorder, search_params
-from splitrec.model.retrieval.base import NO_ITEMS, Retriever, SearchParams
+from splitrec.model.ranking.rules import OtherLists, RuleContext, TopK, reorder, search_params
+from splitrec.model.ranking.trending import Trending
+from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
 from splitrec.model.retrieval.factory import open_retriever
 from splitrec.model.retrieval.index import Index
-from splitrec.model.retrieval.popular import PopularItems
 from splitrec.model.retrieval.topk import best
 from splitrec.model.settings import Settings
+from splitrec.model.times import LATEST_US, SECOND_US
 
 # One row for each active thread if the request asks for rows, and otherwise a single row.
 Ranking = list[Row] | NotFoundError
 
-_NO_SLOT = np.array(-1)
-_CANDIDATES_AT_ONCE = 2048  # users are scored together until they have so many, which bounds the memory
-_SORTED_WHOLE = 256  # up to so many candidates, one sort is quicker than a partition and a sort
-
-
-class Ranker(NamedTuple):
-    """The first two stages: retrieve and score."""
-
-    score: Score
-    retriever: Retriever
-
-    def top(self, batch: QueryBatch, params: Sequence[SearchParams], include_seen: Sequence[bool]) -> list[TopK]:
-        users = self.score.prepare(batch, include_seen)
-        tops: list[TopK] = []
-        group, size = [], 0
-        for user, found, own in zip(users, self.retriever.retrieve(users, params), params, strict=True):
-            group.append((user, found, own.length))
-            size += len(found)
-            if size >= _CANDIDATES_AT_ONCE or user is users[-1]:
-                tops += self._best(*zip(*group, strict=True))
-                group, size = [], 0
-        return tops
-
-    def _best(self, users: Sequence[UserTerms], candidates: Sequence[Ints], lengths: Sequence[int]) -> Iterator[TopK]:
-        scores, affinities = self.score.of_batch(users, candidates)
-        slots, descending, end = affinities.argmax(1), -scores, 0
-        for items, length in zip(candidates, lengths, strict=True):
-            own = slice(end, end := end + len(items))
-            is_few = len(items) <= _SORTED_WHOLE
-            order = descending[own].argsort(kind="stable")[:length] if is_few else best(scores[own], length)
-            yield TopK(items[order], scores[own][order], slots[own][order])
+_TRIAL_USERS, _TRIAL_ITEMS = 8, 50
 
 
 class _User(NamedTuple):
@@ -83,75 +60,103 @@ class _User(NamedTuple):
         """The active threads' slots, the likeliest first."""
         return sorted(self.threads.slots(), key=lambda slot: -self.batch.gates[self.row, slot])
 
+    def own_batch(self, slot: int | None) -> QueryBatch:
+        """A batch of this user alone, with all their threads or with one."""
+        batch = self.batch.take([self.row])
+        return batch if slot is None else batch.of_thread(slot, self.threads.events(slot))
+
 
 class Pipeline:
     def __init__(
-        self, runtime: Runtime, settings: Settings, scan: Graph | None, index: Index | None = None, device: str = "cpu"
+        self,
+        runtime: Runtime,
+        settings: Settings,
+        scan: Graph | None,
+        index: Index | None = None,
+        device: str = "cpu",
+        content: ContentModel = NO_CONTENT,
+        live_weights: LiveWeights | None = None,
     ) -> None:
-        self.runtime, self.catalog, self._settings = runtime, LiveCatalog(runtime.catalog), settings
+        # The live items are this pipeline's alone, though others may share the model.
+        self.runtime, self._settings = runtime.with_items(runtime.tables, runtime.catalog), settings
+        rows = self.runtime.rows
+        self.catalog = LiveCatalog(runtime.catalog, LiveItems(rows, content, settings.unit_vectors))
+        self.live = LiveTerms(rows, self.catalog, live_weights)
         head = None if settings.has_bounded_products else runtime.graphs["score"]
-        score = Score(runtime.tables, head, with_bias=settings.scoring != "paper")
+        score = Score(rows, head, with_bias=settings.scoring != "paper", live=self.live)
         self.ranker = Ranker(score, open_retriever(score, scan, index, device))
-        self._popular = PopularItems(runtime.tables.popularity)
+        self._trending = Trending(rows, self.live)
 
     @staticmethod
     def of(bundle: Bundle, device: str = "cpu") -> "Pipeline":
-        """A bundle's pipeline, run once. The first run of a graph or a kernel is slow, and a broken one fails here."""
-        pipeline = Pipeline(bundle.runtime, bundle.manifest.settings, bundle.scan, bundle.index, device)
-        history = History(np.zeros(1, np.int64), np.ones(1, np.int64))
-        for users in (1, 8):
-            states, (allocations, *_) = bundle.runtime.advance(bundle.runtime.start([""] * users), [history] * users)
-            histories = [ThreadedHistory(history, allocations.threads)] * users
-            pipeline.recommend([RecommendRequest(None, 1)] * users, states, histories)
-        bundle.runtime.advance(bundle.runtime.start([""]), [History(np.zeros(16, np.int64), np.arange(16))])
-        return pipeline
+        parts = bundle.scan, bundle.index, device, bundle.content, bundle.live_weights
+        return Pipeline(bundle.runtime, bundle.manifest.settings, *parts).warmed_up()
+
+    def warmed_up(self) -> Self:
+        """Runs it once. The first run of a graph or a kernel is slow, and a broken one fails here."""
+        if self.catalog.trained:
+            self._rank_trial_users()
+        return self
 
     def recommend(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> list[Ranking]:
-        """Each user's ranking. One with an empty history gets the popular items."""
-        known = [row for row, history in enumerate(histories) if len(history.events)]
-        if len(known) == len(requests):
-            return self._personal(requests, states, histories)
-        if not known:
-            return list(map(self._most_popular, requests))
-        states = states.take(np.array(known, np.int64))
-        personal = self._personal([requests[row] for row in known], states, [histories[row] for row in known])
-        rankings = dict(zip(known, personal, strict=True))
-        return [rankings.get(row) or self._most_popular(request) for row, request in enumerate(requests)]
+        """Each user's ranking. One with an empty history gets the trending items."""
+        groups: dict[tuple[int, bool], list[int]] = {}
+        for row, (request, history) in enumerate(zip(requests, histories, strict=True)):
+            is_personal = request.strategy == "personal" and len(history.events) > 0
+            groups.setdefault((request.at_us // CLOCK_STEP_US * self.live.is_running, is_personal), []).append(row)
+        rankings: dict[int, Ranking] = {}
+        for (_, is_personal), rows in groups.items():
+            self.live.set_clock(requests[rows[0]].at_us)
+            own, own_histories = [requests[row] for row in rows], [histories[row] for row in rows]
+            if is_personal:
+                own_states = states if len(groups) == 1 else states.take(np.array(rows))
+                rankings.update(zip(rows, self._personal(own, own_states, own_histories), strict=True))
+            else:
+                rankings.update(zip(rows, map(self._for_everyone, own, own_histories), strict=True))
+        return [rankings[row] for row in range(len(requests))]
 
     def similar(self, item: str, request: RecommendRequest) -> Row:
         """The items whose vectors are nearest to this one's, scored by cosine. The item itself counts as seen."""
-        if (at := self.catalog.index.get(item)) is None:
+        if (at := self.catalog.find(item)) is None:
             raise NotFoundError("the model does not know this item")
-        ranker, context = self._cosine_ranker, RuleContext(request, self.catalog, np.array([at]))
-        vector = ranker.score.tables.vectors[at]
-        batch = QueryBatch.toward(vector / max(vector @ vector, np.float32(1e-9)))
-        (top,) = ranker.top(batch, [search_params(context)], [False])
+        items, ranker = np.array([at]), self._cosine_ranker()
+        context = RuleContext(request, self.catalog, ThreadedHistory(History(items, items), items))
+        (vector,) = ranker.score.rows.vectors(items)
+        if not vector.any():
+            return Row(None, None, None, [])
+        (top,) = ranker.top(QueryBatch.toward(vector / (vector @ vector)), [search_params(context)], [False])
         return explain(reorder(context, top), NO_THREADS, self.catalog)
+
+    def queries(
+        self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
+    ) -> QueryBatch:
+        at_us, events = np.array([request.at_us for request in requests]), [history.events for history in histories]
+        goals = np.array([self.runtime.types.goal(request.goal) for request in requests])
+        batch = self.runtime.query(states, events, at_us, any(request.may_repeat for request in requests), goals)
+        if not any(history.others for history in histories):
+            return batch
+        is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down) for history in histories])
+        return batch._replace(pulls=batch.pulls * is_liked, is_liked=is_liked)
 
     def _personal(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> list[Ranking]:
-        if not requests:
-            return []
-        events = [history.events for history in histories]
-        at_us = np.array([request.at_us for request in requests])
-        batch = self.runtime.query(states, events, at_us, repeats=any(request.include_seen for request in requests))
-        users = []
+        batch, users = self.queries(requests, states, histories), []
         for row, counters in enumerate(states.counters.tolist()):
-            context = RuleContext(requests[row], self.catalog, events[row].items)
+            context = RuleContext(requests[row], self.catalog, histories[row])
             users.append(_User(context, search_params(context), Threads(counters, histories[row]), batch, row))
         # Requests for one list over all threads are the most common, and share their retrieval.
         whole = [row for row, request in enumerate(requests) if not (request.thread or request.in_rows)]
         shared = batch if len(whole) == len(users) else batch.take(whole)
-        params, include_seen = [users[row].params for row in whole], [requests[row].include_seen for row in whole]
-        tops = dict(zip(whole, self.ranker.top(shared, params, include_seen) if whole else [], strict=True))
+        params, may_repeat = [users[row].params for row in whole], [requests[row].may_repeat for row in whole]
+        tops = dict(zip(whole, self.ranker.top(shared, params, may_repeat) if whole else [], strict=True))
         return [self._list(user, tops[user.row]) if user.row in tops else self._by_thread(user) for user in users]
 
     def _list(self, user: _User, top: TopK) -> Ranking:
-        top = reorder(user.context, top, partial(self._thread_lists, user))
-        return [explain(top, user.threads, self.catalog)]
+        others = OtherLists(partial(self._thread_lists, user), partial(self._to_explore, user, user.params))
+        return [explain(reorder(user.context, top, others), user.threads, self.catalog)]
 
     def _by_thread(self, user: _User) -> Ranking:
         """The list of the one thread that the request names, or a row for each. No item is in two rows."""
@@ -159,8 +164,9 @@ class Pipeline:
         for slot in user.slots():
             if wanted in (None, user.threads.id(slot)):
                 top = self._thread_top(user, slot, params)
+                top = reorder(user.context, top, OtherLists(to_explore=partial(self._to_explore, user, params, slot)))
                 params = params._replace(hidden=np.concatenate([params.hidden, top.items]))
-                rows.append(explain(reorder(user.context, top), user.threads, self.catalog, row_of=slot))
+                rows.append(explain(top, user.threads, self.catalog, row_of=slot))
         return rows or _no_such_thread()
 
     def _thread_lists(self, user: _User) -> list[TopK]:
@@ -168,25 +174,63 @@ class Pipeline:
         return [self._thread_top(user, slot, user.params) for slot in slots if len(slots) > 1]
 
     def _thread_top(self, user: _User, slot: int, params: SearchParams) -> TopK:
-        batch = user.batch.take([user.row]).of_thread(slot, user.threads.events(slot))
-        return self.ranker.top(batch, [params], [user.context.request.include_seen])[0]
+        return self.ranker.top(user.own_batch(slot), [params], [user.context.request.may_repeat])[0]
 
-    def _most_popular(self, request: RecommendRequest) -> Ranking:
+    def _to_explore(self, user: _User, params: SearchParams, slot: int | None = None) -> TopK:
+        request = user.context.request
+        return self._exploration.top(
+            request, params, lambda items: self.ranker.scored(user.own_batch(slot), items, request.may_repeat)
+        )
+
+    def _for_everyone(self, request: RecommendRequest, history: ThreadedHistory) -> Ranking:
         if request.thread:
             return _no_such_thread()
-        context = RuleContext(request, self.catalog, NO_ITEMS)
-        items, scores = self._popular.top(search_params(context))
-        return [explain(reorder(context, TopK(items, scores, _NO_SLOT.repeat(len(items)))), NO_THREADS, self.catalog)]
+        context = RuleContext(request, self.catalog, history)
+        params = search_params(context)
+        others = OtherLists(to_explore=lambda: self._exploration.top(request, params, self._trending.scored))
+        return [explain(reorder(context, self._trending.top(params), others), NO_THREADS, self.catalog)]
 
     @cached_property
+    def _exploration(self) -> Exploration:
+        return Exploration(self.runtime.rows, self.catalog, self.live)
+
     def _cosine_ranker(self) -> Ranker:
         """Where all vectors have one length, inner products already rank by cosine. Otherwise they are normalized."""
         if self._settings.has_bounded_products:
             return self.ranker
-        tables = self.runtime.tables
-        lengths = np.linalg.norm(tables.vectors, axis=1, keepdims=True).clip(min=1e-9)
-        score = Score(tables._replace(vectors=tables.vectors / lengths))
+        ranker, rows = self._normalized_ranker, self.runtime.rows
+        ranker.score.rows.live, ranker.score.rows.live_vectors[: rows.live] = (
+            rows.live,
+            _unit(rows.live_vectors[: rows.live]),
+        )
+        return ranker
+
+    @cached_property
+    def _normalized_ranker(self) -> Ranker:
+        score = Score(self.runtime.tables._replace(vectors=_unit(self.runtime.tables.vectors)))
         return Ranker(score, ExhaustiveRetriever(score))
+
+    def _rank_trial_users(self) -> None:
+        """Ranks for a few users of one event each. Their scores also give a scale to live weights that lack one."""
+        runtime, now_us = self.runtime, np.array([LATEST_US])
+        items = np.resize(best(runtime.tables.popularity, _TRIAL_USERS), _TRIAL_USERS)
+        events = [History(own, now_us) for own in items[:, None]]
+        for users in (1, _TRIAL_USERS):
+            states, allocations = runtime.advance(runtime.start([""] * users), events[:users])
+            histories = [ThreadedHistory(own, found.threads) for own, found in zip(events, allocations, strict=False)]
+            self.recommend([RecommendRequest(None, LATEST_US)] * users, states, histories)
+        runtime.advance(runtime.start([""]), [History(np.zeros(16, np.int64), np.arange(16))])
+        if not self.live.weights.is_fitted:
+            batch = runtime.query(states, events, now_us.repeat(len(events)) + 30 * SECOND_US)
+            tops = self.ranker.top(
+                batch, [SearchParams(_TRIAL_ITEMS, own) for own in items[:, None]], [False] * len(events)
+            )
+            totals = [np.logaddexp.reduce(top.scores, initial=NEVER) for top in tops]
+            self.ranker.score.crowd_offset = round(float(np.mean(totals - np.logaddexp.reduce(batch.gates, 1))), 2)
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
 
 
 def _no_such_thread() -> NotFoundError:

@@ -1,17 +1,22 @@
 """What the pipeline is given: a request, and the history of the user whom it is for."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Bools
+from splitrec.model.arrays import Bools, Ints
+from splitrec.model.event_types import type_code
 from splitrec.model.history import History
+from splitrec.model.retrieval.base import NO_ITEMS
 
 MAX_EXCLUDED = 1000
 MAX_CANDIDATES = 1000
 MAX_CATEGORIES = 100
+MAX_TYPES = 20
+
+Strategy = Literal["personal", "trending"]
 
 
 class Filters(NamedTuple):
@@ -33,6 +38,16 @@ class RecommendRequest(NamedTuple):
     thread: str | None = None  # rank by this thread alone
     diversity: float = 0.0
     in_rows: bool = False  # a list for each active thread, in place of one for all
+    strategy: Strategy = "personal"
+    goal: str | None = None  # rank by the chance of an event of this type
+    hide_types: Sequence[str] = ()  # if there are any, only items that were had with these count as seen
+    only_types: Sequence[str] = ()  # if there are any, only items that were had with these are ranked
+    explore: float = 0.0
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether an item of the user's history may be listed."""
+        return self.include_seen or bool(self.hide_types or self.only_types)
 
     @property
     def cost(self) -> float:
@@ -41,12 +56,20 @@ class RecommendRequest(NamedTuple):
         Among 10,000 items, a list for each thread takes 6 times as long, 500 items 3 times, and 1,000 ids add half.
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
-        lists = 6 if self.in_rows or self.diversity else 1
+        lists = 6 if self.in_rows or self.diversity else 3 if self.explore else 1
         cost = lists * (1 + (self.k + self.offset) // 50 / 5)
         exclude, categories, candidates = self.filters
         if exclude or categories or candidates:
             cost += (len(exclude) + len(candidates or ())) / 2000 + max(0, len(categories) - 1) / 2
         return cost
+
+
+class OtherEvents(NamedTuple):
+    """Those of a user's events that the network does not take: the negative ones, and those of ignored types."""
+
+    items: Ints
+    types: NDArray[np.uint16]
+    is_negative: Bools
 
 
 class ThreadedHistory(NamedTuple):
@@ -55,6 +78,17 @@ class ThreadedHistory(NamedTuple):
     events: History
     threads: NDArray[np.integer[Any]]  # [H] each event's thread; a narrow type holds only its low bits
     thread_id: Callable[[int], str] = str  # the id that callers know a thread by
+    others: OtherEvents | None = None
+
+    def items_with(self, types: Sequence[str]) -> Ints:
+        """The items of the events that have any of these types."""
+        codes = list(map(type_code, types))
+        items = self.events.items[np.isin(self.events.types_and_values()[0], codes)].astype(np.int64)
+        return np.concatenate([items, self.others.items[np.isin(self.others.types, codes)]]) if self.others else items
+
+    @property
+    def turned_down(self) -> Ints:
+        return self.others.items[self.others.is_negative] if self.others else NO_ITEMS
 
     def in_thread(self, first_step: int) -> Bools:
         return self.threads == np.array(first_step).astype(self.threads.dtype)

@@ -4,17 +4,16 @@ Exclusions and restrictions say which items are eligible. They are handed to the
 however few items pass. Reorderings then rearrange the scored list.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.ranking.live_catalog import LiveCatalog
-from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.retrieval.base import NO_ITEMS, SearchParams
+from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.retrieval.base import NO_ITEMS, NO_LIVE_ITEMS, SearchParams
 from splitrec.model.retrieval.selection import Selection
 
 
@@ -23,20 +22,43 @@ class TopK(NamedTuple):
 
     items: Ints
     scores: Floats
-    slots: Ints  # the slot that contributes most to each item
+    slots: Ints  # the slot that contributes most to each item, or -1 for none
+
+    def take(self, places: Ints | slice) -> "TopK":
+        return TopK(self.items[places], self.scores[places], self.slots[places])
+
+    @staticmethod
+    def join(lists: Sequence["TopK"]) -> "TopK":
+        return TopK(*map(np.concatenate, zip(*lists, strict=True)))
 
 
 class RuleContext(NamedTuple):
     request: RecommendRequest
     catalog: LiveCatalog
-    seen: NDArray[np.signedinteger[Any]]  # the items of the user's history
+    history: ThreadedHistory
 
 
-ThreadLists = Callable[[], list[TopK]]  # ranks by each active thread alone, the likeliest thread first
+class OtherLists(NamedTuple):
+    """What a reordering can have ranked, besides the list itself."""
+
+    by_thread: Callable[[], list[TopK]] = list  # by each active thread alone, the likeliest thread first
+    to_explore: Callable[[], TopK] | None = None
+
+
+class Allowed(NamedTuple):
+    trained: Selection | None  # None allows all of the bundle's items
+    live: Bools
 
 
 def hide_seen(context: RuleContext) -> Ints:
-    return NO_ITEMS if context.request.include_seen else context.seen.astype(np.int64)
+    request = context.request
+    if request.hide_types and not request.include_seen:
+        return context.history.items_with(request.hide_types)
+    return NO_ITEMS if request.may_repeat else context.history.events.items.astype(np.int64, copy=False)
+
+
+def hide_turned_down(context: RuleContext) -> Ints:
+    return context.history.turned_down
 
 
 def hide_excluded(context: RuleContext) -> Ints:
@@ -44,20 +66,30 @@ def hide_excluded(context: RuleContext) -> Ints:
     return context.catalog.indexes(excluded) if excluded else NO_ITEMS
 
 
-def only_available_in_categories(context: RuleContext, _: Selection | None) -> Selection | None:
-    categories = context.request.filters.categories
-    return context.catalog.in_categories(categories) if categories else context.catalog.all_available()
+def only_available_in_categories(context: RuleContext, _: Allowed) -> Allowed:
+    catalog, categories = context.catalog, context.request.filters.categories
+    trained = catalog.in_categories(categories) if categories else catalog.all_available()
+    return Allowed(trained, catalog.live_in_categories(categories))
 
 
-def only_candidates(context: RuleContext, allowed: Selection | None) -> Selection | None:
+def only_candidates(context: RuleContext, allowed: Allowed) -> Allowed:
     candidates = context.request.filters.candidates
-    if candidates is None:
-        return allowed
-    items = np.unique(context.catalog.indexes(candidates))
-    return Selection(items if allowed is None else items[allowed.contains(items)])
+    return allowed if candidates is None else _narrowed(allowed, context.catalog.indexes(candidates), context.catalog)
 
 
-def spread_over_threads(context: RuleContext, top: TopK, thread_lists: ThreadLists) -> TopK:
+def only_had_with_types(context: RuleContext, allowed: Allowed) -> Allowed:
+    types = context.request.only_types
+    return _narrowed(allowed, context.history.items_with(types), context.catalog) if types else allowed
+
+
+def _narrowed(allowed: Allowed, items: Ints, catalog: LiveCatalog) -> Allowed:
+    trained, live = np.unique(items[items < catalog.trained]), np.zeros_like(allowed.live)
+    live[items[(items >= catalog.trained) & (items < len(catalog.ids))] - catalog.trained] = True
+    trained = trained if allowed.trained is None else trained[allowed.trained.contains(trained)]
+    return Allowed(Selection(trained), live & allowed.live)
+
+
+def spread_over_threads(context: RuleContext, top: TopK, others: OtherLists) -> TopK:
     """A share `diversity` of the places go to the thread with the fewest items so far, and the rest follow `top`.
 
     Ties go to the likelier thread. No place depends on a later one, so a longer list extends a shorter.
@@ -65,8 +97,8 @@ def spread_over_threads(context: RuleContext, top: TopK, thread_lists: ThreadLis
     diversity = context.request.diversity
     if not (diversity and len(top.items)):
         return top
-    lists = [top, *(each for each in thread_lists() if len(each.items))]
-    entries = TopK(*map(np.concatenate, zip(*lists, strict=True)))
+    lists = [top, *(each for each in others.by_thread() if len(each.items))]
+    entries = TopK.join(lists)
     items, slots = entries.items.tolist(), entries.slots.tolist()
     spans = list(pairwise(accumulate((len(each.items) for each in lists), initial=0)))
     chosen: dict[int, int] = {}  # each listed item's place in `entries`
@@ -75,7 +107,7 @@ def spread_over_threads(context: RuleContext, top: TopK, thread_lists: ThreadLis
     served = dict.fromkeys(queues, 0)  # for the threads that still have items to give
     for place in range(len(top.items)):
         at = None
-        if int((place + 1) * diversity + 1e-9) > int(place * diversity + 1e-9):
+        if _is_in_share(place, diversity):
             while served and (at := next(queues[slot := min(served, key=served.__getitem__)], None)) is None:
                 del served[slot]
         if at is None:
@@ -83,34 +115,54 @@ def spread_over_threads(context: RuleContext, top: TopK, thread_lists: ThreadLis
         chosen[items[at]] = at
         if slots[at] in served:
             served[slots[at]] += 1
-    order = np.fromiter(chosen.values(), np.int64)
-    return TopK(entries.items[order], entries.scores[order], entries.slots[order])
+    return entries.take(np.fromiter(chosen.values(), np.int64))
 
 
-def skip_to_page(context: RuleContext, top: TopK, _: ThreadLists) -> TopK:
+def give_places_to_explore(context: RuleContext, top: TopK, others: OtherLists) -> TopK:
+    """A share `explore` of the places go to items that few users have had, and the rest follow `top`."""
+    if not (context.request.explore and others.to_explore):
+        return top
+    entries = TopK.join([top, others.to_explore()])
+    items, chosen = entries.items.tolist(), dict[int, int]()
+    spans = (0, len(top.items)), (len(top.items), len(items))
+    usual, little_known = ((at for at in range(*span) if items[at] not in chosen) for span in spans)
+    for place in range(len(top.items)):
+        at = next(little_known, None) if _is_in_share(place, context.request.explore) else None
+        at = next(usual) if at is None else at
+        chosen[items[at]] = at
+    return entries.take(np.fromiter(chosen.values(), np.int64))
+
+
+def _is_in_share(place: int, share: float) -> bool:
+    return int((place + 1) * share + 1e-9) > int(place * share + 1e-9)
+
+
+def skip_to_page(context: RuleContext, top: TopK, _: OtherLists) -> TopK:
     offset = context.request.offset
-    return TopK(top.items[offset:], top.scores[offset:], top.slots[offset:]) if offset else top
+    return top.take(slice(offset, None)) if offset else top
 
 
 # Each gives items to hide from one request.
-EXCLUSIONS = [hide_seen, hide_excluded]
+EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded]
 # Each narrows the selection of the one before. The first starts from the whole catalog.
-RESTRICTIONS = [only_available_in_categories, only_candidates]
-REORDERINGS = [spread_over_threads, skip_to_page]
+RESTRICTIONS = [only_available_in_categories, only_candidates, only_had_with_types]
+REORDERINGS = [spread_over_threads, give_places_to_explore, skip_to_page]
+
+_EVERYTHING, _NO_OTHER_LISTS = Allowed(None, NO_LIVE_ITEMS), OtherLists()
 
 
 def search_params(context: RuleContext) -> SearchParams:
-    allowed = None
+    allowed = _EVERYTHING
     for restrict in RESTRICTIONS:
         allowed = restrict(context, allowed)
     hidden = NO_ITEMS
     for exclude in EXCLUSIONS:
         if len(items := exclude(context)):
             hidden = np.concatenate([hidden, items]) if len(hidden) else items
-    return SearchParams(context.request.offset + context.request.k, hidden, allowed)
+    return SearchParams(context.request.offset + context.request.k, hidden, *allowed)
 
 
-def reorder(context: RuleContext, top: TopK, thread_lists: ThreadLists = list) -> TopK:
+def reorder(context: RuleContext, top: TopK, others: OtherLists = _NO_OTHER_LISTS) -> TopK:
     for rule in REORDERINGS:
-        top = rule(context, top, thread_lists)
+        top = rule(context, top, others)
     return top

@@ -1,16 +1,19 @@
 """What a retriever is asked, and what it answers."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
-from splitrec.model.inference.score import UserTerms
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.retrieval.selection import Selection
+
+if TYPE_CHECKING:
+    from splitrec.model.inference.score import UserTerms
 
 MAX_RANK = 500  # no request looks further down a list
 NO_ITEMS: Ints = np.empty(0, np.int64)
+NO_LIVE_ITEMS: Bools = np.empty(0, bool)
 
 
 class SearchParams(NamedTuple):
@@ -18,14 +21,17 @@ class SearchParams(NamedTuple):
 
     length: int
     hidden: Ints = NO_ITEMS
-    allowed: Selection | None = None  # None allows every item
+    allowed: Selection | None = None  # of the bundle's items. None allows them all
+    allowed_live: Bools = NO_LIVE_ITEMS  # a mask of the live items
 
 
 class Retriever(Protocol):
     device: str
 
-    def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterable[Ints]:
-        """For each user, eligible items in ascending order, among which are the `length` with the highest scores.
+    def retrieve(self, users: Sequence["UserTerms"], params: Sequence[SearchParams]) -> Iterable[Ints]:
+        """For each user, eligible items in ascending order, among which are the `length` that the model scores highest.
+
+        A retriever has only the bundle's items, and is told of no others.
 
         An approximate retriever may miss some of those. So that pages agree, its misses must not depend on `length`.
         """

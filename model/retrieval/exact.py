@@ -28,13 +28,13 @@ class ExactRetriever:
 
     def __init__(self, score: Score, scan: Graph) -> None:
         self._scan, self._term_values = scan, np.ascontiguousarray(score.term_values.T)
-        self._last_factors = (b"", self._term_values[0])
+        self._score, self._last_factors = score, ((b"", 0), self._term_values[0])
 
     def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterator[Ints]:
         for start in range(0, len(users), _USERS_AT_ONCE):
             group = slice(start, start + _USERS_AT_ONCE)
             for odds, user, own in zip(self._odds(users[group]), users[group], params[group], strict=True):
-                odds *= self._item_factors(user.weights)
+                odds *= self._item_factors(user)
                 odds[user.moved] = odds.take(user.moved) * np.exp(user.gains)
                 odds[own.hidden] = -1
                 if own.allowed is None:
@@ -56,10 +56,12 @@ class ExactRetriever:
             weights[row, start:end] = [math.exp(gate - peak) for gate in gates]
         return self._scan(queries, weights)[0]
 
-    def _item_factors(self, weights: Floats) -> Floats:
+    def _item_factors(self, user: UserTerms) -> Floats:
         """[V] the item terms' factor in the odds. It is kept, as one user's weights are nearly always the next's."""
-        if (key := weights.tobytes()) != self._last_factors[0]:
-            terms = weights @ self._term_values
+        if (key := (user.weights.tobytes(), user.shifts_version)) != self._last_factors[0]:
+            terms = user.weights @ self._term_values
+            if user.shifts_version:
+                terms += self._score.live.shifts[: len(terms)]
             self._last_factors = (key, np.exp(terms - terms.max()))
         return self._last_factors[1]
 

@@ -17,6 +17,8 @@ _NO_DRIVER = "this machine has no NVIDIA driver"
 
 def open_retriever(score: Score, scan: Graph | None, index: Index | None, device: str) -> Retriever:
     """`auto` leaves a small catalog on the CPU, where retrieval is a minor part of a request."""
+    if score.rows.trained == 0:
+        return ExhaustiveRetriever(score)
     if device == "cuda" or (device == "auto" and index and _can_use_cuda()):
         from splitrec.model.retrieval.gpu import GpuRetriever
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from splitrec.model.arrays import Ints
 from splitrec.model.inference.query import NEVER
 from splitrec.model.inference.score import Score, UserTerms
-from splitrec.model.retrieval.base import MAX_RANK, SearchParams
+from splitrec.model.retrieval.base import MAX_RANK, NO_ITEMS, SearchParams
 from splitrec.model.retrieval.selection import Selection
 
 _SHORTLIST = 2 * MAX_RANK  # the same for every request, so that pages agree
@@ -44,14 +44,16 @@ class GpuRetriever:
         self.device, self._products_at_once = device, products_at_once
         vectors, values = score.tables.vectors, score.term_values
         self._size, self._width = vectors.shape
-        # Each row is [vector, term values, 1 for the gate]. Tensor cores want both sides padded to multiples of 8.
-        gate_at = self._width + values.shape[1]
+        # Each row is [vector, term values, live shift, 1 for the gate]. Tensor cores want sizes that are multiples of 8.
+        gate_at = self._width + values.shape[1] + 1
         shape = (-(-self._size // _GROUP) * _GROUP, -(-(gate_at + 1) // 8) * 8)
         self._matrix = torch.zeros(shape, dtype=torch.float16, device=self.device)
         self._matrix[: self._size, : self._width] = self._upload(vectors)
-        self._matrix[: self._size, self._width : gate_at] = self._upload(values)
+        self._matrix[: self._size, self._width : gate_at - 1] = self._upload(values)
         self._matrix[:, gate_at] = 1
         self._longest_row = float(np.sqrt((np.square(vectors).sum(1) + np.square(values).sum(1)).max() + 1))
+        self._score, self._shift_at, self._shifts_version, self._most_shift = score, gate_at - 1, 0, 0.0
+        self._shifted = self._upload(NO_ITEMS)
         self._uploaded: WeakKeyDictionary[Selection, Tensor] = WeakKeyDictionary()  # the items of base selections
 
     def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterator[Ints]:
@@ -62,6 +64,7 @@ class GpuRetriever:
 
     @torch.inference_mode()
     def _retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams], slots: int) -> list[Ints]:
+        self._follow_shifts(users[0].shifts_version)
         sides = self._sides(users, slots)
         peaks = (sides.half().flatten(0, 1) @ self._matrix.T).unflatten(0, sides.shape[:2]).amax(1)
         gains = self._upload(np.concatenate([user.gains for user in users]))
@@ -74,18 +77,30 @@ class GpuRetriever:
         last = self._upload(np.array([[min(own.length, items.shape[1]) - 1] for own in params]))
         floors = estimates.sort(descending=True).values.gather(1, last)
         # Rounding errors grow with the numbers that were multiplied, and with the sum.
-        sizes = (sides.norm(dim=-1) * (sides.amin(-1) > NEVER)).amax(1, keepdim=True) * self._longest_row
+        sizes = (sides.norm(dim=-1) * (sides.amin(-1) > NEVER)).amax(1, keepdim=True) * (
+            self._longest_row + self._most_shift
+        )
         close = (estimates >= floors - 2 * _HALF_PRECISION * (sizes + floors.abs())) & estimates.isfinite()
         return np.split(items[close].cpu().numpy(), close.sum(1).cumsum(0)[:-1].tolist())
+
+    def _follow_shifts(self, version: int) -> None:
+        if version not in (0, self._shifts_version):
+            items = self._score.live.shifted
+            shifts = self._score.live.shifts[items := items[items < self._size]]
+            self._matrix[self._shifted, self._shift_at] = 0
+            self._shifted, self._shifts_version = self._upload(items), version
+            self._matrix[self._shifted, self._shift_at] = self._upload(shifts).half()
+            self._most_shift = float(np.abs(shifts).max(initial=0))
 
     def _sides(self, users: Sequence[UserTerms], slots: int) -> Tensor:
         """[B, S, columns] what the matrix is multiplied by: each slot's query, the term weights and the gate."""
         sides = np.zeros((len(users), slots, self._matrix.shape[1]), np.float32)
-        gate_at = self._width + len(users[0].weights)
+        gate_at = self._shift_at + 1
+        sides[..., self._shift_at] = bool(users[0].shifts_version)
         sides[..., gate_at] = NEVER
         for own, (query, weights, *_) in zip(sides, users, strict=True):
             used = own[: len(query.gates)]
-            used[:, : self._width], used[:, self._width : gate_at] = query.queries, weights
+            used[:, : self._width], used[:, self._width : self._shift_at] = query.queries, weights
             used[:, gate_at] = query.gates - query.gates.max()
         return self._upload(sides)
 

@@ -23,6 +23,7 @@ from splitrec.model.retrieval.topk import best, near_top
 
 # A selection's rows are copied from this size. A request's own candidates are fewer, and are used only once.
 _COPY_FROM = 2048
+_RISEN_ITEMS = 1000
 
 _Rows = tuple[NDArray[np.uint8], Floats]  # some positions' codes and term values
 
@@ -46,28 +47,49 @@ class IndexedRetriever:
         means: list[NDArray[np.floating[Any]]] = [np.bincount(lists, values) / sizes for values in score.term_values.T]
         means[score.item_terms.index(BIAS_TERM)] = index.arrays.center_terms[:, BIAS]
         self._center_values = np.stack(means, 1, dtype=np.float32)
+        self._score, self._shifts_version = score, 0
+        self._shifts = np.zeros(len(self._items), np.float32)  # by position
+        self._shifted = self._risen = NO_ITEMS  # the positions that have a shift, and the items with the highest
+        self._list_sizes, self._center_shifts = sizes, np.zeros(len(sizes), np.float32)
 
     def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterator[Ints]:
         return map(self._retrieve, users, params)
 
     def _retrieve(self, user: UserTerms, params: SearchParams) -> Ints:
         query, allowed = QuantizedQuery(self._index, self._scan, user.query), params.allowed
-        members = self._members_of(allowed) if allowed else self._everything
+        members, wanted = self._members_of(allowed) if allowed else self._everything, user.moved
+        if user.shifts_version:
+            self._follow_shifts(user.shifts_version)
+            wanted = np.concatenate([wanted, self._risen])
         # Looking at all of a narrow selection is no more work than a search.
         if allowed and allowed.size <= self._index.depth + len(self._center_values):
             positions, rows = self._whole(allowed, members)
         else:
             depth = max(self._index.depth, MAX_RANK + len(params.hidden))
-            positions = self._positions_in(members, self._likeliest(query, user, members.by_list, depth), user.moved)
+            positions = self._positions_in(members, self._likeliest(query, user, members.by_list, depth), wanted)
             rows = [self._rows(positions)]
         if not len(positions):
             return NO_ITEMS
         estimates = self._gains_at(positions, user, params.hidden, members.removed)
+        if user.shifts_version:
+            estimates += self._shifts.take(positions)
         start = 0
         for codes, term_values in rows:
             estimates[start : start + len(codes)] += query.estimate(codes) + term_values @ user.weights
             start += len(codes)
         return np.sort(self._items[positions[near_top(estimates, params.length, query.error)]]).astype(np.int64)
+
+    def _follow_shifts(self, version: int) -> None:
+        """An item in fashion may lie in a list that is not, so those that have risen most are always looked at."""
+        if version != self._shifts_version:
+            items = self._score.live.shifted
+            items = items[items < len(self._items)]
+            shifts = self._score.live.shifts[items]
+            self._shifts[self._shifted], self._shifted = 0, self._positions_of(items)
+            self._shifts[self._shifted], self._shifts_version = shifts, version
+            totals = np.bincount(self._index.arrays.lists[items], shifts, len(self._list_sizes))
+            self._center_shifts = (totals / self._list_sizes).astype(np.float32)
+            self._risen = items[best(np.where(shifts > 0, shifts, -np.inf), _RISEN_ITEMS)]
 
     def _gains_at(self, positions: Ints, user: UserTerms, hidden: Ints, removed: Ints) -> Floats:
         """What the history terms add at each position, or minus infinity for a hidden item or a removed position."""
@@ -104,6 +126,8 @@ class IndexedRetriever:
     def _likeliest(self, query: QuantizedQuery, user: UserTerms, by_list: ListCounts, depth: int) -> Ints:
         """The lists whose centroids score highest, as many as it takes to hold `depth` members."""
         scores = query.estimate(self._index.arrays.center_codes) + self._center_values @ user.weights + by_list.absent
+        if user.shifts_version:
+            scores += self._center_shifts
         count = int(1.5 * depth / by_list.mean) + 1
         while True:
             lists = best(scores, count)

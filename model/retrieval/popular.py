@@ -1,4 +1,4 @@
-"""The most popular eligible items, for a user of whom the model knows nothing."""
+"""The bundle's eligible items that are highest by a fixed number, such as their popularity in the training log."""
 
 from weakref import WeakKeyDictionary
 
@@ -18,12 +18,12 @@ class PopularItems:
         self._whole_catalog = self._leaders_of(Selection(np.arange(len(popularity))))
         self._leaders: WeakKeyDictionary[Selection, Ints] = WeakKeyDictionary()
 
-    def top(self, params: SearchParams) -> tuple[Ints, Floats]:
-        """The items, most popular first, and their scores."""
+    def top(self, params: SearchParams) -> Ints:
+        """The items, most popular first."""
         items = self._cached_leaders(params.allowed)
         if len(params.hidden):
             items = items[~np.isin(items, params.hidden)]
-        return items[: params.length], np.log1p(self._popularity[items[: params.length]])
+        return items[: params.length]
 
     def _cached_leaders(self, allowed: Selection | None) -> Ints:
         if allowed is None or allowed.size == len(self._popularity):

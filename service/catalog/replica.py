@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.service import metrics
 from splitrec.service.catalog.items import is_damaged, item_of
 from splitrec.service.log_config import log
 from splitrec.service.responses import Item
@@ -13,12 +13,18 @@ from splitrec.service.stores.base import PAGE, Cursor, ItemRecord, Store
 
 
 class CatalogReplica:
-    def __init__(self, bundled: Catalog, live: LiveCatalog, store: Store) -> None:
-        self._bundled, self._live, self._store = bundled, live, store
+    def __init__(self, pipeline: Pipeline, store: Store) -> None:
+        self._bundled, self._live, self._terms, self._store = (
+            pipeline.runtime.catalog,
+            pipeline.catalog,
+            pipeline.live,
+            store,
+        )
         self.is_loaded = False  # until then, lists would include items that are unavailable
         self._cursor, self._syncing = Cursor(), asyncio.Lock()
         self._changed: set[int] = set()
         self._unconfirmed: set[int] = set()  # changed here, though the store may have lost that change
+        self._unconfirmed_live: set[str] = set()
 
     async def put(self, records: Sequence[ItemRecord]) -> None:
         await self._store.put_items(records)
@@ -27,7 +33,9 @@ class CatalogReplica:
     async def read(self, item: str) -> Item | None:
         """Reads an item from the store, which also has items that the model lacks."""
         record = await self._store.read_item(item)
-        return item_of(record or ItemRecord(item), self._bundled) if record or item in self._bundled.index else None
+        return (
+            item_of(record or ItemRecord(item), self._bundled) if record or self._live.find(item) is not None else None
+        )
 
     async def sync(self) -> None:
         """Applies the changes since the last call. If the store has lost some, it reads them all again."""
@@ -36,19 +44,26 @@ class CatalogReplica:
                 records, self._cursor, lost = await self._store.item_changes(self._cursor)
                 if lost:
                     self._unconfirmed, self._changed = self._unconfirmed | self._changed, set()
+                    self._unconfirmed_live = set(self._live.live_items.row_of)
                 self._changed.update(self._apply(records))
                 if damaged := sum(map(is_damaged, records)):
                     log(logging.WARNING, "stored items have damaged fields, which count as not set", items=damaged)
                 if len(records) < PAGE:
                     break
+            for item in self._unconfirmed_live:
+                self._live.remove_live(item)
             self._apply(ItemRecord(self._bundled.ids[at]) for at in self._unconfirmed - self._changed)
-            self._unconfirmed, self.is_loaded = set(), True
+            self._unconfirmed, self._unconfirmed_live, self.is_loaded = set(), set(), True
+            metrics.LIVE_ITEMS.set(len(self._live.live_items.row_of))
 
     def _apply(self, records: Iterable[ItemRecord]) -> list[int]:
+        """Gives the rows of those items that the bundle has."""
         indexes = []
         for record in records:
-            if (at := self._bundled.index.get(record.item)) is not None:
-                item = item_of(record, self._bundled)
-                self._live.update(at, item.title, item.categories, item.available)
-                indexes.append(at)
+            item = item_of(record, self._bundled)
+            if item.in_model:
+                indexes.append(self._bundled.index[item.item])
+            self._unconfirmed_live.discard(item.item)
+            self._live.put(item.item, item.title, item.categories, item.available)
+        self._terms.catch_up()
         return indexes

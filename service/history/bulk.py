@@ -12,6 +12,7 @@ from splitrec.service.settings import ServiceSettings
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.user_state import StateUpdater
 from splitrec.service.stores.base import NO_CACHE, Store, Write
+from splitrec.service.trends.recorder import TrendRecorder
 
 _HISTORIES_AT_ONCE = 16  # any of them may be long
 
@@ -23,29 +24,36 @@ class BulkWriter:
         cache: StateCache,
         updater: StateUpdater,
         snapshots: Snapshots,
+        recorder: TrendRecorder,
         pacer: LowPriorityPacer,
         settings: ServiceSettings,
         now_us: Callable[[], int],
     ) -> None:
-        self._store, self._cache, self._items_of, self._snapshots = store, cache, updater.items_of, snapshots
-        self.pacer, self._settings, self._now_us = pacer, settings, now_us
+        self._store, self._cache, self._items, self._snapshots = store, cache, updater.items, snapshots
+        self._recorder, self.pacer, self._settings, self._now_us = recorder, pacer, settings, now_us
 
     async def try_write(self, by_user: Mapping[str, Sequence[IncomingEvent]]) -> dict[str, list[Outcome]]:
         """One attempt. Gives the outcomes of the users for whom no other writer came first."""
         await self.pacer.wait()
         entries, trimmed_ids = await self._snapshots.read_entries(list(by_user))
-        done, writes = {}, []
+        done, writes, counts = {}, [], []
         for user, snapshot in (await self._snapshots_of(entries)).items():
             own_trimmed_ids = trimmed_ids.get(user, b"")
             plan = await self._plan(by_user[user], snapshot, own_trimmed_ids)
             if not (plan.fresh or self._settings.writes_duplicates):
                 done[user] = outcomes_of(plan, {})
-            elif prepared := await self._prepare(user, snapshot, plan, own_trimmed_ids):
+                continue
+            codes = self._items.of_events(plan.fresh)
+            if prepared := await self._prepare(user, snapshot, plan, codes, own_trimmed_ids):
                 write, done[user] = prepared
                 writes.append(write)
+                counts.append((snapshot.event_index, snapshot.version.trimmed_us, plan.fresh, codes))
         await self.pacer.wait()
-        for write, made in zip(writes, await self._store.write(writes), strict=True):
-            if not made:
+        for write, counted, made in zip(writes, counts, await self._store.write(writes), strict=True):
+            if made:
+                await self.pacer.wait()
+                self._recorder.record(*counted, self._items)
+            else:
                 del done[write.user]
         return done
 
@@ -70,18 +78,21 @@ class BulkWriter:
         return planner.plan()
 
     async def _prepare(
-        self, user: str, snapshot: Snapshot, plan: Plan, trimmed_ids: bytes
+        self, user: str, snapshot: Snapshot, plan: Plan, codes: list[int], trimmed_ids: bytes
     ) -> tuple[Write, list[Outcome]] | None:
         """The plan's write, and its outcomes if it is made. It is None if the history is no longer the snapshot's."""
         packed, arrangement = await self.pacer.map(Event.pack, plan.fresh), None
         await self.pacer.wait()
-        limit, items = self._settings.history_limit, self._items_of(plan.fresh)
-        stored = {event.id: UNTHREADED[item >= 0] for event, item in zip(plan.fresh, items, strict=True)}
-        if is_due_for_trim(plan, snapshot.event_index, lambda _: items, limit):
+        limit = self._settings.history_limit
+        stored = {event.id: UNTHREADED[code >= 0] for event, code in zip(plan.fresh, codes, strict=True)}
+        if is_due_for_trim(plan, snapshot.event_index, codes, limit):
             if not (with_history := await self._snapshots.with_history(user, snapshot)):
                 return None
             await self.pacer.wait()
-            snapshot, arrangement = with_history, arrange(plan, snapshot.event_index, items, limit)
+            snapshot, arrangement = (
+                with_history,
+                arrange(plan, snapshot.event_index, codes, limit, self._items.goal_codes),
+            )
             await self.pacer.wait()
             stored = {event_id: stored[event_id] for event_id in arrangement.positions_of(plan)}
         version = snapshot.version.next(arrangement.trimmed_us if arrangement else 0)

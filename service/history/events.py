@@ -5,9 +5,13 @@ import re
 import struct
 from binascii import unhexlify
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
+import orjson
+
+from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.times import LATEST_US
 from splitrec.service.errors import UnavailableError
 
@@ -21,6 +25,20 @@ _HEAD = struct.Struct(f"<B{VERSION_SIZE}sq")
 # so it keeps them, and still reads the right item, type and time.
 FIELDS_MARK = "\uffff"
 _NO_FIELDS = "{}"
+
+
+def fields_of(value: float | None) -> str:
+    """An event's further fields, as `Event.fields` holds them."""
+    return "" if value is None else f'{{"value":{int(value) if value % 1 == 0 else value}}}'
+
+
+def value_of(fields: str) -> float | None:
+    """The value among an event's further fields. One that is damaged counts as none."""
+    with suppress(orjson.JSONDecodeError):
+        value = orjson.loads(fields or _NO_FIELDS).get("value")
+        if type(value) in (int, float) and abs(value) <= MAX_VALUE:
+            return value
+    return None
 
 
 class IncomingEvent(NamedTuple):
@@ -40,6 +58,10 @@ class Event(NamedTuple):
     type: str | None
     time_us: int
     fields: str = ""  # any further fields, as the text of a JSON object. They are kept whether or not they are known
+
+    @property
+    def value(self) -> float | None:
+        return value_of(self.fields) if self.fields else None
 
     def pack(self) -> bytes:
         """An id of 16 hexadecimal digits, as all of the service's own are, is stored as 8 bytes with the length 0."""

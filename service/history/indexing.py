@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import Ints
+from splitrec.model.event_types import type_code, value_level
 from splitrec.model.times import LATEST_US
 from splitrec.service.history.events import FIELDS_MARK, HEADER, Event, read_events
 from splitrec.service.state import event_index
@@ -42,7 +43,7 @@ def _index_whole(packed: Sequence[bytes], updater: StateUpdater) -> tuple[bytes,
     if len(packed) < _BY_COLUMNS_FROM:
         pairs = sorted(zip(map(Event.unpack, packed), packed, strict=True), key=lambda pair: pair[0].time_us)
         events = [event for event, _ in pairs]
-        return event_index.index_of(events, updater.items_of(events)), [data for _, data in pairs]
+        return event_index.index_of(events, updater.items.of_events(events)), [data for _, data in pairs]
     headers = np.frombuffer(b"".join([data[: HEADER.size] for data in packed]), _HEADER, len(packed))
     time_us, is_hex = headers["time_us"], headers["id_size"] == 0
     item_at = HEADER.size + np.where(is_hex, 8, headers["id_size"].astype(np.int64))
@@ -52,18 +53,20 @@ def _index_whole(packed: Sequence[bytes], updater: StateUpdater) -> tuple[bytes,
     contents = [data[at:] for data, at in zip(packed, item_at.tolist(), strict=True)]
     sizes = headers["item_size"].tolist()
     items = [content[:size].decode() for content, size in zip(contents, sizes, strict=True)]
-    types = [content[size:].decode() for content, size in zip(contents, sizes, strict=True)]
+    types = [content[size:].decode() or None for content, size in zip(contents, sizes, strict=True)]
 
     records = np.zeros(len(packed), event_index.RECORDS)
-    records["fingerprint"] = np.frombuffer(b"".join(_fingerprints(packed, item_at, is_hex.tolist())), "V8")
-    records["time_us"], records["item"] = time_us, updater.item_indexes(items, types)
+    ids, values = zip(*_ids_and_values(packed, item_at, is_hex.tolist()), strict=True)
+    records["fingerprint"] = np.frombuffer(b"".join(map(event_index.fingerprint, ids)), "V8")
+    records["time_us"], records["item"] = time_us, updater.items.of_columns(items, types, values)
+    records["type"], records["value"] = list(map(type_code, types)), list(map(value_level, values))
     records["content"] = np.fromiter(map(zlib.crc32, contents), np.uint32, len(packed))
     order = time_us.argsort(kind="stable")
     return records[order].tobytes(), [packed[at] for at in order.tolist()]
 
 
-def _fingerprints(packed: Sequence[bytes], item_at: Ints, is_hex: list[bool]) -> Iterator[bytes]:
+def _ids_and_values(packed: Sequence[bytes], item_at: Ints, is_hex: list[bool]) -> Iterator[tuple[str, float | None]]:
     start = HEADER.size
     for data, end, in_hex in zip(packed, item_at.tolist(), is_hex, strict=True):
         event_id = data[start:end].hex() if in_hex else data[start:end].decode()
-        yield event_index.fingerprint(Event.unpack(data).id if FIELDS_MARK in event_id else event_id)
+        yield ((event := Event.unpack(data)).id, event.value) if FIELDS_MARK in event_id else (event_id, None)

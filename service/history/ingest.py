@@ -10,7 +10,7 @@ from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.errors import UnavailableError
 from splitrec.service.history.bulk import BulkWriter
-from splitrec.service.history.events import IncomingEvent
+from splitrec.service.history.events import IncomingEvent, value_of
 from splitrec.service.history.outcomes import Outcome, outcome_of, outcomes_of
 from splitrec.service.history.rebuild import SLOW_QUEUE, Replays
 from splitrec.service.history.rewrite import Rewriter
@@ -21,6 +21,7 @@ from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.replay import Replayer
 from splitrec.service.state.user_state import StateUpdate, StateUpdater, UserState
 from splitrec.service.stores.base import Store, Write
+from splitrec.service.trends.recorder import TrendRecorder
 
 # These bound the time that one batch of appends holds the event loop, and Redis.
 _USERS_AT_ONCE, _EVENTS_AT_ONCE = 64, 8
@@ -56,12 +57,13 @@ class Ingestion:
         replays: Replays,
         rewriter: Rewriter,
         bulk: BulkWriter,
+        recorder: TrendRecorder,
         settings: ServiceSettings,
         now_us: Callable[[], int],
     ) -> None:
         self._store, self._cache, self._updater, self._now_us = store, cache, updater, now_us
         self._replayer, self._replays, self._rewriter, self._limit = replayer, replays, rewriter, settings.history_limit
-        self._snapshots, self._bulk, wait_s = snapshots, bulk, settings.store_timeout_s
+        self._snapshots, self._bulk, self._recorder, wait_s = snapshots, bulk, recorder, settings.store_timeout_s
         self.appends: NodeBatchers[Delivery, list[Outcome] | _Deferred] = NodeBatchers(
             store.node_of,
             lambda: Batcher("events", self._append, keys=_USERS_AT_ONCE, lanes=3, limit=2**14, max_wait_s=wait_s),
@@ -132,7 +134,10 @@ class Ingestion:
         if outcome.assignment:
             return "new_thread" if outcome.assignment.opened else "joined_thread"
         if outcome.status == "stored":
-            return "ignored_type" if event.type in self._updater.ignored_types else "unknown_item"
+            roles = self._updater.items.roles
+            if roles.is_negative(event.type, value_of(event.fields)):
+                return "negative"
+            return "ignored_type" if event.type in roles.ignored else "unknown_item"
         return outcome.status
 
     async def _append(self, deliveries: list[Delivery]) -> list[list[Outcome] | _Deferred]:
@@ -145,9 +150,9 @@ class Ingestion:
             plan = plan_write(by_user[user], state.event_index, version.trimmed_us, trimmed_ids.get(user, b""), now_us)
             if not (plan.fresh or self._rewriter.writes_duplicates):
                 done[user] = iter(outcomes_of(plan, {}))
-            elif is_append(plan, state.event_index, self._updater.items_of, self._limit):
+            elif is_append(plan, state.event_index, codes := self._updater.items.of_events(plan.fresh), self._limit):
                 plans.append(plan)
-                updates.append(StateUpdate(user, state, plan.fresh, plan.fingerprints))
+                updates.append(StateUpdate(user, state, plan.fresh, plan.fingerprints, codes))
         if updates:
             done |= await self._write_appends(plans, updates, entries)
         return _results(deliveries, done, entries)
@@ -168,12 +173,14 @@ class Ingestion:
             self._appending(update, entries[update.user], state)
             for update, (state, _) in zip(updates, updated, strict=True)
         ]
-        for plan, (user, *_), (state, assignments), made in zip(
-            plans, writes, updated, await self._store.write(writes), strict=True
+        for plan, (user, before, _, _, codes), (state, assignments), made in zip(
+            plans, updates, updated, await self._store.write(writes), strict=True
         ):
             if not made:
                 del entries[user]  # it is out of date
                 continue
+            trimmed_us = entries[user].version.trimmed_us
+            self._recorder.record(before.event_index, trimmed_us, plan.fresh, codes, self._updater.items)
             stored = {
                 event.id: outcome_of(assignment, state.is_provisional)
                 for event, assignment in zip(plan.fresh, assignments, strict=True)

@@ -21,6 +21,7 @@ from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.replay import RECENT_STEPS, Replayer
 from splitrec.service.state.user_state import StateUpdater
 from splitrec.service.stores.base import Store, Write, retry_on_conflict
+from splitrec.service.trends.recorder import TrendRecorder
 
 
 class Rewriter:
@@ -32,13 +33,14 @@ class Rewriter:
         snapshots: Snapshots,
         replayer: Replayer,
         replays: Replays,
+        recorder: TrendRecorder,
         pacer: Pacer,
         settings: ServiceSettings,
         now_us: Callable[[], int],
     ) -> None:
         self._store, self._cache, self._updater, self._snapshots = store, cache, updater, snapshots
         self._replayer, self._replays, self._pacer = replayer, replays, pacer
-        self._limit, self._now_us = settings.history_limit, now_us
+        self._limit, self._now_us, self._recorder = settings.history_limit, now_us, recorder
         self.writes_duplicates = settings.writes_duplicates
 
     async def write(self, user: str, events: Sequence[IncomingEvent], entry: CacheEntry | None) -> list[Outcome]:
@@ -64,17 +66,16 @@ class Rewriter:
         plan = plan_write(events, snapshot.event_index, snapshot.version.trimmed_us, trimmed_ids, self._now_us())
         if not (plan.fresh or earlier is None or self.writes_duplicates):
             return outcomes_of(plan, {})
-        items_of = self._updater.items_of
-        if not snapshot.history and is_due_for_trim(plan, snapshot.event_index, items_of, self._limit):
+        items = self._updater.items
+        codes = items.of_events(plan.fresh)
+        if not snapshot.history and is_due_for_trim(plan, snapshot.event_index, codes, self._limit):
             if not (with_history := await self._snapshots.with_history(user, snapshot)):
                 return None
             snapshot = with_history
-        if earlier is not None and not (
-            snapshot.state and is_append(plan, snapshot.event_index, items_of, self._limit)
-        ):
+        if earlier is not None and not (snapshot.state and is_append(plan, snapshot.event_index, codes, self._limit)):
             metrics.REPLAYS.labels("events").inc()
 
-        arrangement = arrange(plan, snapshot.event_index, items_of(plan.fresh), self._limit)
+        arrangement = arrange(plan, snapshot.event_index, codes, self._limit, items.goal_codes)
         (index, kept, trimmed_us, _), positions = arrangement, arrangement.positions_of(plan)
         reported = {} if earlier is None else _to_report(positions, earlier, len(kept))
         first = min(reported.values(), default=len(kept))
@@ -86,6 +87,8 @@ class Rewriter:
 
         known = earlier if earlier is not None else dict.fromkeys(positions, Outcome("stored"))
         known |= {id_: outcome_of(assignments[at - first], state.is_provisional) for id_, at in reported.items()}
+        if made and earlier is not None:  # the events of a merge have been counted already
+            self._recorder.record(snapshot.event_index, snapshot.version.trimmed_us, plan.fresh, codes, items)
         if made and state.is_provisional:
             self._replays.rebuild_later(user)
         return outcomes_of(plan, {id_: known[id_] for id_ in positions}) if made else None

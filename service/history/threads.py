@@ -48,9 +48,11 @@ def _damage(replay: Replay) -> list[str]:
 
 def _described(engine: Engine, event: Event, position: int) -> StoredEvent:
     catalog = engine.pipeline.catalog
-    at = catalog.index.get(event.item)
+    at = catalog.find(event.item)
     title, categories = (None, []) if at is None else (catalog.titles[at], catalog.categories[at])
-    return StoredEvent(event.id, event.item, title, categories, event.type, format_time(event.time_us), position)
+    return StoredEvent(
+        event.id, event.item, title, categories, event.type, format_time(event.time_us), position, event.value
+    )
 
 
 def _matches(assignment: Assignment, opened_at: dict[int, str]) -> list[ThreadMatch]:

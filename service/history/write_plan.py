@@ -1,19 +1,20 @@
 """Planning a write: which of a user's incoming events are stored, and which old ones are trimmed. It does no I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from splitrec.model.arrays import Bools
 from splitrec.model.history import retained
+from splitrec.model.live.items import KEY_BITS
 from splitrec.service.history.events import Event, IncomingEvent
 from splitrec.service.state import event_index
 from splitrec.service.state.event_index import FINGERPRINT_SIZE, RECORD, content_checksum
+from splitrec.service.state.item_codes import NEGATIVE
 
 # A `reused_id` is a duplicate too, but of an event that differs from it.
 Refusal = Literal["duplicate", "reused_id", "expired"]
-ItemsOf = Callable[[Sequence[Event]], list[int]]  # events' item indexes, with -1 where the model cannot use one
 
 TRIMMED_IDS = 10_000  # how many trimmed events a user's record remembers, which covers the largest request
 
@@ -56,7 +57,7 @@ class Planner:
             _, event_id, item, kind, time_us, fields = event
             fingerprint = event_index.fingerprint(event_id)
             if (offset := self._find_stored(fingerprint)) is not None:
-                _, stored_us, _, _, content = RECORD.unpack_from(self._index, offset)
+                _, stored_us, *_, content = RECORD.unpack_from(self._index, offset)
                 verdicts.append(_as_repeat(event, stored_us, content))
             elif earlier := admitted.get(fingerprint):
                 verdicts.append(_as_repeat(event, earlier.time_us, content_checksum(earlier)))
@@ -85,25 +86,27 @@ def plan_write(
     return planner.plan()
 
 
-def is_append(plan: Plan, index: bytes, items_of: ItemsOf, limit: int) -> bool:
+def is_append(plan: Plan, index: bytes, codes: Sequence[int], limit: int) -> bool:
     """Whether the plan's events all go at the end, and bring on no trim."""
     if plan.fresh and plan.fresh[0].time_us < event_index.newest_us(index):
         return False
-    return not is_due_for_trim(plan, index, items_of, limit)
+    return not is_due_for_trim(plan, index, codes, limit)
 
 
-def is_due_for_trim(plan: Plan, index: bytes, items_of: ItemsOf, limit: int) -> bool:
+def is_due_for_trim(plan: Plan, index: bytes, codes: Sequence[int], limit: int) -> bool:
     length = event_index.length(index) + len(plan.fresh)
     if retained(length, limit) == length or not plan.fresh:
         return False
-    return not _kept(np.concatenate([event_index.records_of(index)["item"], items_of(plan.fresh)]) >= 0, limit).all()
+    usable = int((np.concatenate([event_index.records_of(index)["item"], codes]) >= 0).sum())
+    return any(retained(count, limit) < count for count in (usable, length - usable))
 
 
-def arrange(plan: Plan, index: bytes, items: Sequence[int], limit: int) -> Arrangement:
-    records = event_index.records_of(index + event_index.index_of(plan.fresh, items, plan.fingerprints))
+def arrange(plan: Plan, index: bytes, codes: Sequence[int], limit: int, goals: Sequence[int] = ()) -> Arrangement:
+    """`codes` are those of the fresh events' items, and `goals` those of the goal types."""
+    records = event_index.records_of(index + event_index.index_of(plan.fresh, codes, plan.fingerprints))
     order = records["time_us"].argsort(kind="stable")
     records = records[order]
-    is_kept = _kept(records["item"] >= 0, limit) if items else np.ones(len(records), bool)
+    is_kept = _kept(records, limit, goals) if codes else np.ones(len(records), bool)
     cut = records[~is_kept]
     trimmed_us = int(cut["time_us"][cut["item"] >= 0].max(initial=1)) if len(cut) else 0
     return Arrangement(records[is_kept].tobytes(), order[is_kept].tolist(), trimmed_us, cut["fingerprint"].tobytes())
@@ -113,12 +116,18 @@ def newest_trimmed_ids(trimmed_ids: bytes) -> bytes:
     return trimmed_ids[-FINGERPRINT_SIZE * TRIMMED_IDS :]
 
 
-def _kept(is_usable: Bools, limit: int) -> Bools:
-    """Events that the model can use have one budget and the others another, so neither kind evicts the other."""
-    is_kept = np.ones(len(is_usable), bool)
+def _kept(records: event_index.Records, limit: int, goals: Sequence[int]) -> Bools:
+    """Events that the model can use have one budget and the others another, so neither kind evicts the other.
+
+    Goals and negative events go last. Only the newer half of a budget is safe from them, so that new events get in.
+    """
+    is_kept, is_usable = np.ones(len(records), bool), records["item"] >= 0
     for kind in (is_usable, ~is_usable):
         (positions,) = kind.nonzero()
-        is_kept[positions[: len(positions) - retained(len(positions), limit)]] = False
+        if excess := len(positions) - retained(len(positions), limit):
+            older = positions[: -((limit + 1) // 2)]
+            goes_last = np.isin(records["type"][older], goals) | (records["item"][older] >> KEY_BITS == NEGATIVE)
+            is_kept[older[goes_last.argsort(kind="stable")[:excess]]] = False
     return is_kept
 
 

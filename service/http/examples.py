@@ -8,7 +8,7 @@ from splitrec.service.http.request import JSON, NDJSON
 
 _MODEL, _THREAD, _TIME = "3f9a1c07b2d4", "9c41e2a07f13", "2026-01-05T10:00:00Z"
 _STOVE = Recommendation("stove", 4.2, _THREAD, "tent", "Camp stove")
-_TENT = responses.ThreadEvent("e-1", "tent", "Tent", ["Camping"], "view", _TIME, 0, 1.0)
+_TENT = responses.ThreadEvent("e-1", "tent", "Tent", ["Camping"], "view", _TIME, 0, None, 1.0)
 
 EVENTS = [{"user": "u1", "item": "tent", "timestamp": _TIME, "id": "e-1", "type": "view"}]
 COLUMNS = {"user": ["u1", "u1"], "item": ["tent", "stove"], "timestamp": [_TIME, 1767607260]}
@@ -27,7 +27,7 @@ DELETED = responses.DeleteReply("u1")
 MERGED = responses.MergeReply("u1", 3)
 ITEMS_REPLY = responses.ItemsReply(1, 0)
 ITEM = responses.Item("tent", "Tent", ["Camping"], available=True, in_model=True)
-MODEL = responses.ModelReply(_MODEL, "cpu", 120, 10**6, {"width": 64}, {"epochs": 8}, {"cases": 800})
+MODEL = responses.ModelReply(_MODEL, "cpu", 120, 10**6, {"width": 64}, {"epochs": 8}, {"cases": 800}, 3)
 HEALTH = responses.HealthReply(_MODEL)
 METRICS = {"content": {"text/plain": {"example": 'splitrec_requests_total{route="POST /events",status="200"} 12.0'}}}
 

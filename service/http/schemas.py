@@ -17,11 +17,20 @@ from pydantic import (
     model_validator,
 )
 
+from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.ids import MAX_ID_LENGTH, derived_id, parse_id, timed_event_id
-from splitrec.model.ranking.request import MAX_CANDIDATES, MAX_CATEGORIES, MAX_EXCLUDED, Filters, RecommendRequest
+from splitrec.model.ranking.request import (
+    MAX_CANDIDATES,
+    MAX_CATEGORIES,
+    MAX_EXCLUDED,
+    MAX_TYPES,
+    Filters,
+    RecommendRequest,
+    Strategy,
+)
 from splitrec.model.retrieval.base import MAX_RANK
 from splitrec.model.times import format_time, parse_time
-from splitrec.service.history.events import IncomingEvent
+from splitrec.service.history.events import IncomingEvent, fields_of
 
 MAX_BATCH = 10_000  # events or items
 MAX_VISITOR_EVENTS = 1000
@@ -37,6 +46,9 @@ Time = Annotated[
     int,
     PlainValidator(parse_time),
     WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601, or Unix seconds or milliseconds"}),
+]
+Value = Annotated[
+    float, Field(ge=-MAX_VALUE, le=MAX_VALUE, allow_inf_nan=False, description="A price, a rating or a duration")
 ]
 UserInPath = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, examples=["u1"])]
 ItemInPath = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, examples=["tent"])]
@@ -85,6 +97,7 @@ class VisitorEvent(_Body):
     timestamp: Time | None = None
     id: Id | None = None
     type: Id | None = None
+    value: Value | None = None
 
     def incoming(self, user: str, idempotency_key: str, position: int) -> IncomingEvent:
         if self.id:
@@ -93,7 +106,7 @@ class VisitorEvent(_Body):
             event_id = timed_event_id(self.item, self.type, self.timestamp)
         else:
             event_id = derived_id(idempotency_key, position) if idempotency_key else secrets.token_hex(8)
-        return IncomingEvent(user, event_id, self.item, self.type, self.timestamp)
+        return IncomingEvent(user, event_id, self.item, self.type, self.timestamp, fields_of(self.value))
 
 
 class UserEvent(VisitorEvent):
@@ -125,6 +138,7 @@ class EventColumns(_Body):
     timestamp: Annotated[list[EventTime], _FEW]
     id: Annotated[list[Id | None], _FEW] | None = Field(None, description="A null one is derived, as in `POST /events`")
     type: Annotated[list[Id | None], _FEW] | None = None
+    value: Annotated[list[Value | None], _FEW] | None = None
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -137,10 +151,11 @@ class EventColumns(_Body):
         """The events at these positions."""
         rows = slice(start, stop)
         ids, types = (column[rows] if column else repeat(None) for column in (self.id, self.type))
+        fields = map(fields_of, self.value[rows]) if self.value else repeat("")
         return [
-            IncomingEvent(user, event_id or timed_event_id(item, kind, time_us), item, kind, time_us)
-            for user, item, time_us, event_id, kind in zip(
-                self.user[rows], self.item[rows], self.timestamp[rows], ids, types, strict=False
+            IncomingEvent(user, event_id or timed_event_id(item, kind, time_us), item, kind, time_us, own)
+            for user, item, time_us, event_id, kind, own in zip(
+                self.user[rows], self.item[rows], self.timestamp[rows], ids, types, fields, strict=False
             )
         ]
 
@@ -175,6 +190,25 @@ class PageQuery(_Filtered):
 class _Personal(_Filtered):
     at: Time | None = Field(None, description="The time to recommend for; now by default")
     include_seen: bool = Field(False, description="Whether items in the history may be recommended")
+    strategy: Strategy = Field("personal", description="`trending` gives what many users have just had")
+    goal: Id | None = Field(None, description="Rank by the chance of an event of this type")
+    hide_type: list[Id] = _list(MAX_TYPES, "Only items that the user has had with these types count as seen")
+    only_type: list[Id] = _list(MAX_TYPES, "Rank only items that the user has had with these types")
+    explore: float = Field(0, ge=0, le=1, description="The share of places for items that few users have had")
+
+    def _personal(self, user: str | None, now_us: int, **shape: Any) -> RecommendRequest:
+        return RecommendRequest(
+            user,
+            self.at or now_us,
+            include_seen=self.include_seen,
+            filters=self.filters(),
+            strategy=self.strategy,
+            goal=self.goal,
+            hide_types=self.hide_type,
+            only_types=self.only_type,
+            explore=self.explore,
+            **shape,
+        )
 
 
 class RecommendQuery(_Personal, PageQuery):
@@ -182,17 +216,14 @@ class RecommendQuery(_Personal, PageQuery):
     diversity: float = Field(0, ge=0, le=1, description="The share of places that go to the threads in turn")
 
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
-        filters = self.filters()
-        return RecommendRequest(
-            user, self.at or now_us, self.k, self.offset, self.include_seen, filters, self.thread, self.diversity
-        )
+        return self._personal(user, now_us, k=self.k, offset=self.offset, thread=self.thread, diversity=self.diversity)
 
 
 class RowsQuery(_Personal):
     k: int = Field(10, ge=1, le=100, description="How many items in each row")
 
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
-        return RecommendRequest(user, self.at or now_us, self.k, 0, self.include_seen, self.filters(), in_rows=True)
+        return self._personal(user, now_us, k=self.k, in_rows=True)
 
 
 class ThreadsQuery(BaseModel):
@@ -218,7 +249,7 @@ class _UserOrVisitor(_Body):
 
 class _Candidates(_UserOrVisitor, _Filtered):
     candidates: Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)] | None = Field(
-        None, description="Rank only these. Those that the model lacks are left out"
+        None, description="Rank only these. Unknown ones are left out"
     )
 
     def filters(self) -> Filters:

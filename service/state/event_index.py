@@ -14,17 +14,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.history import History
-from splitrec.model.ranking.request import ThreadedHistory
+from splitrec.model.event_types import type_code, value_level
+from splitrec.model.live.items import KEY_BITS, KEY_MASK
 from splitrec.service.history.events import Event, IncomingEvent
 
-# The fingerprint of the event's id, its time, its item's index (-1 where the model cannot use the event), the low bits
-# of its thread's first step, and a checksum of its item and type.
-RECORD = struct.Struct("<8sqiHH")
+# The fingerprint of the event's id, its time, its item's code (see item_codes.py), its type's code, its value's level,
+# the low bits of its thread's first step, and a checksum of its item and type.
+RECORD = struct.Struct("<8sqqHeHH")
 FINGERPRINT_SIZE = 8
-THREAD_BITS = 0xFFFF
 Records = NDArray[Any]
-RECORDS = np.dtype([("fingerprint", "V8"), ("time_us", "<i8"), ("item", "<i4"), ("thread", "<u2"), ("content", "<u2")])
+RECORDS = np.dtype(
+    [
+        ("fingerprint", "V8"),
+        ("time_us", "<i8"),
+        ("item", "<i8"),
+        ("type", "<u2"),
+        ("value", "<f2"),
+        ("thread", "<u2"),
+        ("content", "<u2"),
+    ]
+)
+_KEY_AT, _KEY_SIZE = 16, KEY_BITS // 8
 _NEW_HASH = blake2b(digest_size=FINGERPRINT_SIZE).copy  # quicker than the constructor
 _THREAD_ID_BYTES = 6
 _SEARCHED_UP_TO = 16  # for more fingerprints than this, a dictionary is quicker than a search for each
@@ -44,12 +54,12 @@ def content_checksum(event: Event | IncomingEvent) -> int:
 def index_of(events: Sequence[Event], items: Iterable[int], fingerprints: Sequence[bytes] = ()) -> bytes:
     """The records of these events, with no threads yet. It is quicker if their fingerprints are given."""
     fingerprints = fingerprints or [fingerprint(event.id) for event in events]
-    return b"".join(
-        [
-            RECORD.pack(own, event.time_us, item, 0, content_checksum(event))
-            for event, item, own in zip(events, items, fingerprints, strict=True)
-        ]
-    )
+    return b"".join(map(_record_of, events, fingerprints, items))
+
+
+def _record_of(event: Event, own_fingerprint: bytes, item: int) -> bytes:
+    kind, value = type_code(event.type), value_level(event.value)
+    return RECORD.pack(own_fingerprint, event.time_us, item, kind, value, 0, content_checksum(event))
 
 
 def records_of(index: bytes) -> Records:
@@ -71,9 +81,21 @@ def finder(records: bytes, searches: int, size: int = RECORD.size) -> Callable[[
     return partial(_search, records, size)
 
 
-def _search(records: bytes, size: int, wanted: bytes) -> int | None:
+def key_finder(index: bytes, searches: int) -> Callable[[int], bool]:
+    """A function that says whether any event is on the item with a key. It will be called about `searches` times."""
+    if searches > _SEARCHED_UP_TO:
+        return set((records_of(index)["item"] & KEY_MASK).tolist()).__contains__
+    return lambda key: _search(index, RECORD.size, key.to_bytes(_KEY_SIZE, "little"), _KEY_AT) is not None
+
+
+def has_only_bundled_items(index: bytes) -> bool:
+    """The key of any other item has its highest bit set."""
+    return index[_KEY_AT + _KEY_SIZE - 1 :: RECORD.size].isascii()
+
+
+def _search(records: bytes, size: int, wanted: bytes, offset: int = 0) -> int | None:
     at = records.find(wanted)
-    while at > 0 and at % size:
+    while at >= 0 and at % size != offset:
         at = records.find(wanted, at + 1)
     return at if at >= 0 else None
 
@@ -84,11 +106,6 @@ def usable(index: bytes, count: int | None = None) -> bytes:
         return index
     records = records_of(index)
     return records[records["item"] >= 0].tobytes()
-
-
-def history_of(steps: bytes) -> ThreadedHistory:
-    records = np.frombuffer(steps, RECORDS)
-    return ThreadedHistory(History(records["item"], records["time_us"]), records["thread"], partial(thread_id, steps))
 
 
 def thread_id(steps: bytes, first_step: int) -> str:

@@ -9,13 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from splitrec.model.history import History
 from splitrec.model.inference.runtime import Allocations, Runtime, States
 from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_STEP
 from splitrec.service.state import event_index
 from splitrec.service.state.checkpoints import START, Checkpoint, Checkpoints
 from splitrec.service.state.codec import StateCodec
 from splitrec.service.state.event_index import Records
+from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.stepping import Lane, Stepper
 from splitrec.service.state.user_state import EMPTY, Assignment, Updated, UserState
 
@@ -29,8 +29,8 @@ _CHECKPOINT_EVERY_EVENTS = 8
 
 
 class Replayer:
-    def __init__(self, runtime: Runtime, codec: StateCodec, is_serving: Callable[[], bool]) -> None:
-        self._runtime, self._codec = runtime, codec
+    def __init__(self, runtime: Runtime, codec: StateCodec, items: ItemCodes, is_serving: Callable[[], bool]) -> None:
+        self._runtime, self._codec, self._events_of = runtime, codec, items.events_of
         self._stepper, self.checkpoints = Stepper(runtime, is_serving), Checkpoints()
 
     async def replay(
@@ -86,7 +86,7 @@ class Replayer:
         stops = {also_at, *(count - distance for distance in _CHECKPOINT_DISTANCES)} if keeps else set()
         state = self._codec.unpack([threads]) if threads else self._runtime.start([user])
         for begin, end in pairwise(sorted({start.step, count, *(at for at in stops if start.step < at < count)})):
-            state, allocations = await self._stepper.advance(state, _history(steps[begin:end]), lane)
+            state, allocations = await self._stepper.advance(state, self._events_of(steps[begin:end]), lane)
             steps["thread"][begin:end] = allocations.threads
             parts.append(allocations)
             (threads,) = self._codec.pack(state)
@@ -97,14 +97,12 @@ class Replayer:
     async def _provisionally(self, user: str, steps: Records, skipped: int) -> tuple[bytes, list[Allocations]]:
         """Replays as if the history began after `skipped` steps. Those are left in a thread that is not active."""
         lane: Lane = "short" if len(steps) - skipped <= EXACT_WITHIN_STEPS else "long"
-        state, allocations = await self._stepper.advance(self._runtime.start([user]), _history(steps[skipped:]), lane)
+        state, allocations = await self._stepper.advance(
+            self._runtime.start([user]), self._events_of(steps[skipped:]), lane
+        )
         allocations = allocations._replace(threads=allocations.threads + skipped)
         steps["thread"][:skipped], steps["thread"][skipped:] = 0, allocations.threads
         return self._codec.pack(_renumbered(state, skipped))[0], [allocations]
-
-
-def _history(steps: Records) -> History:
-    return History(steps["item"], steps["time_us"])
 
 
 def _checkpoint_of(state: UserState) -> Checkpoint:

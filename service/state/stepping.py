@@ -63,18 +63,17 @@ class Stepper:
     async def _in_slices(self, size: _Slice, stretches: list[_Stretch]) -> list[tuple[States, Allocations]]:
         before, histories = zip(*stretches, strict=True)
         states, left = States.join(before), np.array([len(history) for history in histories])
-        items = np.concatenate([history.items for history in histories], dtype=np.int64)
-        time_us = np.concatenate([history.time_us for history in histories])
+        events = self._runtime.joined(histories)
         ends, slots = left.cumsum(), states.threads.shape[1]
-        threads, probabilities = np.empty(len(items), np.int64), np.empty(len(items), np.float32)
-        weighings = np.empty((len(items), slots, 3), np.float32)
+        threads, probabilities = np.empty(len(events), np.int64), np.empty(len(events), np.float32)
+        weighings = np.empty((len(events), slots, 3), np.float32)
         while len(rows := left.nonzero()[0]):
             await give_way(self._is_serving, size.rest_s)
             is_alone = len(rows) < _TOGETHER_FROM_USERS and "replay" in self._runtime.graphs
             rows = rows[:1] if is_alone else rows
             lengths = np.minimum(left[rows], size.events_alone if is_alone else size.steps_together)
             at = ranges((ends - left)[rows], lengths)
-            after, allocations = self._runtime.walk(states.take(rows), lengths, items[at], time_us[at])
+            after, allocations = self._runtime.walk(states.take(rows), lengths, events.take(at))
             states.user[rows], states.threads[rows], states.counters[rows] = after
             threads[at], probabilities[at], weighings[at] = allocations
             left[rows] -= lengths

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import Floats
-from splitrec.model.bundle.bundle import Bundle
-from splitrec.model.inference.runtime import Allocations, States
+from splitrec.model.inference.runtime import Allocations, Runtime, States
 from splitrec.model.ranking.request import ThreadedHistory
-from splitrec.model.state_layout import COUNT
+from splitrec.model.state_layout import COUNT, LAST_ITEM, LAST_STEP
 from splitrec.service.history.events import Event
 from splitrec.service.state import event_index
 from splitrec.service.state.codec import StateCodec
+from splitrec.service.state.item_codes import ItemCodes
 
 
 class UserState(NamedTuple):
@@ -41,33 +41,27 @@ class StateUpdate(NamedTuple):
     state: UserState
     events: Sequence[Event]
     fingerprints: Sequence[bytes]
+    codes: Sequence[int]  # of their items
 
 
 Updated = tuple[UserState, list[Assignment | None]]  # the new state, and where each of some events went
 
 
 class StateUpdater:
-    def __init__(self, bundle: Bundle) -> None:
-        self._runtime, self._index = bundle.runtime, bundle.catalog.index
-        self.ignored_types = bundle.manifest.settings.ignore_types
-        self.codec = StateCodec(bundle.runtime.blank)
-        (self._blank,) = self.codec.pack(bundle.runtime.blank)
-
-    def items_of(self, events: Sequence[Event]) -> list[int]:
-        """The events' item indexes, with -1 for an event that the model cannot use."""
-        return [-1 if event.type in self.ignored_types else self._index.get(event.item, -1) for event in events]
-
-    def item_indexes(self, items: Sequence[str], types: Sequence[str]) -> list[int]:
-        """Does what `items_of` does, given the events as columns."""
-        ignored, index_of = self.ignored_types, self._index.get
-        return [-1 if kind in ignored else index_of(item, -1) for item, kind in zip(items, types, strict=True)]
+    def __init__(self, runtime: Runtime, items: ItemCodes) -> None:
+        self._runtime, self.items, self.codec = runtime, items, StateCodec(runtime.blank)
+        (self._blank,) = self.codec.pack(runtime.blank)
 
     def unpack(self, users: Sequence[UserState]) -> tuple[States, list[ThreadedHistory]]:
         """The states and histories in the form that the pipeline takes."""
         states = self.codec.unpack([user.threads or self._blank for user in users])
         counts = states.counters[:, -1, COUNT].tolist()
-        steps = map(event_index.usable, (user.event_index for user in users), counts)
-        return states, list(map(event_index.history_of, steps))
+        histories = list(map(self.items.history_of, (user.event_index for user in users), counts))
+        # A live item's row is that of the worker which stored the state.
+        for row in np.flatnonzero((states.counters[..., LAST_ITEM] >= self._runtime.rows.trained).any(1)).tolist():
+            if counts[row]:
+                states.counters[row, :, LAST_ITEM] = histories[row].events.items[states.counters[row, :, LAST_STEP]]
+        return states, histories
 
     def active_threads(self, user: UserState) -> set[str]:
         states, (history,) = self.unpack([user])
@@ -75,16 +69,13 @@ class StateUpdater:
 
     def apply(self, updates: Sequence[StateUpdate]) -> list[Updated]:
         """Applies many users' updates without yielding to the event loop, so each should have few events."""
-        items = [self.items_of(update.events) for update in updates]
-        usable = [
-            (row, item, event.time_us)
-            for row, update in enumerate(updates)
-            for item, event in zip(items[row], update.events, strict=True)
-            if item >= 0
-        ]
-        rows, *steps = np.array(usable, np.int64).reshape(-1, 3).T.copy()
-        walked = self._runtime.walk(self._before(updates), np.bincount(rows, minlength=len(items)), *steps)
-        return self._recorded(updates, items, *walked)
+        added = [event_index.index_of(events, codes, fingerprints) for _, _, events, fingerprints, codes in updates]
+        records = event_index.records_of(b"".join(added)).copy()
+        lengths = np.array([sum(code >= 0 for code in update.codes) for update in updates])
+        (steps,) = np.nonzero(records["item"] >= 0)
+        after, allocations = self._runtime.walk(self._before(updates), lengths, self.items.events_of(records[steps]))
+        records["thread"][steps] = allocations.threads
+        return self._recorded(updates, records.tobytes(), after, allocations)
 
     def _before(self, updates: Sequence[StateUpdate]) -> States:
         new = [update.user for update in updates if not update.state.threads]
@@ -92,26 +83,17 @@ class StateUpdater:
         return self.codec.unpack([update.state.threads or next(blanks) for update in updates])
 
     def _recorded(
-        self, updates: Sequence[StateUpdate], items: list[list[int]], after: States, allocations: Allocations
+        self, updates: Sequence[StateUpdate], added: bytes, after: States, allocations: Allocations
     ) -> list[Updated]:
-        """Packs each new state, adds the events to its index, and names the thread that each went to."""
+        """Packs each new state, adds the events' records to its index, and names the thread that each went to."""
         allocated = zip(*(part.tolist() for part in allocations[:2]), allocations.weighings, strict=True)
-        counts, results = after.counters[:, -1, COUNT].tolist(), []
-        for (_, state, events, fingerprints), own, threads, count in zip(
-            updates, items, self.codec.pack(after), counts, strict=True
-        ):
-            outcomes, records = [], [state.event_index]
-            for event, fingerprint, item in zip(events, fingerprints, own, strict=True):
-                outcomes.append(outcome := next(allocated) if item >= 0 else None)
-                thread, content = outcome[0] & event_index.THREAD_BITS if outcome else 0, event_index.content_checksum
-                records.append(event_index.RECORD.pack(fingerprint, event.time_us, item, thread, content(event)))
-            index = b"".join(records)
-            steps, step = event_index.usable(index, count), count - len(own) + own.count(-1)
-            assignments: list[Assignment | None] = [None] * len(own)
-            for at, outcome in enumerate(outcomes):
-                if outcome:
-                    first, *figures = outcome
-                    assignments[at] = Assignment(event_index.thread_id(steps, first), first == step, *figures)
-                    step += 1
+        counts, results, end = after.counters[:, -1, COUNT].tolist(), [], 0
+        for (_, state, _, _, codes), threads, count in zip(updates, self.codec.pack(after), counts, strict=True):
+            index = state.event_index + added[end : (end := end + len(codes) * event_index.RECORD.size)]
+            usable = [at for at, code in enumerate(codes) if code >= 0]
+            steps, assignments = event_index.usable(index, count), list[Assignment | None]([None]) * len(codes)
+            for step, at in enumerate(usable, count - len(usable)):
+                first, probability, weighing = next(allocated)
+                assignments[at] = Assignment(event_index.thread_id(steps, first), first == step, probability, weighing)
             results.append((UserState(threads, index, state.is_provisional), assignments))
         return results

@@ -15,6 +15,8 @@ CACHE_SLOTS = 2
 PAGE = 1000  # the most users or items that one step of a long task takes
 TRIMMED_IDS_S = 86_400  # how long the ids of trimmed events are kept after a user's latest trim
 NO_HISTORY = b""  # what `Store.delete` can expect in place of a head
+COUNT_BATCHES_AT_ONCE = 32
+COUNTS_KEPT_US = 5_000_000  # a batch stays in the log this long though a snapshot has it, for workers that are behind
 _RETRY_S = 10
 
 T = TypeVar("T")
@@ -82,6 +84,15 @@ class ItemChanges(NamedTuple):
     lost: bool  # whether the store may have lost the cursor's change; the records then start from its first
 
 
+class CountLog(NamedTuple):
+    """The store keeps the live counts as a snapshot and the numbered batches since."""
+
+    snapshot_number: int  # of the last batch that it includes; 0 if there is no snapshot
+    # None if the batches go on from the reader's cursor. Otherwise they go on from this, which may be empty.
+    snapshot: bytes | None
+    batches: Sequence[tuple[int, bytes]]
+
+
 def store_failure(name: str, cause: object) -> UnavailableError:
     metrics.STORE_ERRORS.inc()
     return UnavailableError(f"{name} is unavailable: {str(cause) or 'it did not answer in time'}")
@@ -134,6 +145,14 @@ class Store(Protocol):
     async def read_item(self, item: str) -> ItemRecord | None: ...
 
     async def item_changes(self, cursor: Cursor) -> ItemChanges: ...
+
+    async def add_counts(self, batch: bytes) -> None: ...
+
+    async def read_counts(self, cursor: int) -> CountLog:
+        """A page of the batches after the one with this number. A new reader's cursor is 0."""
+
+    async def put_snapshot(self, number: int, snapshot: bytes) -> None:
+        """Replaces the batches up to this one. It does nothing if that is gone, or a newer snapshot is there."""
 
     async def tidy(self) -> None:
         """Erases some of what has expired."""

@@ -15,7 +15,7 @@ from splitrec.cli.flags import CommandWithVariables
 from splitrec.cli.terminal import say
 from splitrec.model.errors import SplitrecError
 
-_TRAINING_PACKAGES = {"onnx", "optuna", "safetensors", "scipy", "torch"}
+_TRAINING_PACKAGES = {"onnx", "optuna", "scipy", "torch"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: dict[str, Callable[..., None]] = {

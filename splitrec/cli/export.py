@@ -77,9 +77,9 @@ async def _write(settings: StoreSettings, catalog: Catalog | None, drafts: dict[
     try:
         for output, draft in drafts.items():
             if output.columns == EVENT_COLUMNS:
-                columns, rows = output.columns, exporter.event_rows()
+                columns, rows = exporter.event_columns, exporter.event_rows()
             else:
-                columns, rows = await exporter.item_columns(), exporter.item_rows(catalog)
+                columns, rows = exporter.item_columns, exporter.item_rows(catalog)
             counts[output] = await export_files.write_rows(draft, columns, rows)
     finally:
         await store.close()

@@ -41,6 +41,9 @@ class LogFlags:
     time_col: Annotated[str | None, Option(help="The time column.")] = None
     type_col: Annotated[str | None, Option(help="The event type column; '' for none.")] = None
     id_col: Annotated[str | None, Option(help="The event id column; '' for none.")] = None
+    value_col: Annotated[str | None, Option(help="The column of values, such as prices or ratings; '' for none.")] = (
+        None
+    )
     time_format: Annotated[str | None, Option(help="A strptime pattern, such as '%d/%m/%Y %H:%M'.")] = None
 
     def options(self, thread_col: str | None = "") -> LogOptions:
@@ -54,6 +57,8 @@ class TrainingFlags:
     config: Annotated[Path | None, Option(help="A TOML file of settings, such as `tune` writes.")] = None
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Change one setting. Repeatable.")] = None
     ignore_type: Annotated[list[str] | None, Option(help="An event type not to learn from. Repeatable.")] = None
+    goal_type: Annotated[list[str] | None, Option(help="An event type that the shop is after. Repeatable.")] = None
+    negative_type: Annotated[list[str] | None, Option(help="An event type that hides its item. Repeatable.")] = None
     epochs: Annotated[int | None, Option(help="The most epochs to train for.")] = None
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "cpu"
@@ -61,6 +66,7 @@ class TrainingFlags:
     def settings(self, start: Bundle | None = None) -> Settings:
         """Start from the preset or the bundle, then apply the file, then `--set`, then flags such as `--epochs`."""
         named = {"epochs": self.epochs, "seed": self.seed, "ignore_types": self.ignore_type}
+        named |= {"goal_types": self.goal_type, "negative_types": self.negative_type}
         changes = (read_config(self.config) if self.config else {}) | parse_assignments(self.set or [])
         changes |= {name: value for name, value in named.items() if value is not None}
         if not start:

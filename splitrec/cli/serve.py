@@ -12,6 +12,7 @@ from splitrec.cli.flags import STORES, KeyPrefix
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import verify
 from splitrec.model.bundle.registry import open_newest
+from splitrec.model.live.starter import UNTRAINED, starter_bundle
 from splitrec.model.retrieval.factory import check_device
 from splitrec.model.scratch import scratch_folder
 from splitrec.service.server import check_surroundings
@@ -29,7 +30,9 @@ def _help_with_default(name: str, text: str) -> str:
 
 
 def serve(
-    model: Annotated[Path | None, Option(metavar="PATH", help="A bundle, or a folder of published ones.")] = None,
+    model: Annotated[
+        Path | None, Option(metavar="PATH", help="A bundle, or a folder to publish to. [default: the folder models]")
+    ] = None,
     store: Annotated[str | None, Option(metavar="URL", help=_help_with_default("store", STORES))] = None,
     key_prefix: KeyPrefix = None,
     host: Annotated[str | None, Option(help=_help_with_default("host", "The address to listen on."))] = None,
@@ -44,6 +47,8 @@ def serve(
     no_auth: Annotated[bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")] = False,
     cors_origins: Annotated[str | None, Option(help="Sites whose pages may call it, separated by commas.")] = None,
     allowed_hosts: AllowedHosts = None,
+    goal_types: Annotated[str | None, Option(help="Event types that the shop is after, separated by commas.")] = None,
+    negative_types: Annotated[str | None, Option(help="Event types that hide their item, separated by commas.")] = None,
     history_limit: Annotated[
         int | None, Option(help=_help_with_default("history_limit", "Events kept for a user."))
     ] = None,
@@ -68,13 +73,18 @@ def serve(
     ] = None,
     access_log: Annotated[bool, Option("--access-log", help="Log every request.")] = False,
 ) -> None:
-    """Serve a model."""
+    """Serve a model. Until one is published, it collects events and answers from trends and item content."""
     settings = settings_from(ServiceSettings, **{name: value for name, value in locals().items() if value is not False})
-    manifest = open_newest(settings.model, verify)
+    manifest = starter_bundle().manifest if settings.awaits_model else open_newest(settings.model_path, verify)
     check_device(settings.device, manifest.settings.scoring)
     check_surroundings(settings)
     if sys.stderr.isatty():  # elsewhere the log is all JSON
-        say(f"Serving model {manifest.id} at {settings.url}, with the inspector at /ui. Ctrl-C stops it.")
+        served = "with no model" if manifest.id == UNTRAINED else f"model {manifest.id}"
+        say(f"Serving {served} at {settings.url}, with the inspector at /ui. Ctrl-C stops it.")
+        if manifest.id == UNTRAINED:
+            say(
+                f"It will take the first that is published to {settings.model_path.absolute()} by `retrain` or `publish`"
+            )
     run_workers(settings)
 
 

@@ -18,7 +18,7 @@ from splitrec.training.config import read_config, write_config
 from splitrec.training.data.dataset import DataFiles
 from splitrec.training.data.histories import Ties
 from splitrec.training.data.readers.items import read_items
-from splitrec.training.data.splits import SplitKind
+from splitrec.training.data.splits import DELAY_S, SplitKind
 
 Out = Annotated[Path, Option(metavar="BUNDLE", help="The folder to write. A bundle that is there is replaced.")]
 StartFrom = Annotated[
@@ -48,7 +48,16 @@ def evaluate(
     events: Events,
     flags: TrainingFlags,
     columns: LogFlags,
-    split: Annotated[SplitKind, Option(help="Hold out each user's last event, or the log's newest tenth.")] = "last",
+    split: Annotated[
+        SplitKind, Option(help="Hold out each user's last event or the log's newest tenth, or replay that tenth live.")
+    ] = "last",
+    hours: Annotated[
+        float | None, Option(min=0.001, max=10**6, help="Replay the log's newest hours in place of its newest tenth.")
+    ] = None,
+    goal: Annotated[str | None, Option(metavar="TYPE", help="Judge a replay by the events of this type.")] = None,
+    delay_s: Annotated[
+        float, Option(min=0, max=10**8, help="Ask for a list at least this long after the user's last event.")
+    ] = DELAY_S,
     ties: TiesFlag = "file",
     keep_seen: Annotated[bool, Option("--keep-seen", help="Rank items that the user has already had, too.")] = False,
     thread_col: Annotated[str | None, Option(help="A column of known threads to compare the model's with.")] = None,
@@ -63,14 +72,27 @@ def evaluate(
     files = DataFiles(events, flags.items, columns.options(thread_col), ties)
     with progress_bar() as progress:
         model = training.train_and_evaluate(
-            files, settings, split=split, keep_seen=keep_seen, device=flags.device, progress=progress
+            files,
+            settings,
+            split=split,
+            keep_seen=keep_seen,
+            hours=hours,
+            goal=goal,
+            delay_s=delay_s,
+            device=flags.device,
+            progress=progress,
         )
     from splitrec.reports.page import evaluation_page
     from splitrec.reports.text import print_evaluation
 
     trained, result = model.trained, model.evaluation
     if as_json:
-        print(json.dumps({"split": split, "ties": ties, **result.model_dump(), "training": trained.report}, indent=2))
+        print(
+            json.dumps(
+                {"split": split, "ties": ties, "delay_s": delay_s, **result.model_dump(), "training": trained.report},
+                indent=2,
+            )
+        )
     else:
         print_evaluation(result)
     if report:

@@ -43,14 +43,14 @@ def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
     dataset = read_dataset(DataFiles(shop.events, shop.items))
     log = dataset.log
     progress.note(f"Training on a synthetic shop: {len(log.users.values)} shoppers, {len(log):,} events")
-    train_on_dataset(dataset, settings.model, Settings(epochs=5), progress=progress)
+    train_on_dataset(dataset, settings.model_path, Settings(epochs=5), progress=progress)
     progress.stage("Loading the shoppers' histories")
     asyncio.run(_load(log, settings))
     return _SUGGESTIONS.format(url=settings.url, events=_CLICKS)
 
 
 async def _load(log: Log, settings: ServiceSettings) -> None:
-    engine = Engine(open_bundle(settings.model), open_store(settings), settings)
+    engine = Engine(open_bundle(settings.model_path), open_store(settings), settings)
     users, items = log.users, log.items
     events = [
         IncomingEvent(users.values[users.index[row]], log.event_id(row), items.values[items.index[row]], None, time_us)
@@ -58,5 +58,6 @@ async def _load(log: Log, settings: ServiceSettings) -> None:
     ]
     try:
         await engine.ingestion.import_events(events)
+        await engine.recorder.flush()
     finally:
         await engine.store.close()

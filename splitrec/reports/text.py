@@ -17,6 +17,10 @@ def print_evaluation(result: Evaluation) -> None:
 
 def heading(result: Evaluation) -> str:
     seen = "kept" if result.keep_seen else "removed"
+    if live := result.live:
+        kind = f" of the type {live.goal!r}" if live.goal else ""
+        replayed = f"{live.events:,} events replayed, over {live.hours:,.1f} hours"
+        return f"{replayed}: {result.cases:,}{kind} judged, whole catalog ranked, seen items {seen}"
     return f"{result.cases:,} held-out events, whole catalog ranked, seen items {seen}"
 
 
@@ -58,6 +62,8 @@ def thread_lines(threads: ThreadMetrics) -> Iterable[str]:
 
 
 def remarks(result: Evaluation) -> Iterable[str]:
+    for name, half_life in result.live.half_lives.items() if result.live else ():
+        yield f"The best half-life for '{name}' was {half_life}."
     if result.unknown_targets:
         yield f"{result.unknown_targets:,} held-out items are new to the model, and count as misses."
     if result.repeated_targets and not result.keep_seen:

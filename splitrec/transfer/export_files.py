@@ -5,13 +5,13 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, escape
-from splitrec.transfer.exporter import NEVER_SET, TITLE_CLEARED, Row
+from splitrec.transfer.exporter import NEVER_SET, TITLE_CLEARED, VALUE, Row
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 _ANY_SEPARATOR = re.compile("[,;\t]")
@@ -23,9 +23,9 @@ def check_name(path: Path) -> None:
         raise SplitrecError(f"cannot write {path}: its name must end in .csv, .tsv or .jsonl, with or without .gz")
 
 
-async def write_rows(path: Path, columns: Sequence[str], rows: AsyncIterator[Row]) -> int:
-    """Write the rows, and count them."""
-    count = 0
+async def write_rows(path: Path, find_columns: Callable[[], Awaitable[Sequence[str]]], rows: AsyncIterator[Row]) -> int:
+    """Write the rows, and count them. Only a table needs to know its columns."""
+    count, columns = 0, await find_columns() if _SEPARATORS[_kind(path)] else ()
     with _opener(path)(path, "wt", encoding="utf-8", newline="") as file:
         write = _writer(file, columns, _SEPARATORS[_kind(path)])
         async for row in rows:
@@ -46,7 +46,11 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
     except (ValueError, AttributeError, RecursionError):
         return False
     # An event has every key, and an item has only those that are known of it.
-    return keys == list(columns) if columns == EVENT_COLUMNS else set(keys) <= {*columns, TITLE_CLEARED}
+    return (
+        keys in (list(columns), [*columns, VALUE])
+        if columns == EVENT_COLUMNS
+        else set(keys) <= {*columns, TITLE_CLEARED}
+    )
 
 
 def has_rows(path: Path, columns: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 # The categories of an item that never had any. JSON has `[]` for it, but a table tells it from a list that was cleared.
 NEVER_SET = ()
-TITLE_CLEARED = "title_cleared"
+TITLE_CLEARED, VALUE = "title_cleared", "value"
 _USERS_AT_ONCE = 100
 _PLACES_NAMED = 20
 _NO_CATALOG = Catalog([], [], [])
@@ -37,7 +37,15 @@ class Exporter:
                 for user, history in zip(users, await self._store.read_histories(users), strict=True):
                     for event in self._readable_events(user, history):
                         values = (user, event.item, format_time(event.time_us), event.type, event.id)
-                        yield dict(zip(EVENT_COLUMNS, values, strict=True))
+                        row: Row = dict(zip(EVENT_COLUMNS, values, strict=True))
+                        yield row if (value := event.value) is None else row | {VALUE: value}
+
+    async def event_columns(self) -> tuple[str, ...]:
+        """A table has a column of values only if some event has one. The store is read until one is found."""
+        async for row in Exporter(self._store, warn=lambda _: None).event_rows():
+            if VALUE in row:
+                return (*EVENT_COLUMNS, VALUE)
+        return EVENT_COLUMNS
 
     async def item_columns(self) -> tuple[str, ...]:
         """Readers take an empty title to mean no change, so a title that the shop has cleared needs a column."""

@@ -1,13 +1,15 @@
 """Reading a log and an items file for training, and reporting what became of every row."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
+from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories, Ties, arrange
+from splitrec.training.data.ratings import low_ratings_of
 from splitrec.training.data.readers.events import Log, LogOptions, read_log
 from splitrec.training.data.readers.items import read_items
 from splitrec.training.progress import SILENT, Progress
@@ -30,15 +32,28 @@ class Dataset:
     items: Catalog | None
 
 
-def read_dataset(files: DataFiles, ignore_types: Collection[str] = (), progress: Progress = SILENT) -> Dataset:
-    log = read_log(files.events, files.options, progress)
-    histories, left_out = arrange(log, files.ties, ignore_types)
+def read_dataset(
+    files: DataFiles,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+    low_ratings: Mapping[str, float] | None = None,
+) -> Dataset:
+    """`low_ratings` are those of a model to go on from. They hold beside any that this log shows."""
+    settings, log = settings or Settings(), read_log(files.events, files.options, progress)
+    low_ratings = low_ratings_of(log) | dict(low_ratings or {}) if settings.low_ratings else {}
+    histories, left_out = arrange(log, files.ties, settings.ignore_types, settings.negative_types, low_ratings)
     progress.note(f"Read {len(log):,} rows: {len(histories.user_ids):,} users, {len(histories.item_ids):,} items")
+    for name, low in low_ratings.items():
+        which = f" of the type {quoted(name)}" if name else ""
+        progress.note(f"The values{which} are ratings, and up to {low:g} is negative. If not, --set low_ratings=false")
     repeated = "id (to disregard the id column, give --id-col '')" if log.ids.values else "item, type and time"
     _report_left_out(log, left_out.duplicates, f"repeat a user's earlier {repeated}", progress)
     _report_left_out(log, left_out.ignored, "have an ignored type", progress)
-    for name in sorted(set(ignore_types) - set(log.types.values)):
+    _report_left_out(log, left_out.negative, "are negative", progress)
+    for name in sorted(set(settings.ignore_types) - set(log.types.values)):
         progress.note(f"No row has the type {quoted(name)}. The service will still ignore it")
+    for name in sorted({*settings.goal_types, *settings.negative_types} - set(log.types.values)):
+        progress.note(f"No row has the type {quoted(name)}. The service will still give it its role")
     items = read_items(files.items, files.options.item_col) if files.items else None
     if items:
         described = sum(item in items.index for item in histories.item_ids)

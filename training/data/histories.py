@@ -1,14 +1,18 @@
 """A log arranged for training: each user's events together and in time order."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.event_types import type_code
+from splitrec.model.history import History
+from splitrec.training.data.ratings import low_ratings_of
 from splitrec.training.data.readers.events import Log
 from splitrec.training.data.readers.sorting import sorted_rows
 
@@ -26,6 +30,11 @@ class Histories:
     items: Ints
     time_us: Ints
     rows: Ints  # each event's row in the log
+    # As in `History`.
+    types: NDArray[np.uint16] | None = None
+    values: NDArray[np.float16] | None = None
+    type_names: list[str] = field(default_factory=list)  # "" is for events with no type
+    low_ratings: dict[str, float] = field(default_factory=dict)  # as in `Roles`. Such events are not among these
 
     def __len__(self) -> int:
         return len(self.items)
@@ -47,6 +56,18 @@ class Histories:
         """How many of the user's events come before each event."""
         return np.arange(len(self)) - self.starts[self.users]
 
+    @cached_property
+    def is_repeat(self) -> Bools:
+        """Whether each event's user has had its item before."""
+        is_repeat = np.ones(len(self), bool)
+        is_repeat[np.unique(self.users * len(self.item_ids) + self.items, return_index=True)[1]] = False
+        return is_repeat
+
+    @property
+    def events(self) -> History:
+        """All the users' events, end to end."""
+        return History(self.items, self.time_us, self.types, self.values)
+
     def where(self, keep: Bools | Ints) -> "Histories":
         """Select some of the events, keeping the vocabularies."""
         return replace(
@@ -55,6 +76,8 @@ class Histories:
             items=self.items[keep],
             time_us=self.time_us[keep],
             rows=self.rows[keep],
+            types=None if self.types is None else self.types[keep],
+            values=None if self.values is None else self.values[keep],
         )
 
     def compacted(self) -> "Histories":
@@ -76,18 +99,35 @@ class LeftOut:
 
     duplicates: Ints
     ignored: Ints
+    negative: Ints
 
 
-def arrange(log: Log, ties: Ties = "file", ignore_types: Collection[str] = ()) -> tuple[Histories, LeftOut]:
+def arrange(
+    log: Log,
+    ties: Ties = "file",
+    ignore_types: Collection[str] = (),
+    negative_types: Collection[str] = (),
+    low_ratings: Mapping[str, float] | None = None,
+) -> tuple[Histories, LeftOut]:
+    """Unless `low_ratings` is given, it is read off the log."""
+    names = [*log.types.values, ""]  # an empty cell has the index -1, and so takes the last entry
+    low_ratings = dict(low_ratings_of(log) if low_ratings is None else low_ratings)
     duplicate = log.duplicates()
-    # An empty cell has the index -1, and so takes the last entry.
-    is_unwanted = np.array([*(name in ignore_types for name in log.types.values), False])
-    ignored = is_unwanted[log.types.index] & ~duplicate
-    rows = sorted_rows([log.users.index, log.time_us], _in_tie_order(~(duplicate | ignored), ties))
+    negative = np.array([name in negative_types for name in names])[log.types.index]
+    if log.values is not None:
+        negative |= log.values <= np.array([low_ratings.get(name, -np.inf) for name in names])[log.types.index]
+    negative &= ~duplicate
+    ignored = np.array([name in ignore_types for name in names])[log.types.index] & ~(duplicate | negative)
+    rows = sorted_rows([log.users.index, log.time_us], _in_tie_order(~(duplicate | ignored | negative), ties))
     user_ids, users = _compacted(log.users.values, log.users.index[rows])
     item_ids, items = _compacted(log.items.values, log.items.index[rows])
-    histories = Histories(user_ids, item_ids, users, items, log.time_us[rows], rows)
-    return histories, LeftOut(np.flatnonzero(duplicate), np.flatnonzero(ignored))
+    histories = Histories(user_ids, item_ids, users, items, log.time_us[rows], rows, low_ratings=low_ratings)
+    if log.types.values or log.values is not None:
+        types = np.array(list(map(type_code, names)), np.uint16)[log.types.index[rows]]
+        values = np.full(len(rows), np.nan) if log.values is None else log.values[rows]
+        levels = np.copysign(np.log1p(np.abs(values)), values).astype(np.float16)
+        histories = replace(histories, types=types, values=levels, type_names=names)
+    return histories, LeftOut(*map(np.flatnonzero, (duplicate, ignored, negative)))
 
 
 def _in_tie_order(is_kept: Bools, ties: Ties) -> Ints:

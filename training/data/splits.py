@@ -1,22 +1,32 @@
 """Holding events out, for validation or for a test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from splitrec.model.arrays import Ints
+from splitrec.model.errors import SplitrecError, quoted
+from splitrec.model.event_types import type_code
 from splitrec.model.history import History, retained
+from splitrec.model.times import LATEST_US, SECOND_US
 from splitrec.training.data.histories import Histories
 
-SplitKind = Literal["last", "time"]
+SplitKind = Literal["last", "time", "live"]
 
 TIME_SPLIT_SHARE = 0.1
+# A list is asked for at least this long after the user's last event. In a log of baskets or days, the next event often
+# has the very same time, and a live request never does.
+DELAY_S = 30.0
 VALIDATION_USERS, _FEWEST_VALIDATION_USERS = 5000, 1000
 _VALIDATION_SCORES = 10**9  # users times items, so that a large catalog has fewer users
 _SAMPLE_SEED = 0
+LIVE_CASES, TAIL_CASES = 10_000, 6000
+# The live weights are fitted on this share of the log, within these numbers of events. A log of which the fewest would
+# be over a tenth has none fitted.
+_TAIL_SHARE, _TAIL_EVENTS = 0.05, (1000, 8000)
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Split:
     whole: Histories
     early: Histories
     targets: Ints  # positions in `whole`
+    delay_s: float = DELAY_S
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -49,24 +60,33 @@ class Split:
         """Whether the held-out events are so many that a model needs more than one further epoch to learn them."""
         return len(self.targets) > 0.03 * len(self.early)
 
+    def asked_us(self, target: int) -> int:
+        """When the list for a target is asked for: at its own time, unless that is too soon after the event before."""
+        return int(max(self.whole.time_us[target], self.whole.time_us[target - 1] + round(self.delay_s * SECOND_US)))
+
     def cases_for(self, vocabulary: Sequence[str]) -> list[Case]:
         """Build the cases for a model with these items. Each has as much history as the service would keep."""
         whole, index = self.whole, {item: at for at, item in enumerate(vocabulary)}
         items = np.array([index.get(item, -1) for item in whole.item_ids], dtype=np.int64)[whole.items]
-        cases = []
+        events, cases = replace(whole.events, items=items), []
         for target in self.targets:
             before = np.arange(target - retained(int(whole.steps[target])), target)
             before = before[items[before] >= 0]
-            history = History(items[before], whole.time_us[before])
+            history = events.take(before)
             user = whole.user_ids[whole.users[target]]
-            cases.append(Case(user, history, whole.rows[before], int(whole.time_us[target]), int(items[target])))
+            cases.append(Case(user, history, whole.rows[before], self.asked_us(target), int(items[target])))
         return cases
 
 
 def split_for_validation(
-    histories: Histories, most_users: int = VALIDATION_USERS, after_us: int | None = None
+    histories: Histories, most_users: int = VALIDATION_USERS, after_us: int | None = None, until_us: int | None = None
 ) -> Split:
-    """Hold out the last event of some users, if it is after a time. The vocabularies stay whole."""
+    """Hold out the last event of some users, if it is after a time. The vocabularies stay whole.
+
+    The events after `until_us` are left out altogether.
+    """
+    whole, is_early = histories, histories.time_us <= (until_us or LATEST_US)
+    histories = histories if is_early.all() else histories.where(is_early)
     targets = _last_events(histories)
     if after_us is not None:
         targets = targets[histories.time_us[targets] > after_us]
@@ -74,25 +94,61 @@ def split_for_validation(
     if len(targets) > users:
         targets = np.sort(np.random.default_rng(_SAMPLE_SEED).choice(targets, users, replace=False))
     early = histories.where(np.delete(np.arange(len(histories)), targets))
-    return Split(histories, early, targets)
+    return Split(whole, early, np.flatnonzero(is_early)[targets])
 
 
-def split_for_test(histories: Histories, kind: SplitKind) -> Split:
+def split_for_test(histories: Histories, kind: SplitKind, delay_s: float = DELAY_S) -> Split:
     """Hold out events for a test.
 
     `last` holds out each user's last event. `time` holds out the newest tenth of the log, and draws one target per user
     from it at random. A target's history is everything that the user did before it.
+    `live` is as `split_at` gives it.
     """
+    if kind == "live":
+        return replace(split_at(histories, live_start_us(histories)), delay_s=delay_s)
     if kind == "last":
         targets = _last_events(histories)
         early = histories.where(np.delete(np.arange(len(histories)), targets))
     else:
-        late = histories.time_us > np.quantile(histories.time_us, 1 - TIME_SPLIT_SHARE, method="lower")
+        late = histories.time_us > live_start_us(histories)
         drawn = np.random.default_rng(_SAMPLE_SEED).permutation(np.flatnonzero(late & (histories.steps > 0)))
         targets = drawn[np.unique(histories.users[drawn], return_index=True)[1]]
         early = histories.where(~late)
     early = early.compacted()
-    return Split(histories, early, targets)
+    return Split(histories, early, targets, delay_s)
+
+
+def live_start_us(histories: Histories, hours: float | None = None) -> int:
+    """The last time before the log's newest hours or, by default, before its newest tenth."""
+    if hours is None:
+        return int(np.quantile(histories.time_us, 1 - TIME_SPLIT_SHARE, method="lower"))
+    return int(histories.time_us.max()) - round(hours * 3600 * SECOND_US)
+
+
+def tail_start_us(histories: Histories) -> int | None:
+    """The last time before the events that the live weights are fitted on, or None if the log is too small."""
+    count = int(np.clip(_TAIL_SHARE * len(histories), *_TAIL_EVENTS))
+    if count > len(histories) / 10:
+        return None
+    start_us = int(np.partition(histories.time_us, -count)[-count])
+    return start_us if (histories.time_us > start_us).sum() >= count / 2 else None
+
+
+def split_at(
+    histories: Histories, start_us: int, with_repeats: bool = False, goal: str | None = None, most: int = LIVE_CASES
+) -> Split:
+    """Hold out all that follows a time, for a live replay. Its targets are the events whose users have a history.
+
+    Only so many are drawn from those. With a goal, they are the events of that type.
+    """
+    is_late = histories.time_us > start_us
+    is_target = is_late & (histories.steps > 0) & (with_repeats | ~histories.is_repeat)
+    if goal:
+        if goal not in histories.type_names:
+            raise SplitrecError(f"--goal: no row has the type {quoted(goal)}")
+        is_target &= histories.types == type_code(goal)
+    targets = np.sort(np.random.default_rng(_SAMPLE_SEED).permutation(np.flatnonzero(is_target))[:most])
+    return Split(histories, histories.where(~is_late).compacted(), targets)
 
 
 def _last_events(histories: Histories) -> Ints:

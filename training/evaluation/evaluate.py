@@ -28,6 +28,15 @@ class ModelMetrics(BaseModel):
     groups: dict[str, float]  # NDCG@10 by history length, and for repeated and new targets
 
 
+class LiveFacts(BaseModel):
+    """What a live replay covered."""
+
+    hours: float
+    events: int
+    goal: str | None
+    half_lives: dict[str, str]  # the best of each counter
+
+
 class Evaluation(BaseModel):
     cases: int
     unknown_targets: int  # items that the model lacks; they count as misses
@@ -36,6 +45,7 @@ class Evaluation(BaseModel):
     groups: dict[str, int]
     models: dict[str, ModelMetrics]
     threads: ThreadMetrics
+    live: LiveFacts | None = None
 
 
 def check_cases(split: Split) -> None:
@@ -57,30 +67,31 @@ def evaluate(
     lists: dict[str, Sequence[Ints]] = {MODEL: top}
     for name, baseline in (baselines(split.early, trained.ease) if with_baselines else {}).items():
         lists[name] = baseline_lists(baseline, split.cases, keep_seen)
-    groups = _groups(cases)
+    groups = groups_of(cases)
     return Evaluation(
         cases=len(cases),
         unknown_targets=sum(case.target < 0 for case in cases),
         repeated_targets=sum(case.is_repeat for case in cases),
         keep_seen=keep_seen,
         groups={name: int(members.sum()) for name, members in groups.items()},
-        models={name: _model_metrics(top, cases, groups, len(trained.catalog)) for name, top in lists.items()},
+        models={name: model_metrics(top, cases, groups, len(trained.catalog)) for name, top in lists.items()},
         threads=thread_metrics(trained.catalog, cases, threads, known_threads),
     )
 
 
-def _groups(cases: Sequence[Case]) -> dict[str, Bools]:
+def groups_of(cases: Sequence[Case], by_repeats: bool = True) -> dict[str, Bools]:
     lengths = np.array([len(case.history) for case in cases])
     groups = {
         f"history {low}-{high}" if high else f"history {low}+": (lengths >= low) & (lengths <= (high or np.inf))
         for low, high in _LENGTHS
     }
-    repeated = np.array([case.is_repeat for case in cases])
-    groups |= {"new target": ~repeated, "repeated target": repeated}
+    if by_repeats:
+        repeated = np.array([case.is_repeat for case in cases])
+        groups |= {"new target": ~repeated, "repeated target": repeated}
     return {name: members for name, members in groups.items() if members.any()}
 
 
-def _model_metrics(lists: Sequence[Ints], cases: Sequence[Case], groups: dict[str, Bools], items: int) -> ModelMetrics:
+def model_metrics(lists: Sequence[Ints], cases: Sequence[Case], groups: dict[str, Bools], items: int) -> ModelMetrics:
     per_case = metrics.per_case(metrics.target_ranks(lists, [case.target for case in cases]))
     return ModelMetrics(
         figures={name: float(values.mean()) for name, values in per_case.items()},

@@ -12,7 +12,7 @@ from splitrec.model.bundle.tables import BIAS, Tables
 from splitrec.model.history import History
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.inference.score import Score
-from splitrec.model.ranking.pipeline import Ranker
+from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.exact import ExactRetriever, numpy_scan
 from splitrec.model.retrieval.index import CODE_OF_ZERO, Index, IndexArrays, QuantizedQuery

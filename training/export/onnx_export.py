@@ -1,8 +1,9 @@
 """Writing a trained model as a bundle, with its network exported to ONNX graphs."""
 
+import copy
 import io
-import os
 import warnings
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,15 @@ import onnx
 import orjson
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import save
+from safetensors.numpy import save
 
 from splitrec.model.bundle import bundle
 from splitrec.model.bundle.graphs import GRAPH_INPUTS, REPLAY, Graph, load_graphs
 from splitrec.model.history import History
+from splitrec.model.inference.event_inputs import NO_TYPES
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.operations import OPERATIONS, Operation, eager_graphs
+from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.training.export.replay import can_replay, replay_graph
 from splitrec.training.export.retrieval import write_retrieval
 from splitrec.training.trained import Trained
@@ -27,23 +30,38 @@ _AXES = {"items": "N", "terms": "N", "repeat_mass": "BN", "pull": "BN"}
 
 
 def write_bundle(trained: Trained, folder: Path) -> None:
-    network = trained.network.cpu()
-    examples = _example_inputs(trained)
-    # The items' own embeddings are in their vectors already.
-    weights = {name: weight for name, weight in network.state_dict().items() if name != "items.ids"}
-    with bundle.new_bundle(folder, network.settings, trained.report) as draft:
-        for name, operation in OPERATIONS.items():
-            (draft / f"{name}.onnx").write_bytes(_export(operation(network), GRAPH_INPUTS[name], examples[name]))
-        if can_replay(network.settings):
-            arrays = {name: weight.numpy() for name, weight in weights.items()}
-            (draft / REPLAY).write_bytes(replay_graph(arrays, network.settings, network.tracker.time_encoding))
+    settings, types, files = trained.network.settings, trained.network.types, _graph_files(trained)
+    files |= {bundle.USERS: orjson.dumps(trained.users), bundle.FEATURES: orjson.dumps(trained.features)}
+    files[bundle.WEIGHTS] = save(trained.weights)
+    if types != NO_TYPES:
+        files[bundle.TYPES] = orjson.dumps(asdict(types))
+    if trained.live_weights:
+        files[bundle.LIVE_WEIGHTS] = trained.live_weights.pack()
+    with bundle.new_bundle(folder, settings, trained.report) as draft:
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
         # This also ensures that no good bundle is replaced by one that onnxruntime refuses.
-        graphs = load_graphs(lambda name: (draft / name).read_bytes(), os.listdir(draft))
-        write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, []), network.settings)
+        graphs = load_graphs(files.__getitem__, files)
+        write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, [], types, trained.weights), settings)
         bundle.write_items(draft, trained.catalog, trained.tables)
-        (draft / bundle.USERS).write_bytes(orjson.dumps(trained.users))
-        (draft / bundle.FEATURES).write_bytes(orjson.dumps(trained.features))
-        (draft / bundle.WEIGHTS).write_bytes(save(weights))
+
+
+def exported_pipeline(trained: Trained) -> Pipeline:
+    """A pipeline of the graphs that a bundle would have, with exact retrieval."""
+    files = _graph_files(trained)
+    return trained.pipeline_with(load_graphs(files.__getitem__, files))
+
+
+def _graph_files(trained: Trained) -> dict[str, bytes]:
+    network = trained.network if trained.network.items.ids.is_cpu else copy.deepcopy(trained.network).cpu()
+    examples = _example_inputs(replace(trained, network=network))
+    files = {
+        f"{name}.onnx": _export(operation(network), GRAPH_INPUTS[name], examples[name])
+        for name, operation in OPERATIONS.items()
+    }
+    if can_replay(network.settings):
+        files[REPLAY] = replay_graph(trained.weights, network.settings, network.tracker.time_encoding)
+    return files
 
 
 def _example_inputs(trained: Trained) -> dict[str, tuple[NDArray[Any], ...]]:

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import orjson
 import torch
 from safetensors.numpy import load_file
 
@@ -14,7 +13,6 @@ from splitrec.model.bundle.graphs import REPLAY
 from splitrec.model.bundle.manifest import check, checksum
 from splitrec.model.bundle.tables import BIAS, Tables
 from splitrec.model.errors import SplitrecError
-from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.items import vectors_and_biases
 from splitrec.model.settings import Settings
 from splitrec.training.export.replay import can_replay, replay_graph
@@ -54,10 +52,10 @@ def with_new_items(
 def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
     """Write a bundle with the new items. Return how many were added, and how many had no known feature."""
     old = bundle.open_bundle(source)
-    features = orjson.loads((source / bundle.FEATURES).read_bytes())
+    features = list(old.content.features)
     if not features and any(item not in old.catalog.index for item in items.ids):
         raise SplitrecError(f"{source} knows no categories or title words to place new items by. Train it with --items")
-    embeddings = torch.from_numpy(load_file(source / bundle.WEIGHTS)["items.features"])
+    embeddings = torch.from_numpy(old.content.embeddings)
     catalog, tables = with_new_items(
         old.catalog, old.runtime.tables, features, embeddings, items, old.manifest.settings
     )
@@ -72,7 +70,7 @@ def write_with_items(
 
     What a newer release added is kept, and an older release's bundle gains the `replay` graph.
     """
-    manifest, runtime = source.manifest, Runtime(source.runtime.graphs, tables, catalog, [])
+    manifest, runtime = source.manifest, source.runtime.with_items(tables, catalog)
     outdated = {bundle.CATALOG, *(f"{name}.npy" for name in Tables._fields), *bundle.RETRIEVAL_FILES}
     if catalog.ids != source.catalog.ids:
         outdated.update(manifest.item_files)

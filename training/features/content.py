@@ -1,6 +1,5 @@
 """Categories and title words, as features of the item vectors."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,9 +7,9 @@ import numpy as np
 import torch
 
 from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.live.content import feature_groups
 from splitrec.model.network.items import Content
 
-_CATEGORY, _WORD = "category:", "word:"
 _TOPIC_WIDTH = 128
 
 
@@ -59,8 +58,4 @@ def topics_of(content: Content, features: int) -> torch.Tensor:
 
 
 def _groups(catalog: Catalog, row: int) -> list[list[str]]:
-    words = re.findall(r"\w{2,}", (catalog.titles[row] or "").casefold())
-    return [
-        sorted({_CATEGORY + name.casefold() for name in catalog.categories[row]}),
-        sorted({_WORD + word for word in words}),
-    ]
+    return feature_groups(catalog.titles[row], catalog.categories[row])

@@ -10,7 +10,8 @@ from splitrec.model.bundle.tables import TREND
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.score import neighbor_amounts, neighbor_gain
 from splitrec.model.network.blend import PULL_KINDS, Blend
-from splitrec.model.ranking.pipeline import Pipeline, Ranker
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.splits import Case
@@ -73,7 +74,7 @@ def _examples(blend: Blend, pipeline: Pipeline, batch: Batch, keep_seen: bool) -
         )
         scores[: len(items)], trend[: len(items)] = score(user, items)[0], own_freshness * tables.terms[items, TREND]
         for kind, weights in enumerate(by_kind.T):
-            pulled, amounts = neighbor_amounts(tables, user.query._replace(pulls=weights))
+            pulled, amounts = neighbor_amounts(score, user.query._replace(pulls=weights))
             np.add.at(totals, pulled, amounts)
             kinds[: len(items), kind], totals[pulled] = totals[items], 0
         yield scores, kinds, trend

@@ -20,8 +20,8 @@ def run_id(histories: Histories, catalog: Catalog, settings: Settings) -> str:
     """Hash the data and the settings, so that a checkpoint resumes only the run that wrote it."""
     described = [version("splitrec"), distributed.size(), settings.model_dump(), catalog.stored()]
     digest = hashlib.sha256(orjson.dumps(described))
-    for column in (histories.users, histories.items, histories.time_us):
-        digest.update(column.tobytes())
+    for column in (histories.users, histories.items, histories.time_us, histories.types, histories.values):
+        digest.update(b"" if column is None else column.tobytes())
     return digest.hexdigest()
 
 

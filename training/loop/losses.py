@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from splitrec.model.history import HISTORY_LIMIT
+from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
 from splitrec.model.inference.query import NEVER
 from splitrec.model.network.encoders import halves
 from splitrec.model.network.heads import SlotFeatures, SoftmaxHead
@@ -17,7 +18,8 @@ from splitrec.model.network.network import Network
 from splitrec.model.network.repeats import Repeats
 from splitrec.model.network.time_encoding import gap_s
 from splitrec.model.settings import Settings
-from splitrec.model.state_layout import LAST_ITEM
+from splitrec.model.state_layout import COUNT, LAST_ITEM, LAST_STEP
+from splitrec.model.times import SECOND_US
 from splitrec.training.data.histories import Histories
 from splitrec.training.loop.embeddings import BatchItems
 from splitrec.training.loop.logsumexp import LogSumExp
@@ -25,6 +27,10 @@ from splitrec.training.loop.rollout import Events, Rollout
 
 _PAPER_POOL = 1024  # each sample draws its negatives from so many items, so that one product scores them all
 _SAFE_SHARPNESS = 32  # up to here, no exponential of a product can overflow
+# An event is predicted from 1 s to this long after the one before it, or at its own time if that is later. Otherwise
+# the network would lean on gaps of zero, which no live request has.
+_LONGEST_DELAY_S = 180
+_GOAL_SHARE = 0.5  # of the events, which are predicted given their type. The others teach the list with no goal
 
 
 @dataclass(frozen=True)
@@ -52,15 +58,29 @@ class _Cells(NamedTuple):
 
 
 class PredictionLoss:
-    def __init__(self, histories: Histories, device: torch.device) -> None:
+    def __init__(self, histories: Histories, device: torch.device, types: KnownTypes = NO_TYPES) -> None:
+        """It lasts for one epoch, and draws when each event is asked for, and whether with its type as the goal."""
         counts = histories.counts
         self.items, self.time_us = (
             torch.as_tensor(column, device=device) for column in (histories.items, histories.time_us)
         )
+        delays_us = (SECOND_US * _LONGEST_DELAY_S ** torch.rand(len(histories), device=device)).long()
+        self._asked_us = torch.maximum(self.time_us, self.time_us.roll(1) + delays_us)
+        self._types = self._values = self._goals = self.items.new_zeros(1).expand(len(histories))
+        if types:
+            encoded = types.encode(*histories.events.types_and_values())
+            self._types, self._values = (torch.as_tensor(column, device=device) for column in encoded)
+            self._goals = (self._types + 1) * (torch.rand(len(histories), device=device) < _GOAL_SHARE)
         self._steps = torch.as_tensor(histories.steps % HISTORY_LIMIT, device=device)
         self._log_counts = torch.tensor(np.log1p(counts), dtype=torch.float32, device=device)
         proposal = torch.tensor((counts + 1.0) ** 0.75, device=device)
         self._proposal, self._cumulative = (proposal / proposal.sum()).float(), proposal.cumsum(0) / proposal.sum()
+
+    def inputs(self, network: Network, vectors: Tensor, positions: Tensor) -> Tensor:
+        """Return what the network takes in for the events at these positions, given their items' vectors."""
+        if network.events is None:
+            return vectors
+        return network.events(vectors, self._types[positions], self._values[positions])
 
     def candidates(self, settings: Settings) -> Candidates:
         size, device, is_paper = len(self._proposal), self._proposal.device, settings.scoring == "paper"
@@ -88,13 +108,15 @@ class PredictionLoss:
             log_likelihoods = torch.where(policy > NEVER / 2, -by_slot.detach(), NEVER)
             return Prediction((policy.exp() * by_slot).sum(1), by_slot[:, -1].detach(), log_likelihoods)
         hidden, mean = halves(states.user)
-        features = head.features(states.counters, rollout.events.time_us)
+        positions = rollout.events.positions
+        features = head.features(states.counters, self._asked_us[positions])
+        last_events = (positions - states.counters[:, -1, COUNT])[sample] + states.counters[sample, slot, LAST_STEP]
         rows = sample * policy.shape[1] + slot
         queries, gates = head.of_slots(
             rollout.of_slots(thread_vectors, hidden, sample, slot),
-            table.vectors(states.counters[sample, slot, LAST_ITEM]),
+            self.inputs(network, table.vectors(states.counters[sample, slot, LAST_ITEM]), last_events),
             SlotFeatures(*(part.flatten(0, 1).index_select(0, rows) for part in features)),
-            head.context(states.user_vector, features).index_select(0, sample),
+            head.context(states.user_vector, features, self._goals[positions]).index_select(0, sample),
             mean.index_select(0, sample),
         )
         return self._cross_entropy(network, rollout.events, (sample, slot), queries, gates, candidates, table)
@@ -169,9 +191,11 @@ class PredictionLoss:
         column = columns.index_select(0, items).masked_fill_(items == events.items.index_select(0, sample), last)
         wanted = (column >= 0).nonzero()[:, 0]
         sample, past, items, column = (part.index_select(0, wanted) for part in (sample, past, items, column))
-        time_us, at, length = (part.index_select(0, sample) for part in (events.time_us, events.positions, lengths))
+        at, length = events.positions.index_select(0, sample), lengths.index_select(0, sample)
+        time_us = self._asked_us.index_select(0, at)
+        typed = () if repeats.of_pair is None else (self._types[past], self._values[past], self._goals[at])
         age_s, log_counts = gap_s(time_us, self.time_us.index_select(0, past)), self._log_counts.index_select(0, items)
-        return sample, column, repeats(age_s, (at - past).float(), length.float(), log_counts)
+        return sample, column, repeats(age_s, (at - past).float(), length.float(), log_counts, *typed)
 
 
 def _for_each_slot(cells: _Cells, sample: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor]:

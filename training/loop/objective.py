@@ -26,7 +26,8 @@ def window_loss(
     candidates = predict.candidates(settings)
     table = embeddings.look_up(torch.cat([items, candidates.items, lanes.state.counters[..., LAST_ITEM].flatten()]))
     vectors = table.vectors(items)
-    rollout, lanes = roll_out(network, events, vectors, torch.cat([vectors.detach(), topics[items]], -1), lanes)
+    inputs = predict.inputs(network, vectors, events.positions.flatten())
+    rollout, lanes = roll_out(network, events, inputs, torch.cat([vectors.detach(), topics[items]], -1), lanes)
     policy = policy_logits(network, rollout).log_softmax(1)
     prediction = predict(network, rollout, policy, candidates, table)
 

@@ -71,7 +71,7 @@ class Trainer:
         """
         if distributed.size() > 1:
             torch.manual_seed(self._settings.seed + self.updates * distributed.size() + distributed.rank())
-        predict = PredictionLoss(histories, self._device)
+        predict = PredictionLoss(histories, self._device, self.network.types)
         weighing = torch.as_tensor(
             np.ones(len(histories), np.float32) if weights is None else weights, device=self._device
         )

@@ -29,7 +29,10 @@ def _packed(changes: Sequence[ItemChange], _: int) -> list[ItemRecord]:
 @router.put("/items", **examples.docs(examples.ITEMS_REPLY, body=examples.ITEM_CHANGES))
 @fast_path(_read_changes)
 async def put_items(request: LimitedRequest, changes: ItemBatch) -> ItemsReply:
-    """Set items' titles, categories and availability. They override the bundle's, and outlast it. Safe to repeat."""
+    """Set items' titles, categories and availability. They override the bundle's, and outlast it. Safe to repeat.
+
+    An item that the bundle lacks becomes live: it is recommended at once, by its content and its users.
+    """
     engine, records = request.engine, await request.pacer.in_groups(changes, _packed)
     await engine.replica.put(records)
     return ItemsReply(len(records), sum(record.item not in engine.bundle.catalog.index for record in records))

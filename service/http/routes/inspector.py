@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import PurePath
 from typing import Annotated
 
+import numpy as np
 from fastapi import HTTPException, Query, Response
 
 from splitrec.service.http.admission import ITEM_SEARCHES
@@ -58,6 +59,7 @@ async def find_items(
     await request.queue_for(ITEM_SEARCHES)
     words, catalog, found = q.casefold().split(), engine.pipeline.catalog, []
     by_popularity = await asyncio.to_thread((-engine.bundle.tables.popularity).argsort, kind="stable")
+    by_popularity = np.r_[by_popularity, catalog.trained : len(catalog.ids)]
     for start in range(0, len(catalog.ids), _ITEMS_AT_ONCE):
         for at in by_popularity[start : start + _ITEMS_AT_ONCE].tolist():
             text = " ".join([catalog.ids[at], catalog.titles[at] or "", *catalog.categories[at]]).casefold()

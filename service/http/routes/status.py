@@ -22,7 +22,8 @@ async def model(engine: CurrentEngine) -> ModelReply:
     bundle = engine.bundle
     settings, training = bundle.manifest.settings.model_dump(), dict(bundle.manifest.training)
     validation = training.pop("validation", {})
-    return ModelReply(bundle.id, engine.device, len(bundle.catalog), bundle.size_bytes, settings, training, validation)
+    sizes, live_items = (len(bundle.catalog), bundle.size_bytes), len(engine.pipeline.catalog.live_items.row_of)
+    return ModelReply(bundle.id, engine.device, *sizes, settings, training, validation, live_items)
 
 
 @open_router.head("/health/live", include_in_schema=False)

@@ -19,6 +19,7 @@ WRITE = [(*HISTORY, *names, "trimmed") for names in _SLOTS]  # by slot
 TRIMMED = ("head", "trimmed")
 EVERYTHING = (*RECORD, "events", "trimmed")
 _ITEMS = ("fields", "changes", "writes")
+_COUNTS = ("counts", "snapshot_number", "snapshot")
 
 _UNRESERVED = re.compile("[A-Za-z0-9_.~-]+")  # what `quote` would leave as it is
 
@@ -32,6 +33,7 @@ class Keys:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self.items = [f"{prefix}:items:{{1}}:{name}" for name in _ITEMS]
+        self.counts = [f"{prefix}:items:{{1}}:{name}" for name in _COUNTS]
         self.any_head = f"{prefix}:{{*}}:head"
 
     def of(self, user: str, names: Sequence[str]) -> list[str]:

@@ -13,9 +13,12 @@ from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError, R
 
 from splitrec.model.errors import SplitrecError
 from splitrec.service.stores.base import (
+    COUNT_BATCHES_AT_ONCE,
+    COUNTS_KEPT_US,
     PAGE,
     TRIMMED_IDS_S,
     Cache,
+    CountLog,
     Cursor,
     ItemChanges,
     ItemRecord,
@@ -116,6 +119,18 @@ class RedisStore:
     async def item_changes(self, cursor: Cursor) -> ItemChanges:
         ((lost, rows, last_write),) = await self._run("item_changes", [(3, *self._keys.items, *cursor, PAGE)])
         return page_of(rows, last_write, cursor, bool(lost))
+
+    async def add_counts(self, batch: bytes) -> None:
+        await self._run("add_counts", [(3, *self._keys.counts, batch)])
+
+    async def read_counts(self, cursor: int) -> CountLog:
+        call: Command = (3, *self._keys.counts, cursor, COUNT_BATCHES_AT_ONCE)
+        ((number, snapshot, members),) = await self._run("read_counts", [call])
+        batches = [(int(own), batch) for own, _, batch in (member.partition(b":") for member in members)]
+        return CountLog(int(number), snapshot, batches)
+
+    async def put_snapshot(self, number: int, snapshot: bytes) -> None:
+        await self._run("put_snapshot", [(3, *self._keys.counts, number, snapshot, COUNTS_KEPT_US)])
 
     async def tidy(self) -> None:
         """Redis expires keys by itself."""

@@ -21,6 +21,8 @@ _LATER_TABLES = {
     "trimmed": "(user TEXT PRIMARY KEY, expires_s REAL NOT NULL, ids BLOB NOT NULL)",
     "item_fields": "(item TEXT PRIMARY KEY, further BLOB NOT NULL)",
     "item_writes": "(last INTEGER PRIMARY KEY, first INTEGER NOT NULL, id BLOB NOT NULL)",
+    "counts": "(number INTEGER PRIMARY KEY, batch BLOB NOT NULL)",
+    "count_snapshot": "(number INTEGER PRIMARY KEY, snapshot BLOB NOT NULL)",
 }
 _INDEXES_AND_TRIGGERS = [
     "INDEX IF NOT EXISTS events_by_user ON events (user)",

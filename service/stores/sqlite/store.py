@@ -13,6 +13,7 @@ from splitrec.service.stores.base import (
     PAGE,
     TRIMMED_IDS_S,
     Cache,
+    CountLog,
     Cursor,
     ItemChanges,
     ItemRecord,
@@ -21,7 +22,7 @@ from splitrec.service.stores.base import (
     StoredHistory,
     Write,
 )
-from splitrec.service.stores.sqlite import items
+from splitrec.service.stores.sqlite import counts, items
 from splitrec.service.stores.sqlite.database import Database
 
 _LIVE_HEADS = "heads LEFT JOIN retentions USING (user) WHERE (expires_s IS NULL OR expires_s > ?)"
@@ -83,6 +84,15 @@ class SqliteStore:
 
     async def item_changes(self, cursor: Cursor) -> ItemChanges:
         return await self._database.read(lambda db: items.item_changes(db, cursor))
+
+    async def add_counts(self, batch: bytes) -> None:
+        await self._database.write(lambda db: counts.add_counts(db, batch))
+
+    async def read_counts(self, cursor: int) -> CountLog:
+        return await self._database.read(lambda db: counts.read_counts(db, cursor))
+
+    async def put_snapshot(self, number: int, snapshot: bytes) -> None:
+        await self._database.write(lambda db: counts.put_snapshot(db, number, snapshot))
 
     async def tidy(self) -> None:
         now = (time.time(),)

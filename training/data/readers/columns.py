@@ -18,6 +18,7 @@ class Column:
     flag: str | None = None
     # The role of another column. This one counts as absent where both are found in the same place.
     other_than: str | None = None
+    first_of_several: bool = False  # whether the first of two columns with its name is taken, which is else an error
 
 
 ITEM_NAMES = (
@@ -59,7 +60,7 @@ def _matches(column: Column, header: Sequence[str]) -> list[int]:
 
 def _position(column: Column, header: Sequence[str]) -> int | None:
     found = _matches(column, header)
-    if len(found) > 1:
+    if len(found) > 1 and not column.first_of_several:
         names = " and ".join(quoted(header[at]) for at in found[:2])
         raise SplitrecError(f"two columns could be the {column.role}: {names}. Rename or remove one")
     if found:

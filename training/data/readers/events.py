@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.errors import SplitrecError
@@ -15,12 +16,13 @@ from splitrec.training.data.readers.labels import Labels, read_labels
 from splitrec.training.data.readers.loading import load_cells
 from splitrec.training.data.readers.sorting import repeated_rows
 from splitrec.training.data.readers.time_column import read_times
+from splitrec.training.data.readers.values import read_values
 from splitrec.training.progress import SILENT, Progress
 
 __all__ = ["Labels", "Log", "LogOptions", "read_log"]
 
 # The places of the columns in `_columns`.
-_USER, _ITEM, _TYPE, _ID, _THREAD, _TIME, _TIME_OF_DAY = range(7)
+_USER, _ITEM, _TYPE, _ID, _THREAD, _TIME, _TIME_OF_DAY, _VALUE = range(8)
 _DERIVED_ID_LENGTH = len(timed_event_id("", None, 0))
 # About this share of the time goes into loading the cells, and the rest into converting the columns.
 _LOADING_SHARE = 0.5
@@ -46,6 +48,7 @@ class LogOptions:
     id_col: str | None = None
     thread_col: str | None = None
     time_format: str | None = None
+    value_col: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Log:
     known_threads: Ints | None  # for judging a model's threads; never an input to it
     time_us: Ints
     lines: Ints
+    values: NDArray[np.float64] | None = None  # NaN where a row has none
 
     def __len__(self) -> int:
         return len(self.time_us)
@@ -100,6 +104,8 @@ def read_log(path: Path, options: LogOptions | None = None, progress: Progress =
         time_us = read_times(cells, _TIME, _TIME_OF_DAY, options.time_format)
         cells.drop(_TIME)
         cells.drop(_TIME_OF_DAY)
+        values = read_values(cells, _VALUE, bool(options.value_col), progress)
+        cells.drop(_VALUE)
         # Event ids take the most memory, so they wait until the other columns have been freed.
         order, labels = (_ITEM, _TYPE, _THREAD, _USER, _ID), {}
         for done, column in enumerate(order, 1):
@@ -108,7 +114,7 @@ def read_log(path: Path, options: LogOptions | None = None, progress: Progress =
             cells.drop(column)
     progress.advance(1)
     threads = labels[_THREAD].index if labels[_THREAD].values else None
-    return Log(labels[_USER], labels[_ITEM], labels[_TYPE], labels[_ID], threads, time_us, cells.lines)
+    return Log(labels[_USER], labels[_ITEM], labels[_TYPE], labels[_ID], threads, time_us, cells.lines, values)
 
 
 def _columns(options: LogOptions) -> list[Column]:
@@ -120,6 +126,9 @@ def _columns(options: LogOptions) -> list[Column]:
         Column("thread", "truethread", False, options.thread_col, "--thread-col"),
         Column("time", _TIME_NAMES + " date time", True, options.time_col, "--time-col"),
         Column("time of day", "time", False, "" if options.time_col else None, other_than="time"),
+        Column(
+            "value", "value eventvalue rating stars", False, options.value_col, "--value-col", first_of_several=True
+        ),
     ]
 
 

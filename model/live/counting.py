@@ -1,0 +1,55 @@
+"""Which events count toward trends, and the batches in which they travel. A batch names no user.
+
+An event counts if it is its user's first on that item, and that user has had fewer than `DAILY_EVENTS` in the day
+before it. So neither repeats nor a bot can make a trend.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from splitrec.model.arrays import Ints
+
+DAILY_EVENTS = 200
+FOLLOWS_WITHIN = 3  # an item follows each of so many of its user's events before it
+BATCH_EVENTS = 500  # adding so many takes a worker about 2 ms
+
+# An event's time in whole seconds, its item, and the items before it, the nearest first.
+CountedEvent = tuple[int, str, Sequence[str]]
+
+
+class CountBatch(NamedTuple):
+    ids: list[str]
+    time_s: Ints  # [E]
+    items: Ints  # [E] places in `ids`
+    before: Ints  # [E, FOLLOWS_WITHIN] places in `ids`, or -1
+
+    @staticmethod
+    def of(events: Sequence[CountedEvent]) -> "CountBatch":
+        places: dict[str, int] = {}
+        rows = np.full((len(events), 2 + FOLLOWS_WITHIN), -1, np.int64)
+        for row, (time_s, item, before) in zip(rows, events, strict=True):
+            row[: 2 + len(before)] = [time_s, *[places.setdefault(each, len(places)) for each in (item, *before)]]
+        return CountBatch(list(places), rows[:, 0].copy(), rows[:, 1].copy(), rows[:, 2:].copy())
+
+    def pack(self) -> bytes:
+        return orjson.dumps(self._asdict(), option=orjson.OPT_SERIALIZE_NUMPY)
+
+    @staticmethod
+    def unpack(data: bytes) -> "CountBatch":
+        """Raises ValueError if the bytes are damaged. Keys that a newer release has added are passed over."""
+        try:
+            fields = orjson.loads(data)
+            ids, (time_s, items, before) = (
+                fields["ids"],
+                (np.array(fields[k], np.int64) for k in CountBatch._fields[1:]),
+            )
+            is_whole = before.shape == (*items.shape, FOLLOWS_WITHIN) and time_s.shape == (len(items),)
+            is_whole &= len(set(map(str.encode, ids))) == len(ids) <= BATCH_EVENTS * (1 + FOLLOWS_WITHIN)
+            if is_whole and items.min() >= 0 and max(items.max(), before.max()) < len(ids):
+                return CountBatch(ids, time_s, items, before)
+        except (KeyError, TypeError, OverflowError):
+            pass
+        raise ValueError("the batch of counts is damaged")

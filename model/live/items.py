@@ -1,0 +1,88 @@
+"""Live items: those that the shop has described and the bundle lacks, with their vectors.
+
+Workers give them different rows, so stored states know one by its *code*: a hash of its id, under a stamp of what its
+vector was made from. A state that holds an outdated code was made with another vector, and is replayed.
+"""
+
+import zlib
+from collections import OrderedDict
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import numpy as np
+
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.inference.item_rows import ITEM_LENGTH, MAX_LIVE_ITEMS, ItemRows
+from splitrec.model.live.content import ContentModel
+
+KEY_BITS = 48
+KEY_MASK = 2**KEY_BITS - 1
+_STAMP_MASK = 0x7FFF
+_TIE_BREAK = 1e-3  # a live item's bias has up to this much of its key added, so that all workers order ties alike
+
+
+def key_of(item: str) -> int:
+    """The low bits of an item's code. The highest of them is set, which tells it from a row of the bundle."""
+    return int.from_bytes(blake2b(item.encode(), digest_size=KEY_BITS // 8).digest()) | 1 << KEY_BITS - 1
+
+
+class LiveItems:
+    def __init__(self, rows: ItemRows, content: ContentModel, unit_vectors: bool) -> None:
+        self._rows, self._content, self._unit_vectors = rows, content, unit_vectors
+        self.row_of: OrderedDict[str, int] = OrderedDict()  # the least recently described first
+        self.row_of_key: dict[int, int] = {}
+        self.codes = np.zeros(MAX_LIVE_ITEMS + 1, np.int64)  # these two are by row, less the bundle's
+        self.lacks_content = np.zeros(MAX_LIVE_ITEMS + 1, bool)
+        self.current_codes: set[int] = set()
+        self.changed: set[str] = (
+            set()
+        )  # those that have come, gone or been described anew, until `LiveTerms` has seen it
+        self._free: list[int] = []
+
+    @property
+    def oldest_if_full(self) -> str | None:
+        return next(iter(self.row_of)) if len(self.row_of) >= MAX_LIVE_ITEMS else None
+
+    def code_of(self, item: str) -> int | None:
+        row = self.row_of.get(item)
+        return None if row is None else self.codes.item(row - self._rows.trained)
+
+    def add(self, item: str) -> int:
+        """Gives the item a row, if it has none, and makes it the last to lose one."""
+        if item not in self.row_of:
+            self._rows.live += not self._free
+            row = self._free.pop() if self._free else self._rows.trained + self._rows.live - 1
+            self.row_of[item] = self.row_of_key[key := key_of(item)] = row
+            self.codes[row - self._rows.trained] = key
+        self.row_of.move_to_end(item)
+        return self.row_of[item]
+
+    def remove(self, item: str) -> None:
+        self._free.append(row := self.row_of.pop(item))
+        self.current_codes.discard(code := self.codes.item(row - self._rows.trained))
+        del self.row_of_key[code & KEY_MASK]
+        self.lacks_content[row - self._rows.trained] = False
+        self.changed.add(item)
+
+    def describe(self, item: str, title: str | None, categories: Sequence[str]) -> None:
+        at, embedding = self.row_of[item] - self._rows.trained, self._content.embed(title, categories)
+        self.lacks_content[at] = embedding is None
+        self.changed.add(item)
+        if embedding is None:
+            self.place_among(at, np.empty(0, np.int64))
+        else:
+            self._set(at, embedding[:-1], float(embedding[-1]), repr((title, sorted(categories))).encode())
+
+    def place_among(self, at: int, companions: Ints) -> None:
+        """Gives an item without content the mean vector of these trained items. With none, it has zeros."""
+        vector = self._rows.vectors(companions).sum(0) / max(1, len(companions))
+        self._set(at, vector, 0.0, companions.astype("<i4").tobytes())
+
+    def _set(self, at: int, vector: Floats, bias: float, source: bytes) -> None:
+        """The stamp is of the vector's source, because processors may round the vector itself differently."""
+        if self._unit_vectors:
+            vector = vector * (ITEM_LENGTH / max(float(vector @ vector) ** 0.5, 1e-4))
+        self.current_codes.discard(old := self.codes.item(at))
+        self.codes[at] = code = old & KEY_MASK | (zlib.crc32(source) & _STAMP_MASK) << KEY_BITS
+        self.current_codes.add(code)
+        self._rows.live_vectors[at], self._rows.live_biases[at] = vector, bias + _TIE_BREAK * (code & 0xFFFF) / 2**16

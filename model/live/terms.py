@@ -1,0 +1,174 @@
+"""What the live counts add to the score, by the model's rows. `Score` says how the parts go together."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.inference.item_rows import ItemRows
+from splitrec.model.inference.query import QueryBatch
+from splitrec.model.live.trends import (
+    COMPANIONS,
+    DAYS_7,
+    FOLLOWERS,
+    HOURS_2,
+    HOURS_12,
+    MINUTES_30,
+    PAIR_HALF_LIVES_S,
+    Trends,
+    decay,
+)
+from splitrec.model.live.weights import PAIR_PRIOR, RECENT_EVENTS, LiveWeights, cautious_weights
+from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.retrieval.leaders import Leaders
+from splitrec.model.times import SECOND_US
+
+CLOCK_STEP_US = 30 * SECOND_US  # counts are decayed to a request's time, rounded down to this
+_MOST_SHIFT = 30  # so that a retriever can take its exponential
+# Fitted weights count in full from this share of the traffic that they were fitted on. In a service that has had next
+# to no events, or only old ones, they fade.
+_ENOUGH_TRAFFIC, _FEWEST_EVENTS = 0.25, 8
+# For weights that were not fitted, counts are scaled down so that all of them come to no more than this.
+_CAUTIOUS_TOTAL = 300
+_TRENDING = {HOURS_2: 1, HOURS_12: 0.25, DAYS_7: 0.01}
+_LONE_USER = 1e-6  # what an item's count is worth for `trending` until a second user has it
+
+
+class FollowerShares(NamedTuple):
+    """The followers of the newest events of a batch's users. E is the number of those events."""
+
+    events: Ints  # [E] places in the batch's history
+    items: Ints  # [E, 2, FOLLOWERS]
+    counts: Floats  # [E, 2, FOLLOWERS, half-lives]
+    scales: Floats  # [E, 2, half-lives] what makes a count a share of its list's total
+
+
+class LiveTerms:
+    def __init__(self, rows: ItemRows, catalog: LiveCatalog, weights: LiveWeights | None) -> None:
+        """A model with no `weights` gets cautious ones for its live items, and leaves its own in their order."""
+        self._rows, self._catalog = rows, catalog
+        self.weights, self._moves_trained = weights or cautious_weights(), weights is not None
+        self.trends = Trends()
+        self.version = 0  # it rises whenever the arrays below change
+        self.shifts = np.zeros(len(rows), np.float32)
+        self.crowd_scores = np.full(len(rows), -np.inf, np.float32)
+        self.crowd_leaders = self._trending = Leaders(np.empty(0, np.int64), np.empty(0, np.float32), rows.trained)
+        self.counts = self.trends.counts_at(0)  # by the trends' rows, as of the clock
+        self.trend_rows = np.zeros(len(rows), np.int32)  # by the model's rows
+        self.item_rows = np.full(len(self.trends.users), rows.blank)  # by the trends' rows
+        self._companions_used = np.zeros(len(rows.live_vectors), np.int64)
+        self._linked: tuple[Trends, int, int] = (self.trends, 0, 1)  # whose rows, in which numbering, and how many
+        self._clock_us, self._seen_version, self._is_outdated, self._has_trending = 0, 0, False, False
+        self.shifted = np.empty(0, np.int64)  # the items that have a shift and a score of the crowd
+
+    def catch_up(self) -> None:
+        """Takes in the changes to the trends and the live items. Call it after each, before the next request."""
+        trends, live = self.trends, self._catalog.live_items
+        is_renumbered = self._linked[:2] != (trends, trends.numbering)
+        if not (is_renumbered or live.changed or trends.version != self._seen_version):
+            return
+        if is_renumbered:
+            self.trend_rows[self.item_rows], self.item_rows[:], self._companions_used[:] = 0, self._rows.blank, -1
+        for item in live.changed:  # first, as another item may have taken its row
+            self.trend_rows[self.item_rows[row := trends.rows.get(item, 0)]], self.item_rows[row] = 0, self._rows.blank
+        for item in [*trends.ids[1 if is_renumbered else self._linked[2] :], *live.changed]:
+            if (at := self._catalog.find(item)) is not None:
+                self.trend_rows[at] = row = trends.rows.get(item, 0)
+                self.item_rows[row] = at if row else self._rows.blank
+                if at >= self._rows.trained:
+                    self._companions_used[at - self._rows.trained] = -1
+        live.changed.clear()
+        self._linked, self._seen_version = (trends, trends.numbering, len(trends.ids)), trends.version
+        self._place_by_users()
+        self._is_outdated = True
+
+    def set_clock(self, at_us: int) -> None:
+        """Works the terms out for a request at this time, unless they already are."""
+        clock_us = at_us - at_us % CLOCK_STEP_US if self.is_running else 0
+        if clock_us == self._clock_us and not self._is_outdated:
+            return
+        self._clock_us, self._is_outdated, self._has_trending = clock_us, False, False
+        self.counts = self.trends.counts_at(clock_us // SECOND_US)
+        items, totals, trained = self.item_rows[: len(self.counts)], self.counts.sum(0), self._rows.trained
+        (used,) = ((items < self._rows.blank) & (self._moves_trained | (items >= trained))).nonzero()
+        items, counts, fade = items[used], self.counts[used], 1.0
+        if self.weights.is_fitted:
+            enough = np.maximum(_ENOUGH_TRAFFIC * self.weights.usual_totals, _FEWEST_EVENTS)
+            fade = float(np.clip((totals / enough)[MINUTES_30 : DAYS_7 + 1].max(), 1e-30, 1))
+        else:
+            counts /= np.maximum(1, totals / _CAUTIOUS_TOTAL)
+        shifts, scores = self.weights.of_items(counts, (items >= trained).astype(np.float32))
+        self.shifts[self.shifted], self.crowd_scores[self.shifted], self.shifted = 0, -np.inf, items
+        self.shifts[items] = fade * shifts.clip(-_MOST_SHIFT, _MOST_SHIFT)
+        self.crowd_scores[items] = scores + np.log(np.float32(fade))
+        self.crowd_leaders = Leaders(items, self.crowd_scores[items], trained)
+        self.version += 1
+
+    @property
+    def is_running(self) -> bool:
+        """Whether anything has been counted, so that the time of a request matters."""
+        return len(self.trends.ids) > 1
+
+    @property
+    def has_counts(self) -> bool:
+        return len(self.shifted) > 0
+
+    @property
+    def trending(self) -> Leaders:
+        """The counted and the live items, by about how many users have had each in the last hours."""
+        if not self._has_trending:
+            trained, counted = self._rows.trained, self.item_rows[: len(self.counts)]
+            items = np.r_[counted[counted < trained], trained : trained + self._rows.live]
+            self._trending, self._has_trending = Leaders(items, self.trend_of(items), trained), True
+        return self._trending
+
+    def trend_of(self, items: Ints) -> Floats:
+        rows = self.trend_rows.take(items)
+        counts, trend = self.counts.take(rows, 0), np.zeros(len(items), np.float32)
+        for half_life, weight in _TRENDING.items():
+            trend += weight * counts[:, half_life]
+        return np.where(self.trends.users.take(rows) > 1, trend, _LONE_USER * trend)
+
+    def users_of(self, items: Ints) -> Ints:
+        return self.trends.users.take(self.trend_rows.take(items))
+
+    def follower_shares(self, batch: QueryBatch) -> FollowerShares:
+        (events,) = (batch.history.events_ago <= RECENT_EVENTS).nonzero()
+        trends, rows = self.trends, self.trend_rows.take(batch.history.items.take(events))
+        left = decay(self._clock_us // SECOND_US - trends.time_s.take(rows), PAIR_HALF_LIVES_S)[:, None]
+        scales = left / (trends.pair_totals.take(rows, 0) * left + np.float32(PAIR_PRIOR))
+        if batch.is_liked is not None:
+            scales *= batch.is_liked[events, None, None]
+        items = self.item_rows.take(trends.followers.take(rows, 0))
+        return FollowerShares(events, items, trends.pair_counts.take(rows, 0), scales)
+
+    def followers(self, batch: QueryBatch) -> list[tuple[Ints, Floats]]:
+        """For each user, the followers of their newest events, and an amount for each. An item may recur."""
+        (events, items, counts, scales), history = self.follower_shares(batch), batch.history
+        when = (
+            history.events_ago.take(events).astype(np.float32),
+            history.age_us.take(events).astype(np.float32) / SECOND_US,
+        )
+        scales *= np.exp(self.weights.pairs) * self.weights.of_events(*when)[:, None, None]
+        amounts = (counts[..., 0] * scales[..., :1] + counts[..., 1] * scales[..., 1:]).ravel()
+        ends = (2 * FOLLOWERS * history.rows.take(events).searchsorted(np.arange(len(batch.gates) + 1))).tolist()
+        items = items.ravel()
+        return [(items[start:end], amounts[start:end]) for start, end in pairwise(ends)]
+
+    def _place_by_users(self) -> None:
+        """Gives the live items that have no content their vectors from their first 1, 2, 4 and so on companions.
+
+        Each new vector has the users who have that item replayed, so a vector changes only a few times.
+        """
+        live, trained = self._catalog.live_items, self._rows.trained
+        (places,) = (
+            live.lacks_content[: self._rows.live] & (self._companions_used[: self._rows.live] < COMPANIONS)
+        ).nonzero()
+        rows = self.trend_rows[trained + places]
+        counts = 2 ** np.frexp(self.trends.companion_count[rows])[1] // 2
+        is_due = counts != self._companions_used[places]
+        for at, row, count in zip(*(column[is_due].tolist() for column in (places, rows, counts)), strict=True):
+            companions = self.item_rows[self.trends.companions[row, :count]]
+            live.place_among(at, companions[companions < trained])
+            self._companions_used[at] = count

@@ -1,0 +1,185 @@
+"""Decayed counts of items, and of what comes after and before each. They are the same for every model.
+
+The same batches in the same order give the same counts, so workers that read one log of batches agree.
+"""
+
+import io
+import zipfile
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.live.counting import FOLLOWS_WITHIN, CountBatch
+
+_MINUTE_S, _HOUR_S, _DAY_S = 60, 3600, 86_400
+HALF_LIVES_S = np.array([5 * _MINUTE_S, 30 * _MINUTE_S, 2 * _HOUR_S, 12 * _HOUR_S, 7 * _DAY_S, 60 * _DAY_S], np.float32)
+MINUTES_5, MINUTES_30, HOURS_2, HOURS_12, DAYS_7, DAYS_60 = range(len(HALF_LIVES_S))
+PAIR_HALF_LIVES_S = np.array([_DAY_S, 60 * _DAY_S], np.float32)
+
+MAX_COUNTED_ITEMS = 65_535  # when there are more, the quarter with the lowest counts of the last weeks is dropped
+FOLLOWERS = 32  # kept for each item in each direction
+COMPANIONS = 32
+# A pair's claim to its place, by half-life. One that is seen today outweighs one that was seen four times last week.
+_CLAIMS = np.array([4, 1], np.float32)
+_NEWCOMERS = 4  # so many new pairs of a batch get a place however weak they are, or none could ever grow
+_NEARNESS = (1 / np.arange(1, 1 + FOLLOWS_WITHIN)).astype(np.float32)
+
+_COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
+    "time_s": (np.int64, ()),  # the time that the row's counts are decayed to
+    "users": (np.int64, ()),
+    "counts": (np.float32, (len(HALF_LIVES_S),)),
+    # The second axis of these three is the direction: what came after the item, and what came before it.
+    "followers": (np.uint16, (2, FOLLOWERS)),
+    "pair_counts": (np.float32, (2, FOLLOWERS, len(PAIR_HALF_LIVES_S))),
+    "pair_totals": (np.float32, (2, len(PAIR_HALF_LIVES_S))),  # with the pairs that have lost their places
+    "companions": (np.uint16, (COMPANIONS,)),  # the first items that were had next to it
+    "companion_count": (np.int64, ()),
+}
+
+
+class Trends:
+    """Each array has a row for each of `ids`. Row 0 is blank, and stands for an item that is not counted."""
+
+    time_s: Ints
+    users: Ints
+    counts: Floats
+    followers: NDArray[np.uint16]
+    pair_counts: Floats
+    pair_totals: Floats
+    companions: NDArray[np.uint16]
+    companion_count: Ints
+
+    def __init__(self) -> None:
+        self.ids, self.rows = [""], dict[str, int]()
+        self.version = 0  # it rises with every change
+        self.numbering = 0  # it rises when the rows are numbered anew
+        for name, (kind, shape) in _COLUMNS.items():
+            setattr(self, name, np.zeros((1 + MAX_COUNTED_ITEMS, *shape), kind))
+
+    def add(self, batch: CountBatch) -> None:
+        rows = self._rows_for(batch.ids)
+        items, before = rows[batch.items], np.where(batch.before >= 0, rows[batch.before], 0)
+        # A user who goes back and forth between two items makes one pair of them, not several.
+        for at in range(FOLLOWS_WITHIN):
+            before[(before[:, at, None] == np.c_[items, before[:, :at]]).any(1), at] = 0
+        event, place = before.nonzero()
+        earlier, later, time_s = before[event, place], items[event], batch.time_s[event]
+        self._decay(rows, np.r_[items, earlier], np.r_[batch.time_s, time_s])
+        np.add.at(self.counts, items, decay(self.time_s[items] - batch.time_s, HALF_LIVES_S))
+        np.add.at(self.users, items, 1)
+        owners, others = np.stack([earlier, later], 1).ravel(), np.stack([later, earlier], 1).ravel()
+        weights = _NEARNESS[place.repeat(2), None] * decay(self.time_s[owners] - time_s.repeat(2), PAIR_HALF_LIVES_S)
+        self._add_pairs(2 * owners + np.arange(len(owners)) % 2, others, weights)
+        self._add_companions(owners, others)
+        self.version += 1
+
+    def counts_at(self, time_s: int) -> Floats:
+        """[rows, half-lives] the counts as they have decayed by then."""
+        return self.counts[: len(self.ids)] * decay(time_s - self.time_s[: len(self.ids)], HALF_LIVES_S)
+
+    @property
+    def size_bytes(self) -> int:
+        """The most that a snapshot takes, without its ids."""
+        return sum(getattr(self, name)[: len(self.ids)].nbytes for name in _COLUMNS)
+
+    def pack(self) -> bytes:
+        file, columns = io.BytesIO(), {name: getattr(self, name)[: len(self.ids)] for name in _COLUMNS}
+        columns["pair_counts"] = columns["pair_counts"][columns["followers"] > 0]
+        np.savez(file, ids=np.frombuffer(orjson.dumps(self.ids), np.uint8), **columns)
+        return file.getvalue()
+
+    @staticmethod
+    def unpack(data: bytes) -> "Trends":
+        """Raises ValueError if the bytes are damaged."""
+        trends = Trends()
+        try:
+            stored = np.load(io.BytesIO(data))
+            trends._set_ids(orjson.loads(stored["ids"].tobytes()))
+            for name in _COLUMNS:
+                column = getattr(trends, name)[: len(trends.ids)]
+                column[trends.followers[: len(column)] > 0 if name == "pair_counts" else ...] = stored[name]
+        except (KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
+            raise ValueError("the snapshot of counts is damaged") from error
+        return trends
+
+    def _set_ids(self, ids: list[str]) -> None:
+        self.ids, self.rows = ids, {item: row for row, item in enumerate(ids) if row}
+
+    def _rows_for(self, ids: list[str]) -> Ints:
+        if len(self.rows) + sum(item not in self.rows for item in ids) > MAX_COUNTED_ITEMS:
+            self._drop_least_counted()
+        for item in ids:
+            if item not in self.rows:
+                self.rows[item] = len(self.ids)
+                self.ids.append(item)
+        return np.array([self.rows[item] for item in ids], np.int64)
+
+    def _drop_least_counted(self) -> None:
+        size, weekly = len(self.ids), self.counts_at(int(self.time_s.max()))[:, DAYS_7]
+        weekly[0] = np.inf
+        kept = np.sort((-weekly).argsort(kind="stable")[: 3 * MAX_COUNTED_ITEMS // 4])
+        renumbered = np.zeros(size, np.uint16)
+        renumbered[kept] = np.arange(len(kept))
+        for name in _COLUMNS:
+            column: NDArray[Any] = getattr(self, name)
+            column[: len(kept)] = renumbered[column[kept]] if name in ("followers", "companions") else column[kept]
+            column[len(kept) : size] = 0
+        self.pair_counts[: len(kept)] *= self.followers[: len(kept), ..., None] > 0
+        self._set_ids([self.ids[row] for row in kept.tolist()])
+        self.numbering += 1
+
+    def _decay(self, rows: Ints, touched: Ints, time_s: Ints) -> None:
+        """Brings each of the rows up to the latest time at which it is touched."""
+        before = self.time_s[rows]
+        np.maximum.at(self.time_s, touched, time_s)
+        passed_s = self.time_s[rows] - before
+        self.counts[rows] *= decay(passed_s, HALF_LIVES_S)
+        factors = decay(passed_s, PAIR_HALF_LIVES_S)[:, None]
+        self.pair_totals[rows] *= factors
+        self.pair_counts[rows] *= np.tile(factors, 2 * FOLLOWERS).reshape(-1, *self.pair_counts.shape[1:])
+
+    def _add_pairs(self, lists: Ints, others: Ints, weights: Floats) -> None:
+        """Each item has two lists of followers, so a list's number is twice its item's row plus its direction."""
+        followers = self.followers.reshape(-1, FOLLOWERS)
+        counts = self.pair_counts.reshape(len(followers), FOLLOWERS, -1)
+        pairs, which = np.unique(lists << 16 | others, return_inverse=True)
+        lists, others = pairs >> 16, (pairs & 0xFFFF).astype(np.uint16)
+        weights = np.stack([np.bincount(which, column) for column in weights.T], 1).astype(np.float32)
+        np.add.at(self.pair_totals.reshape(len(followers), -1), lists, weights)
+        known, places = (followers[lists] == others[:, None]).nonzero()
+        counts[lists[known], places] += weights[known]
+
+        # A list's strongest new pair challenges its weakest old one, its second the second, and so on.
+        claims, new = weights @ _CLAIMS, np.delete(np.arange(len(pairs)), known)
+        new = new[np.lexsort((-claims[new], lists[new]))]
+        challenged, which = np.unique(lists[new], return_inverse=True)
+        ranks, old_claims = (
+            _ranks(which),
+            (counts[challenged].reshape(-1, len(_CLAIMS)) @ _CLAIMS).reshape(-1, FOLLOWERS),
+        )
+        new, which, ranks = (column[ranks < FOLLOWERS] for column in (new, which, ranks))
+        places = old_claims.argsort(1, kind="stable")[which, ranks]
+        wins = (ranks < _NEWCOMERS) | (claims[new] >= old_claims[which, places])
+        new, places = new[wins], places[wins]
+        followers[lists[new], places], counts[lists[new], places] = others[new], weights[new]
+
+    def _add_companions(self, owners: Ints, others: Ints) -> None:
+        order = np.flatnonzero(self.companion_count[owners] < COMPANIONS)
+        order = order[owners[order].argsort(kind="stable")]
+        places = self.companion_count[owners[order]] + _ranks(owners[order])
+        order, places = order[places < COMPANIONS], places[places < COMPANIONS]
+        self.companions[owners[order], places] = others[order]
+        np.add.at(self.companion_count, owners[order], 1)
+
+
+def decay(passed_s: Ints, half_lives_s: Floats) -> Floats:
+    """[N, half-lives] what is left of a count. It stops at 2**-60, as far smaller numbers slow a processor down."""
+    return np.exp2(np.clip(passed_s.astype(np.float32)[:, None] / -half_lives_s, -60, 0))
+
+
+def _ranks(groups: Ints) -> Ints:
+    """Each entry's place in its group, given the groups in ascending order."""
+    return np.arange(len(groups)) - groups.searchsorted(groups)

@@ -1,0 +1,81 @@
+"""Keeps a worker's trends in step with the store's log of counts, and now and then replaces that log by a snapshot."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Iterable
+
+from splitrec.model.live.counting import CountBatch
+from splitrec.model.live.trends import Trends
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.service.log_config import log
+from splitrec.service.stores.base import COUNT_BATCHES_AT_ONCE, Store
+
+# A snapshot is made when the log has outgrown it, or has had a batch for this long. A batch holds short runs of one
+# user's items, with no user id, and a snapshot holds only sums.
+_SNAPSHOT_AFTER_S = 600
+_LEAST_LOG_BYTES = 2**20
+
+
+class TrendReplica:
+    def __init__(self, pipeline: Pipeline, store: Store) -> None:
+        self._live, self._catalog, self._store = pipeline.live, pipeline.catalog, store
+        self._cursor = self._snapshot_number = self._log_bytes = 0
+        self._snapshot_due_s: float | None = None
+        self._patience, self._syncing = (
+            random.uniform(1, 1.5),
+            asyncio.Lock(),
+        )  # so that workers seldom make one at once
+
+    async def sync(self) -> None:
+        async with self._syncing:
+            while True:
+                found = await self._store.read_counts(self._cursor)
+                if found.snapshot_number != self._snapshot_number:
+                    self._snapshot_number, self._log_bytes, self._snapshot_due_s = found.snapshot_number, 0, None
+                if found.snapshot is not None:
+                    await self._start_from(found.snapshot)
+                    self._cursor = found.snapshot_number
+                for number, packed in found.batches:
+                    self._add(packed)
+                    self._cursor = number
+                    await asyncio.sleep(0)
+                if len(found.batches) < COUNT_BATCHES_AT_ONCE:
+                    break
+            if self._is_snapshot_due():
+                self._log_bytes, self._snapshot_due_s = 0, None
+                await self._store.put_snapshot(self._cursor, await asyncio.to_thread(self._live.trends.pack))
+
+    async def _start_from(self, snapshot: bytes) -> None:
+        try:
+            self._live.trends = await asyncio.to_thread(Trends.unpack, snapshot) if snapshot else Trends()
+        except ValueError as error:
+            log(logging.WARNING, f"{error}, so trends start afresh")
+            self._live.trends = Trends()
+        self._catch_up(self._live.trends.rows)
+
+    def _add(self, packed: bytes) -> None:
+        self._log_bytes += len(packed)
+        self._snapshot_due_s = self._snapshot_due_s or time.monotonic() + self._patience * _SNAPSHOT_AFTER_S
+        try:
+            batch = CountBatch.unpack(packed)
+        except ValueError as error:
+            log(logging.WARNING, f"{error}, and is skipped")
+            return
+        self._live.trends.add(batch)
+        self._catch_up(batch.ids)
+
+    def _catch_up(self, counted: Iterable[str]) -> None:
+        """Before there is a model, an item need not be described: any that has been counted is live."""
+        if not self._catalog.trained:
+            for item in counted:
+                if self._catalog.find(item) is None:
+                    self._catalog.put(item, None, [], available=True)
+        self._live.catch_up()
+
+    def _is_snapshot_due(self) -> bool:
+        if self._snapshot_due_s is None:
+            return False
+        is_long = self._log_bytes > self._patience * max(_LEAST_LOG_BYTES, self._live.trends.size_bytes)
+        return is_long or time.monotonic() > self._snapshot_due_s

@@ -1,0 +1,94 @@
+"""Measuring a model by a live replay, beside live counters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from splitrec.model.arrays import Ints
+from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.errors import NotFoundError
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.times import SECOND_US
+from splitrec.training.data.splits import Case, Split
+from splitrec.training.evaluation import metrics
+from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, model_metrics
+from splitrec.training.evaluation.live_baselines import VARIANTS, rival_lists
+from splitrec.training.evaluation.live_replay import LiveReplay
+from splitrec.training.evaluation.ranking import Ranked
+from splitrec.training.evaluation.thread_metrics import thread_metrics
+from splitrec.training.features.content import describe
+from splitrec.training.progress import SILENT, Progress
+
+
+def live_lists(
+    pipeline: Pipeline,
+    split: Split,
+    items: Catalog | None,
+    keep_seen: bool,
+    goal: str | None = None,
+    progress: Progress = SILENT,
+) -> list[Ranked]:
+    """A list for each target, as indexes of the histories' items. Any other item is numbered after those."""
+    index, ranked = {item: at for at, item in enumerate(split.whole.item_ids)}, {}
+    like = RecommendRequest(None, 0, metrics.DEPTH, include_seen=keep_seen, goal=goal)
+    for cases in LiveReplay(pipeline, split, items).cases(like):
+        for event, rows, history in zip(
+            cases.events.tolist(), pipeline.recommend(*cases[2:]), cases.histories, strict=True
+        ):
+            assert not isinstance(rows, NotFoundError)  # no request names a thread
+            listed = np.array([index.setdefault(each.item, len(index)) for each in rows[0].items], np.int64)
+            ranked[event] = Ranked(listed, np.asarray(history.threads, np.int64))
+        progress.advance(len(ranked) / len(split.targets))
+    return [ranked[event] for event in split.targets.tolist()]
+
+
+def evaluate_live(
+    pipeline: Pipeline,
+    split: Split,
+    items: Catalog | None,
+    keep_seen: bool,
+    goal: str | None = None,
+    known_threads: Ints | None = None,
+    progress: Progress = SILENT,
+) -> Evaluation:
+    whole, targets = split.whole, split.whole.items[split.targets]
+    top, threads = zip(*live_lists(pipeline, split, items, keep_seen, goal, progress), strict=True)
+    cases = [_case(split, event, len(own)) for event, own in zip(split.targets.tolist(), threads, strict=True)]
+    progress.stage("Replaying the counters")
+    by_event = {own.event: own for own in rival_lists(split, keep_seen)}
+    rivals = [by_event[event] for event in split.targets.tolist()]
+    lists: dict[str, Sequence[Ints]] = {MODEL: top}
+    half_lives = {}
+    for name, variants in {
+        "trending": [r.trending for r in rivals],
+        "followers": [r.followers for r in rivals],
+    }.items():
+        by_variant = list(zip(*variants, strict=True))
+        best = np.argmax(
+            [metrics.means(metrics.target_ranks(own, targets.tolist()))[metrics.HEADLINE] for own in by_variant]
+        )
+        lists[name], half_lives[name] = by_variant[best], VARIANTS[best]
+    if keep_seen:
+        lists["own recent"] = [own.own_recent for own in rivals]
+    is_new = ~np.isin(whole.item_ids, split.early.item_ids)[targets]
+    groups = {name: members for name, members in {"trained item": ~is_new, "new item": is_new}.items() if members.any()}
+    groups |= groups_of(cases, by_repeats=keep_seen)
+    size = len({*whole.item_ids, *pipeline.runtime.catalog.ids})
+    hours = float(whole.time_us.max() - split.early.time_us.max()) / (3600 * SECOND_US)
+    return Evaluation(
+        cases=len(cases),
+        unknown_targets=0,
+        repeated_targets=int(whole.is_repeat[split.targets].sum()),
+        keep_seen=keep_seen,
+        groups={name: int(members.sum()) for name, members in groups.items()},
+        models={name: model_metrics(own, cases, groups, size) for name, own in lists.items()},
+        threads=thread_metrics(describe(whole.item_ids, items), cases, threads, known_threads),
+        live=LiveFacts(hours=hours, events=len(whole) - len(split.early), goal=goal, half_lives=half_lives),
+    )
+
+
+def _case(split: Split, event: int, length: int) -> Case:
+    whole, past = split.whole, slice(event - length, event)
+    user = whole.user_ids[whole.users[event]]
+    return Case(user, whole.events.take(past), whole.rows[past], split.asked_us(event), int(whole.items[event]))

@@ -1,0 +1,28 @@
+"""A log's events as the service would count them. service/trends/recorder.py does the same one event at a time."""
+
+import numpy as np
+
+from splitrec.model.arrays import Bools, Ints
+from splitrec.model.live.counting import DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch
+from splitrec.model.times import DAY_US, SECOND_US
+from splitrec.training.data.histories import Histories
+
+
+def counted_events(histories: Histories) -> Bools:
+    day_ago_us = np.roll(histories.time_us, DAILY_EVENTS) + DAY_US
+    return ~histories.is_repeat & ((histories.steps < DAILY_EVENTS) | (day_ago_us < histories.time_us))
+
+
+def items_before(histories: Histories, events: Ints) -> Ints:
+    """[E, FOLLOWS_WITHIN] the items of each event's user just before it, the nearest first, or -1."""
+    distances = 1 + np.arange(FOLLOWS_WITHIN)
+    found = histories.items.take(events[:, None] - distances, mode="clip")
+    return np.where(distances <= histories.steps[events, None], found, -1)
+
+
+def batch_of(histories: Histories, events: Ints) -> CountBatch:
+    items = np.c_[histories.items[events], items_before(histories, events)]
+    distinct = np.unique(items[items >= 0])
+    places = np.where(items >= 0, distinct.searchsorted(items), -1)
+    ids = [histories.item_ids[item] for item in distinct.tolist()]
+    return CountBatch(ids, histories.time_us[events] // SECOND_US, places[:, 0].copy(), places[:, 1:].copy())
