@@ -137,6 +137,7 @@ def trained_folder(request, tmp_path_factory):
             chosen = Settings(epochs=6, width=32, lanes=16, ignore_types=("return",))
             items = read_items(request.getfixturevalue("shop").items)
             trained = Fitting(request.getfixturevalue("split").early, chosen, items).run()
+            trained = replace(trained, live_weights=None)  # so that one test's events do not move another's lists
             (folder / "shop.pickle").write_bytes(pickle.dumps(replace(trained)))  # the copy has no cached runtime
             write_bundle(trained, folder / "shop-bundle")
     return folder

@@ -45,6 +45,12 @@ def warm_settings(trained_with: Settings, changes: Mapping[str, Any]) -> Setting
     return settings.model_copy(update=autos)
 
 
+def fresh_settings(trained_with: Settings, changes: Mapping[str, Any]) -> Settings:
+    """The settings for a model's successor that starts afresh: its own, less those that were set for one run."""
+    once = {"epochs", *(name for name, field in Settings.model_fields.items() if field.default == "auto")}
+    return make_settings(**trained_with.model_dump(exclude=once) | dict(changes))
+
+
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     """Parse KEY=VALUE assignments. The values stay text, which `Settings` converts."""
     changes: dict[str, Any] = {}

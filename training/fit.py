@@ -40,12 +40,17 @@ from splitrec.training.loop.checkpoints import Checkpoint, generator_states, res
 from splitrec.training.loop.devices import keep_freed_memory, pick_device
 from splitrec.training.loop.early_stopping import EarlyStopping
 from splitrec.training.loop.live_weights import fit_live_weights
+from splitrec.training.loop.own_items import fit_own_items
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import Progress
 from splitrec.training.trained import Trained, tabulate
 
 MIN_USERS = 10
 _MOST_WEIGHT = 6  # on amazon-garden's validation events, 15 did worse
+
+
+class TooFewEventsError(SplitrecError):
+    """There is not enough to train on, or to judge a model by."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,9 @@ class Fitting:
                 **stopping.figures,
             },
         }
+        if typed := trainer.averaged.events:
+            self._progress.stage("Learning what leads to each type of event")
+            typed.set_own_items(fit_own_items(histories, trainer.averaged.types))
         self._progress.stage("Finding each item's neighbors")
         ease = Ease(histories, self._settings.neighbor_ridge)
         trained = self._trained(trainer, histories, self._neighbors(ease))
@@ -247,7 +255,7 @@ class Fitting:
 def _check_size(histories: Histories) -> None:
     users = int((histories.lengths >= 3).sum())
     if users < MIN_USERS or len(histories.item_ids) < 2:
-        raise SplitrecError(
+        raise TooFewEventsError(
             f"too little data: training needs at least {MIN_USERS} users with 3 or more events each (besides any "
             f"held out for a test) and 2 items. There are {users} such users, {len(histories.item_ids)} items "
             f"and {len(histories)} events"

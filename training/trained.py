@@ -64,7 +64,14 @@ class Trained:
         (kept,), tables = np.nonzero(~is_dropped), self.tables
         neighbors = np.cumsum(~is_dropped, dtype=np.int32)[tables.neighbors].clip(min=1) - 1
         weights = tables.neighbor_weights * ~is_dropped[tables.neighbors]
-        tables = Tables(tables.vectors[kept], tables.terms[kept], tables.popularity[kept], tables.neighbor_rows[kept], neighbors, weights)
+        tables = Tables(
+            tables.vectors[kept],
+            tables.terms[kept],
+            tables.popularity[kept],
+            tables.neighbor_rows[kept],
+            neighbors,
+            weights,
+        )
         return replace(self, catalog=describe([self.catalog.ids[at] for at in kept], self.catalog), tables=tables)
 
     def _runtime_of(self, graphs: Graphs) -> Runtime:

@@ -6,8 +6,8 @@ from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.ranker import Ranker
+from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.rules import RuleContext, search_params
 from splitrec.model.retrieval.exact import ExactRetriever, numpy_scan
 from splitrec.model.times import DAY_US
@@ -25,7 +25,11 @@ def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
         batch = runtime.query(runtime.advance(runtime.blank, [history])[0], [history], np.array([now_us]))
         for name, count in {"all": 0, "10%": 10, "1%": 1}.items():
             filters = Filters(categories=[f"category-{(user + n) % 100}" for n in range(count)])
-            params = search_params(RuleContext(RecommendRequest(None, 0, filters=filters), pipeline.catalog, ThreadedHistory(history, items)))
+            params = search_params(
+                RuleContext(
+                    RecommendRequest(None, 0, filters=filters), pipeline.catalog, ThreadedHistory(history, items)
+                )
+            )
             (wanted,), (top,) = (ranker.top(batch, [params], [False]) for ranker in (exact, pipeline.ranker))
             found.setdefault(name, []).append(float(np.isin(wanted.items, top.items).mean()))
     assert bundle.index

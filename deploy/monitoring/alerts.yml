@@ -54,7 +54,7 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Over a fifth of events are on items that the model lacks. Refresh or retrain it
+          summary: Over a fifth of events are on unknown items. Describe them with PUT /items, or retrain
       - record: splitrec:new_thread_share:1h
         expr: >
           sum(rate(splitrec_events_total{outcome="new_thread"}[1h]))

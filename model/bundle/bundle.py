@@ -18,6 +18,7 @@ from splitrec.model.bundle.graphs import GRAPH_INPUTS, Graph, load_graph, load_g
 from splitrec.model.bundle.manifest import (
     MANIFEST,
     MODEL_ID,
+    TYPES,
     Manifest,
     check,
     checksum,
@@ -48,7 +49,6 @@ FILES = sorted(
     + [f"{name}.onnx" for name in GRAPH_INPUTS]
     + [f"{name}.npy" for name in Tables._fields]
 )
-TYPES = "types.json"
 LIVE_WEIGHTS = "live.json"
 SCAN = "scan.onnx"
 INDEX = "index.json"

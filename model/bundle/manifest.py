@@ -14,8 +14,10 @@ from splitrec.model.settings import Settings
 # It rises only when an older release would misread a bundle. Further keys, files and columns leave it as it is.
 FORMAT = 1
 MANIFEST = "manifest.json"
+TYPES = "types.json"
 MODEL_ID = "^[0-9a-f]{12}$"
 
+_LATER_SETTINGS = ("live", "types", "goal_types", "negative_types", "low_ratings")  # than the first release's
 _FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
@@ -62,10 +64,13 @@ def write_manifest(
     folder: Path, files: list[str], settings: Settings, training: dict[str, Any], further_keys: dict[str, Any]
 ) -> None:
     sha256 = {name: checksum(folder / name) for name in sorted(files)}
-    model_id = _model_id(settings.model_dump(mode="json"), sha256)
+    # A release that lacks a setting refuses the bundle. That is right only if the setting was used.
+    unused = {name for name in _LATER_SETTINGS if getattr(settings, name) == Settings.model_fields[name].default}
+    unused -= {"types"} if TYPES in files else set()
+    model_id = _model_id(settings.model_dump(mode="json", exclude=unused), sha256)
     manifest = Manifest(format=FORMAT, id=model_id, settings=settings, training=training, sha256=sha256, **further_keys)
-    unused = None if manifest.item_files else {"item_files"}
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2, exclude=unused), encoding="utf-8")
+    left_out: dict[str, Any] = {"settings": unused} | ({} if manifest.item_files else {"item_files": True})
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2, exclude=left_out), encoding="utf-8")
 
 
 def lone_bundle_id(folder: Path) -> str | None:

@@ -54,6 +54,7 @@ class QueryBatch(NamedTuple):
     is_liked: Bools | None = None  # for each past event: whether its item is not one that the user has turned down
     with_shifts: bool = True  # whether live counts shift the model's scores
     with_crowd: bool = True  # whether the crowd's score competes with the model's
+    goals: Ints | None = None  # [B] as `KnownTypes.goal` gives them
 
     @staticmethod
     def toward(query: Floats) -> "QueryBatch":
@@ -80,7 +81,8 @@ class QueryBatch(NamedTuple):
         history = HistoryBatch(np.arange(len(chosen)).repeat(lengths), *(column[events] for column in self.history[1:]))
         by_user = (self.queries[chosen], self.gates[chosen], self.term_weights[chosen])
         by_event = self.masses[events], self.pulls[events], None if self.is_liked is None else self.is_liked[events]
-        return QueryBatch(*by_user, history, *by_event, self.with_shifts, self.with_crowd)
+        goals = None if self.goals is None else self.goals[chosen]
+        return QueryBatch(*by_user, history, *by_event, self.with_shifts, self.with_crowd, goals)
 
     def users(self) -> Iterator[UserQuery]:
         rows, slots = (self.gates > NEVER).nonzero()

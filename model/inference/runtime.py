@@ -73,7 +73,7 @@ class Runtime:
     ) -> None:
         """Only a model that knows `types` needs the network's `weights`."""
         self.graphs, self.tables, self.catalog, self.types = graphs, tables, catalog, types
-        self.rows, self._inputs = ItemRows(tables), EventInputs(types, weights or {}) if types else None
+        self.rows, self.inputs = ItemRows(tables), EventInputs(types, weights or {}) if types else None
         self._user_rows = {user: row for row, user in enumerate(users, 1)}
 
     def with_items(self, tables: Tables, catalog: Catalog) -> "Runtime":
@@ -137,14 +137,20 @@ class Runtime:
             HistoryBatch.of(events, lengths, at_us),
             self.rows.vectors(states.counters[..., LAST_ITEM]),
         )
-        if self._inputs and len(events):
+        if self.inputs and len(events):
             types, values = self.types.encode(*events.types_and_values())
             last = ((lengths.cumsum() - lengths)[:, None] + states.counters[..., LAST_STEP]).clip(max=len(events) - 1)
-            last_items = self._inputs.vectors(last_items, types[last], values[last])
+            last_items = self.inputs.vectors(last_items, types[last], values[last])
         else:
             types, values = np.zeros(len(events), np.int64), np.zeros(len(events), np.float32)
         queries, gates, term_weights = self.graphs["query"](*states, last_items, at_us, goals)
-        inputs: list[NDArray[Any]] = [*history[2:], self._log_counts(history.items), types, values, goals.take(history.rows)]
+        inputs: list[NDArray[Any]] = [
+            *history[2:],
+            self._log_counts(history.items),
+            types,
+            values,
+            goals.take(history.rows),
+        ]
         if repeats or len(events) <= 2 * PULLING_EVENTS * len(histories):
             masses, pulls = self.graphs["recall"](*inputs)
         else:
@@ -153,9 +159,9 @@ class Runtime:
                 np.zeros((2, len(events)), "f4"),
             )
             masses[newest], pulls[newest] = self.graphs["recall"](*(column[newest] for column in inputs))
-        if self._inputs:
-            pulls = pulls * self._inputs.strengths(types, values)
-        return QueryBatch(queries, gates, term_weights, history, masses, pulls)
+        if self.inputs:
+            pulls = pulls * self.inputs.strengths(types, values)
+        return QueryBatch(queries, gates, term_weights, history, masses, pulls, goals=goals)
 
     def _log_counts(self, items: Ints) -> Floats:
         """A live item counts as a rare one of the log's."""
@@ -168,9 +174,7 @@ class Runtime:
     def _vectors(self, events: History) -> Floats:
         """What the network takes in for these events."""
         vectors = self.rows.vectors(events.items.astype(np.int64, copy=False))
-        return (
-            self._inputs.vectors(vectors, *self.types.encode(*events.types_and_values())) if self._inputs else vectors
-        )
+        return self.inputs.vectors(vectors, *self.types.encode(*events.types_and_values())) if self.inputs else vectors
 
     def _worth_replaying(self, states: States, lengths: Ints, time_us: Ints) -> Bools:
         """Which users cost less through `replay`, one at a time, than in a batch of steps: those with most events."""

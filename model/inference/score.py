@@ -110,7 +110,7 @@ class Score:
         self.rows = rows = items if isinstance(items, ItemRows) else ItemRows(items)
         self.tables, self._head, self._with_bias = rows.tables, head, with_bias
         self.live = live or LiveTerms(rows, LiveCatalog(Catalog([], [], [])), None)
-        self.crowd_offset = 0.0  # the usual logsumexp of the model's scores, for live weights that were not fitted
+        self.crowd_offsets = np.zeros(1, np.float32)  # for each goal: what puts the crowd's score on the model's scale
         # What `head` is given the bundle's rows of. Training replaces it with a tensor on the network's device.
         self.head_vectors: Any = rows.tables.vectors
         self.item_terms = [term for term in ITEM_TERMS if with_bias or term is not BIAS_TERM]
@@ -174,7 +174,8 @@ class Score:
         return self._affinities(user.query, items), self._collect(items) + item_terms
 
     def _crowds(self, batch: QueryBatch) -> Sequence[Crowd | None]:
-        offsets, crowds = (np.logaddexp.reduce(batch.gates, 1) + self.crowd_offset).tolist(), []
+        by_goal = self.crowd_offsets.take(0 if batch.goals is None else batch.goals, mode="clip")
+        offsets, crowds = (np.logaddexp.reduce(batch.gates, 1) + by_goal).tolist(), []
         for offset, (items, amounts) in zip(offsets, self.live.followers(batch), strict=True):
             np.add.at(self._scratch, items, amounts)
             crowds.append(Crowd(offset, items, self.live.weights.follower_gain(self._collect(items))))

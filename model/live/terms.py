@@ -137,7 +137,7 @@ class LiveTerms:
         (events,) = (batch.history.events_ago <= RECENT_EVENTS).nonzero()
         trends, rows = self.trends, self.trend_rows.take(batch.history.items.take(events))
         left = decay(self._clock_us // SECOND_US - trends.time_s.take(rows), PAIR_HALF_LIVES_S)[:, None]
-        scales = left / (trends.pair_totals.take(rows, 0) * left + np.float32(PAIR_PRIOR))
+        scales = np.divide(left, trends.pair_totals.take(rows, 0) * left + PAIR_PRIOR, dtype=np.float32)
         if batch.is_liked is not None:
             scales *= batch.is_liked[events, None, None]
         items = self.item_rows.take(trends.followers.take(rows, 0))

@@ -19,15 +19,17 @@ from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.bundle.graphs import Graph
 from splitrec.model.errors import NotFoundError
 from splitrec.model.history import History
-from splitrec.model.inference.query import NEVER, QueryBatch
+from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.runtime import Runtime, States
 from splitrec.model.inference.score import Score
 from splitrec.model.live.content import NO_CONTENT, ContentModel
 from splitrec.model.live.items import LiveItems
 from splitrec.model.live.terms import CLOCK_STEP_US, LiveTerms
 from splitrec.model.live.weights import LiveWeights
+from splitrec.model.ranking.calibration import crowd_offsets, trial_users
 from splitrec.model.ranking.explain import NO_THREADS, Row, Threads, explain
 from splitrec.model.ranking.exploration import Exploration
+from splitrec.model.ranking.goals import set_own_masses
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
@@ -37,14 +39,11 @@ from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
 from splitrec.model.retrieval.factory import open_retriever
 from splitrec.model.retrieval.index import Index
-from splitrec.model.retrieval.topk import best
 from splitrec.model.settings import Settings
-from splitrec.model.times import LATEST_US, SECOND_US
+from splitrec.model.times import LATEST_US
 
 # One row for each active thread if the request asks for rows, and otherwise a single row.
 Ranking = list[Row] | NotFoundError
-
-_TRIAL_USERS, _TRIAL_ITEMS = 8, 50
 
 
 class _User(NamedTuple):
@@ -95,7 +94,13 @@ class Pipeline:
     def warmed_up(self) -> Self:
         """Runs it once. The first run of a graph or a kernel is slow, and a broken one fails here."""
         if self.catalog.trained:
-            self._rank_trial_users()
+            states, histories = trial_users(self.runtime)
+            for users in (1, len(histories)):
+                self.recommend(
+                    [RecommendRequest(None, LATEST_US)] * users, states.take(slice(users)), histories[:users]
+                )
+            self.runtime.advance(self.runtime.start([""]), [History(np.zeros(16, np.int64), np.arange(16))])
+            self.ranker.score.crowd_offsets = crowd_offsets(self.runtime, self.ranker, states, histories)
         return self
 
     def recommend(
@@ -135,10 +140,13 @@ class Pipeline:
         at_us, events = np.array([request.at_us for request in requests]), [history.events for history in histories]
         goals = np.array([self.runtime.types.goal(request.goal) for request in requests])
         batch = self.runtime.query(states, events, at_us, any(request.may_repeat for request in requests), goals)
-        if not any(history.others for history in histories):
-            return batch
-        is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down) for history in histories])
-        return batch._replace(pulls=batch.pulls * is_liked, is_liked=is_liked)
+        if any(history.others for history in histories):
+            is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down) for history in histories])
+            batch = batch._replace(pulls=batch.pulls * is_liked, is_liked=is_liked)
+        for row in np.flatnonzero(goals).tolist():
+            if requests[row].may_repeat:
+                set_own_masses(batch, row, goals[row], histories[row], self.runtime, self.ranker)
+        return batch
 
     def _personal(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
@@ -209,24 +217,6 @@ class Pipeline:
     def _normalized_ranker(self) -> Ranker:
         score = Score(self.runtime.tables._replace(vectors=_unit(self.runtime.tables.vectors)))
         return Ranker(score, ExhaustiveRetriever(score))
-
-    def _rank_trial_users(self) -> None:
-        """Ranks for a few users of one event each. Their scores also give a scale to live weights that lack one."""
-        runtime, now_us = self.runtime, np.array([LATEST_US])
-        items = np.resize(best(runtime.tables.popularity, _TRIAL_USERS), _TRIAL_USERS)
-        events = [History(own, now_us) for own in items[:, None]]
-        for users in (1, _TRIAL_USERS):
-            states, allocations = runtime.advance(runtime.start([""] * users), events[:users])
-            histories = [ThreadedHistory(own, found.threads) for own, found in zip(events, allocations, strict=False)]
-            self.recommend([RecommendRequest(None, LATEST_US)] * users, states, histories)
-        runtime.advance(runtime.start([""]), [History(np.zeros(16, np.int64), np.arange(16))])
-        if not self.live.weights.is_fitted:
-            batch = runtime.query(states, events, now_us.repeat(len(events)) + 30 * SECOND_US)
-            tops = self.ranker.top(
-                batch, [SearchParams(_TRIAL_ITEMS, own) for own in items[:, None]], [False] * len(events)
-            )
-            totals = [np.logaddexp.reduce(top.scores, initial=NEVER) for top in tops]
-            self.ranker.score.crowd_offset = round(float(np.mean(totals - np.logaddexp.reduce(batch.gates, 1))), 2)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -56,7 +56,7 @@ class RecommendRequest(NamedTuple):
         Among 10,000 items, a list for each thread takes 6 times as long, 500 items 3 times, and 1,000 ids add half.
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
-        lists = 6 if self.in_rows or self.diversity else 3 if self.explore else 1
+        lists = 6 if self.in_rows or self.diversity else 3 if self.explore or self.goal else 1
         cost = lists * (1 + (self.k + self.offset) // 50 / 5)
         exclude, categories, candidates = self.filters
         if exclude or categories or candidates:

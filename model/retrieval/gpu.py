@@ -44,7 +44,7 @@ class GpuRetriever:
         self.device, self._products_at_once = device, products_at_once
         vectors, values = score.tables.vectors, score.term_values
         self._size, self._width = vectors.shape
-        # Each row is [vector, term values, live shift, 1 for the gate]. Tensor cores want sizes that are multiples of 8.
+        # Each row is [vector, term values, live shift, 1 for the gate]. Tensor cores want multiples of 8.
         gate_at = self._width + values.shape[1] + 1
         shape = (-(-self._size // _GROUP) * _GROUP, -(-(gate_at + 1) // 8) * 8)
         self._matrix = torch.zeros(shape, dtype=torch.float16, device=self.device)

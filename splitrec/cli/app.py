@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from splitrec.cli import export, import_files, publish, serve, train
+from splitrec.cli import export, import_files, publish, retrain, serve, train
 from splitrec.cli.flags import CommandWithVariables
 from splitrec.cli.terminal import say
 from splitrec.model.errors import SplitrecError
@@ -27,6 +27,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve.serve,
     "import": import_files.import_files,
     "export": export.export,
+    "retrain": retrain.retrain,
     "publish": publish.publish,
     "rollback": publish.rollback,
 }

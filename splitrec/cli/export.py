@@ -45,9 +45,7 @@ def export(
     outputs += [_Output(items, "--items", "items", ITEM_COLUMNS)] if items else []
     if not outputs:
         raise SplitrecError("give --out for the events, --items for the catalog, or both with different files")
-    # An export writes nothing to the store, so it never waits for replicas.
-    settings = settings_from(StoreSettings, store=store, key_prefix=key_prefix, wait_replicas=0)
-    settings = settings.model_copy(update={"store_timeout_s": max(settings.store_timeout_s, _SHORTEST_TIMEOUT_S)})
+    settings = reading_settings(store, key_prefix)
     sqlite_file = Path(settings.store.removeprefix("sqlite:///")) if settings.store.startswith("sqlite:///") else None
     for output in outputs:
         export_files.check_name(output.path)
@@ -61,6 +59,12 @@ def export(
         _protect_existing_files(counts)
     for output, count in counts.items():
         print(f"Wrote {count:,} {output.noun} to {output.path}")
+
+
+def reading_settings(store: str | None, key_prefix: str | None) -> StoreSettings:
+    """An export writes nothing to the store, so it never waits for replicas."""
+    settings = settings_from(StoreSettings, store=store, key_prefix=key_prefix, wait_replicas=0)
+    return settings.model_copy(update={"store_timeout_s": max(settings.store_timeout_s, _SHORTEST_TIMEOUT_S)})
 
 
 def _catalog_of(model: Path) -> Catalog:

@@ -14,7 +14,7 @@ from typer.core import TyperCommand, TyperOption
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.settings import PRESETS, Preset, Settings, make_settings
 from splitrec.service.settings import ENV_PREFIX
-from splitrec.training.config import parse_assignments, read_config, warm_settings
+from splitrec.training.config import fresh_settings, parse_assignments, read_config, warm_settings
 from splitrec.training.data.readers.events import LogOptions
 
 STORES = "redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE."
@@ -63,7 +63,7 @@ class TrainingFlags:
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "cpu"
 
-    def settings(self, start: Bundle | None = None) -> Settings:
+    def settings(self, start: Bundle | None = None, afresh: bool = False) -> Settings:
         """Start from the preset or the bundle, then apply the file, then `--set`, then flags such as `--epochs`."""
         named = {"epochs": self.epochs, "seed": self.seed, "ignore_types": self.ignore_type}
         named |= {"goal_types": self.goal_type, "negative_types": self.negative_type}
@@ -71,6 +71,8 @@ class TrainingFlags:
         changes |= {name: value for name, value in named.items() if value is not None}
         if not start:
             return make_settings(self.preset, **changes)
+        if afresh:
+            return fresh_settings(start.manifest.settings, PRESETS[self.preset] | changes)
         return warm_settings(start.manifest.settings, PRESETS[self.preset] | changes)
 
 

@@ -82,9 +82,7 @@ def serve(
         served = "with no model" if manifest.id == UNTRAINED else f"model {manifest.id}"
         say(f"Serving {served} at {settings.url}, with the inspector at /ui. Ctrl-C stops it.")
         if manifest.id == UNTRAINED:
-            say(
-                f"It will take the first that is published to {settings.model_path.absolute()} by `retrain` or `publish`"
-            )
+            say(f"It will take the first one published to {settings.model_path.absolute()} by `retrain` or `publish`")
     run_workers(settings)
 
 

@@ -13,7 +13,14 @@ from splitrec.model.ranking.request import RecommendRequest
 from splitrec.training.export.refresh import refresh_bundle
 from tests.formats.sample import USERS, answers
 from tests.support.data import T0
-from tests.support.replies import assert_same_list, post, statuses
+from tests.support.replies import assert_same_list, ok, post, statuses
+
+LIVE = "größe 42"
+
+
+def in_order(reply):
+    events = [event for thread in reply["threads"] for event in thread["events"]] + reply["unallocated"]
+    return sorted(events, key=lambda event: event["position"])
 
 
 def assert_covers(found, expected):
@@ -29,13 +36,23 @@ def assert_covers(found, expected):
 
 
 def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
+    """The first user has had an item that the bundle lacks. It is live now, so that event has a thread."""
     expected = json.loads((sample / "answers.json").read_text())
     with serving(sample / "models", sample_store) as client:
         found = answers(client)
+        visit = [event for thread in expected["threads"][0]["threads"] for event in thread["events"]]
+        visit = [{key: event[key] for key in ("item", "timestamp", "id", "type")} for event in visit]
+        asked = [{"events": visit}, {"user": USERS[1]}]
+        lists = [
+            ok(client.post("/recommend", json={**who, "at": T0 + 100, "k": 5, "exclude": [LIVE]})) for who in asked
+        ]
         assert statuses(post(client, USERS[0], ("tent", T0 + 2), ("tent", T0 + 9))) == ["duplicate", "allocated"]
         assert statuses(post(client, USERS[1], ("coffee-beans", T0))) == ["expired"]
-    for lists in zip(found["lists"], expected.pop("lists"), strict=True):
-        assert_same_list(*lists)
+    for reply, before in zip(lists, expected.pop("lists"), strict=True):
+        assert_same_list(reply["items"], before)
+    now, before = found["threads"].pop(0), expected["threads"].pop(0)
+    assert ([event["item"] for event in before["unallocated"]], now["unallocated"]) == ([LIVE], [])
+    assert_covers(in_order(now), in_order(before))
     assert_covers(found, expected)
 
 

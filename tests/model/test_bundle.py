@@ -58,7 +58,7 @@ def test_a_newer_format_is_refused_as_such(copy):
         bundles.open_bundle(copy)
 
 
-@pytest.mark.parametrize("setting", [{"goal_types": ["purchase"]}, {"encoder": "mamba"}, {"max_threads": 64}])
+@pytest.mark.parametrize("setting", [{"attention_heads": 4}, {"encoder": "mamba"}, {"max_threads": 64}])
 def test_a_setting_that_only_a_newer_release_knows_is_named(copy, setting):
     rewrite_as_a_newer_release(copy, lambda manifest: manifest["settings"].update(setting))
     with pytest.raises(SplitrecError, match=f"newer splitrec.*{next(iter(setting))}.*Upgrade"):

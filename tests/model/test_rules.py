@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.history import History
 from splitrec.model.ranking import rules
+from splitrec.model.ranking.explain import NO_THREADS
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
-from splitrec.model.retrieval.base import NO_ITEMS
 from splitrec.model.retrieval.popular import PopularItems
 
 names = st.lists(st.sampled_from("abcd"), max_size=3)
 
 
 def context(catalog, **fields):
-    return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_ITEMS)
+    return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_THREADS.history)
 
 
 def search(catalog, categories):
@@ -33,7 +33,7 @@ def test_a_selection_is_the_available_items_of_its_categories(steps):
         catalog.update(item, None, now_in, is_available)
         categories[item], available[item] = now_in, is_available
         expected = [at for at in range(5, -1, -1) if available[at] and (not asked or set(asked) & set(categories[at]))]
-        assert popular.top(search(catalog, asked))[0].tolist() == expected
+        assert popular.top(search(catalog, asked)).tolist() == expected
 
 
 @given(st.integers(0, 10**6))
@@ -50,7 +50,7 @@ def test_selections_stay_exact_through_small_and_large_changes(seed):
         for asked in ({"a"}, {"d"}, {"a", "c"}, {"b", "d", "none"}, set())[rng.integers(3) :]:
             expected = [at for at in ranked if available[at] and not (asked and asked.isdisjoint(categories[at]))]
             params = search(catalog, list(asked))
-            assert popular.top(params._replace(length=2000))[0].tolist() == expected[:2000]
+            assert popular.top(params._replace(length=2000)).tolist() == expected[:2000]
             if allowed := params.allowed:
                 assert allowed.items.tolist() == sorted(expected)
                 assert allowed.contains(np.arange(size)).nonzero()[0].tolist() == sorted(expected)
@@ -77,7 +77,9 @@ def test_a_longer_spread_list_extends_a_shorter_and_repeats_nothing(orders, dive
             rules.TopK(np.array(order[:length]), np.zeros(length), np.full(length, slot))
             for slot, order in enumerate(orders)
         )
-        return rules.spread_over_threads(context(None, diversity=diversity), whole, lambda: by_thread).items.tolist()
+        return rules.spread_over_threads(
+            context(None, diversity=diversity), whole, rules.OtherLists(lambda: by_thread)
+        ).items.tolist()
 
     assert sorted(listed(12)) == list(range(12))
     assert listed(length) == listed(12)[:length]
@@ -99,7 +101,9 @@ def test_a_spread_list_follows_a_plain_reading_of_the_rule(seed, diversity):
         turns = sorted(threads, key=[slot for *_, slot in expected].count) if is_spread else []
         offered = [entry for top in (*map(by_thread.get, turns), whole) for entry in zip(*top, strict=True)]
         expected.append(next(entry for entry in offered if entry[0] not in [item for item, *_ in expected]))
-    spread = rules.spread_over_threads(context(None, diversity=diversity), whole, lambda: list(by_thread.values()))
+    spread = rules.spread_over_threads(
+        context(None, diversity=diversity), whole, rules.OtherLists(lambda: list(by_thread.values()))
+    )
     assert list(zip(*spread, strict=True)) == expected
 
 

@@ -93,5 +93,5 @@ def test_a_worker_forgets_changes_that_the_store_has_lost(bundle, shared_redis):
         worker.run(replica.put([pack_item(item, {"available": False}) for item in ("tent", "tarp")]))
         shared_redis.client.eval("redis.call('SELECT', 2) redis.call('FLUSHDB')", 0)
         worker.run(replica.put([pack_item("tent", {"available": False, "title": "Gone"})]))
-        assert (~catalog.available).nonzero()[0].tolist() == [catalog.index["tent"]]
-        assert catalog.titles[catalog.index["tent"]] == "Gone"
+        assert (~catalog.available[: catalog.trained]).nonzero()[0].tolist() == [catalog.find("tent")]
+        assert catalog.titles[catalog.find("tent")] == "Gone"

@@ -12,7 +12,17 @@ from splitrec.model.times import format_time
 from splitrec.training.evaluation.ranking import batches, top_lists
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.reference import graph_scores
-from tests.support.replies import assert_same_list, items_of, ok, post, recommend, statuses, stored, threads
+from tests.support.replies import (
+    assert_same_list,
+    items_of,
+    ok,
+    post,
+    recommend,
+    statuses,
+    stored,
+    threads,
+    wait_for_counts,
+)
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
 
@@ -72,6 +82,7 @@ def test_the_served_list_is_the_evaluators(service, trained, split, user, keep_s
 @pytest.mark.parametrize("history", [["tent", "capo"], []], ids=["threads", "popular"])
 def test_filters_and_pages_are_parts_of_the_whole_list(service, bundle, user, history):
     post(service, user, *history)
+    wait_for_counts()
     whole = items_of(recommend(service, user, k=500, at=T0))
     pages = [items_of(recommend(service, user, offset=offset, at=T0)) for offset in range(0, 150, 10)]
     assert [item for page in pages for item in page] == whole[:150]

@@ -89,7 +89,7 @@ def put(worker, item, **fields):
 def hidden(worker):
     worker.run(worker.engine.replica.sync())
     catalog = worker.engine.pipeline.catalog
-    return {catalog.ids[at] for at in (~catalog.available).nonzero()[0]}
+    return {catalog.ids[at] for at in (~catalog.available[: len(catalog.ids)]).nonzero()[0]}
 
 
 @pytest.mark.parametrize("retried_by", ["format 2", "format 1"])

@@ -32,7 +32,7 @@ def test_one_thread_alone(own_service, bundle, user, thread_ids):
         reply = recommend(own_service, user, thread=thread, k=500, at=T0)
         assert {(entry["thread"], entry["because"]) for entry in reply["items"]} == {(thread, because)}
         assert categories(bundle, items_of(reply)[:4]) == {name}
-        assert len(reply["items"]) == len(bundle.catalog) - len(HISTORY)
+        assert len(set(items_of(reply)) & set(bundle.catalog.ids)) == len(bundle.catalog) - len(HISTORY)
 
 
 def test_a_thread_that_is_not_active_is_404(own_service, user):

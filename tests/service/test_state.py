@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from splitrec.model.event_types import Roles
 from splitrec.model.inference.runtime import States
 from splitrec.model.state_layout import FIELDS, LAST_TIME_US
 from splitrec.service.history.events import NO_VERSION
@@ -27,12 +30,19 @@ def test_a_packed_state_keeps_its_integers_and_nearly_its_numbers(seed, scale):
         np.testing.assert_allclose(back[part], states[part], rtol=2**-16)
     assert codec.pack(back) == packed
     # Redis adds a header of 5 bytes and a terminator.
-    assert len(StateCache("0" * 12).pack(UserState(packed[0], b""), NO_VERSION.next()).state) <= 4096 - 6
+    assert (
+        len(
+            StateCache("0" * 12, SimpleNamespace(roles=Roles(), are_current=None))
+            .pack(UserState(packed[0], b""), NO_VERSION.next())
+            .state
+        )
+        <= 4096 - 6
+    )
 
 
 @pytest.mark.parametrize("others", [0, 50])
 def test_a_fingerprint_counts_only_at_the_start_of_a_record(others):
     wanted = event_index.fingerprint("a")
-    disguised = event_index.RECORD.pack(b"12345678", int.from_bytes(wanted, "little", signed=True), 0, 0, 0)
+    disguised = event_index.RECORD.pack(b"12345678", int.from_bytes(wanted, "little", signed=True), 0, 0, 0, 0, 0)
     assert event_index.finder(disguised, 1 + others)(wanted) is None
-    assert event_index.finder(disguised + event_index.RECORD.pack(wanted, 1, 0, 0, 0), 1 + others)(wanted) == 24
+    assert event_index.finder(disguised + event_index.RECORD.pack(wanted, 1, 0, 0, 0, 0, 0), 1 + others)(wanted) == 32

@@ -29,7 +29,7 @@ def assert_cache_equals_replay(worker, user):
 
 def count_steps(worker, monkeypatch):
     """A list that gains the number of events of each run of the model."""
-    steps, runtime = [], worker.engine.bundle.runtime
+    steps, runtime = [], worker.engine.pipeline.runtime
 
     def walk(states, lengths, *events, walk=runtime.walk):
         steps.append(int(lengths.sum()))

@@ -1,5 +1,6 @@
 """Short ways to ask the service and to read its answers."""
 
+import time
 from urllib.parse import quote
 
 import pytest
@@ -18,6 +19,11 @@ def post(client, user, *events, **options):
     """Each event is an item, or (item, timestamp)."""
     bodies = [{"item": e} if isinstance(e, str) else {"item": e[0], "timestamp": e[1]} for e in events]
     return ok(client.post("/events", json=[{"user": user, **body} for body in bodies], **options))
+
+
+def wait_for_counts():
+    """A worker sends its counts four times a second, and the others read them as often."""
+    time.sleep(0.8)
 
 
 def threads(client, user):

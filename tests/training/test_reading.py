@@ -135,7 +135,7 @@ def read_row_by_row(path, options):
     columns, numbers, indexes = events._columns(options), [{} for _ in range(5)], [[] for _ in range(5)]
     times, lines, time_us = [], [], []
     with tables.open_table(path, columns) as rows:
-        for line, (*ids, time, clock) in rows:
+        for line, (*ids, time, clock, _) in rows:
             for column, cell, known, index in zip(columns, ids, numbers, indexes, strict=False):
                 if cell is not None or column.required:
                     events._check_id(cell, column.role, line)

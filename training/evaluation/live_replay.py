@@ -18,7 +18,7 @@ from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHi
 from splitrec.training.data.splits import Split
 from splitrec.training.features.live_counts import batch_of, counted_events
 
-CATCH_UP_EVENTS = 50
+CATCH_UP_EVENTS = 5
 EARLIER_EVENTS = 1_000_000  # so many of those before the replay are counted first
 _EARLIER_AT_ONCE = 4000
 
@@ -58,15 +58,15 @@ class LiveReplay:
         )
         self._known: dict[int, _Known] = {}
 
-    def cases(self, like: RecommendRequest, catch_up_events: int = CATCH_UP_EVENTS) -> Iterator[LiveCases]:
+    def cases(self, like: RecommendRequest) -> Iterator[LiveCases]:
         """Yields the split's targets, with requests like this one. Rank each group before taking the next."""
         whole, (earlier, replayed) = self._whole, in_time_order(self._split)
         is_target: Bools = np.isin(np.arange(len(whole)), self._split.targets)
         self._announce(np.flatnonzero(whole.time_us < whole.time_us[replayed[0]]))
         for start in range(0, len(earlier), _EARLIER_AT_ONCE):
             self._count(earlier[start : start + _EARLIER_AT_ONCE])
-        for start in range(0, len(replayed), catch_up_events):
-            events = replayed[start : start + catch_up_events]
+        for start in range(0, len(replayed), CATCH_UP_EVENTS):
+            events = replayed[start : start + CATCH_UP_EVENTS]
             arrivals = self._announce(events)
             waves: list[list[int]] = []  # a user's second target here waits for the second wave
             seen: dict[int, int] = {}

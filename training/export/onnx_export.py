@@ -16,6 +16,7 @@ from safetensors.numpy import save
 
 from splitrec.model.bundle import bundle
 from splitrec.model.bundle.graphs import GRAPH_INPUTS, REPLAY, Graph, load_graphs
+from splitrec.model.bundle.manifest import TYPES
 from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES
 from splitrec.model.inference.runtime import Runtime
@@ -34,7 +35,7 @@ def write_bundle(trained: Trained, folder: Path) -> None:
     files |= {bundle.USERS: orjson.dumps(trained.users), bundle.FEATURES: orjson.dumps(trained.features)}
     files[bundle.WEIGHTS] = save(trained.weights)
     if types != NO_TYPES:
-        files[bundle.TYPES] = orjson.dumps(asdict(types))
+        files[TYPES] = orjson.dumps(asdict(types))
     if trained.live_weights:
         files[bundle.LIVE_WEIGHTS] = trained.live_weights.pack()
     with bundle.new_bundle(folder, settings, trained.report) as draft:

@@ -26,7 +26,6 @@ from splitrec.training.progress import SILENT, Progress
 # user's own items join them, so that the crowd's score stays on the scale of the repeats'.
 _BY_MODEL, _BY_COUNT, _BY_PAIRS, _SEEN = 40, {MINUTES_30: 30, HOURS_12: 30, DAYS_7: 20}, 60, 10
 _COLUMNS = _BY_MODEL + sum(_BY_COUNT.values()) + _BY_PAIRS + _SEEN
-_CATCH_UP_EVENTS = 20
 _FEWEST_CASES = 300
 _STEPS, _CASES_AT_ONCE, _RATE = 500, 128, 0.05
 _PRIOR = 0.5  # what a weight costs, per unit squared, against the sum of the cases' losses
@@ -57,7 +56,7 @@ def fit_live_weights(
 ) -> LiveWeights:
     """Gives `start`, or the cautious weights, unless the split's targets show that others are better."""
     start, found, totals, done = start or cautious_weights(), list[_Examples](), [], 0
-    for cases in LiveReplay(pipeline, split, items).cases(RecommendRequest(None, 0), _CATCH_UP_EVENTS):
+    for cases in LiveReplay(pipeline, split, items).cases(RecommendRequest(None, 0)):
         found += _examples(pipeline, cases)
         totals += [pipeline.live.counts.sum(0)] * len(cases.events)
         progress.advance((done := done + len(cases.events)) / len(split.targets))

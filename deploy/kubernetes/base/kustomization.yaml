@@ -4,7 +4,7 @@ kind: Kustomization
 resources: [../../redis, models.yaml, service.yaml, scaling.yaml, retraining.yaml]
 configMapGenerator:
   - name: splitrec-retraining
-    files: [retrain.sh, settings.toml]
+    files: [settings.toml]
 # Put in where you pushed the Dockerfile's targets.
 images:
   - {name: splitrec, newName: splitrec, newTag: 0.1.0}

@@ -9,6 +9,10 @@ spec:
     spec:
       backoffLimit: 1
       activeDeadlineSeconds: 72000
+      podFailurePolicy: # the new model was worse, or there were too few new events: a second try would end the same
+        rules:
+          - action: FailJob
+            onExitCodes: {operator: In, values: [3, 4]}
       template:
         spec:
           restartPolicy: Never
@@ -21,7 +25,7 @@ spec:
           containers:
             - name: retraining
               image: splitrec-training
-              command: [sh, /retraining/retrain.sh, /models]
+              command: [splitrec, retrain, --models, /models, --config, /retraining/settings.toml]
               env:
                 - {name: OMP_NUM_THREADS, value: "2"}
                 - name: SPLITREC_STORE

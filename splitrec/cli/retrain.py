@@ -1,0 +1,105 @@
+"""The nightly job: `retrain`."""
+
+import asyncio
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Option
+
+from splitrec.cli.export import reading_settings
+from splitrec.cli.flags import STORES, KeyPrefix, TrainingFlags, with_flag_groups
+from splitrec.cli.publish import Keep, publish
+from splitrec.cli.terminal import progress_bar, say
+from splitrec.model.bundle import registry
+from splitrec.model.bundle.bundle import Bundle, open_bundle
+from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.errors import SplitrecError
+from splitrec.model.scratch import scratch_folder
+from splitrec.service.settings import StoreSettings
+from splitrec.service.stores import open_store
+from splitrec.training.data.dataset import DataFiles, read_dataset
+from splitrec.training.data.readers.items import read_items
+from splitrec.training.train import train_on_dataset
+from splitrec.transfer import export_files
+from splitrec.transfer.exporter import Exporter
+
+IS_WORSE, TOO_FEW_EVENTS = 3, 4  # exit statuses
+
+
+@with_flag_groups
+def retrain(
+    models: Annotated[Path, Option(metavar="FOLDER", help="The folder that servers were given as --model.")],
+    flags: TrainingFlags,
+    store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} [default: as for serve]")] = None,
+    key_prefix: KeyPrefix = None,
+    afresh: Annotated[bool, Option("--afresh", help="Start from random weights, not the serving model's.")] = False,
+    keep: Keep = 5,
+) -> None:
+    """Train on what the store holds, and publish the result if it is no worse than the serving model.
+
+    The exit status is 0 if it was published, 3 if it was worse, and 4 if there were too few new events.
+    """
+    serving = _serving(models)
+    settings = flags.settings(serving, afresh)
+    with scratch_folder(Path(tempfile.gettempdir(), "retrain")) as scratch, progress_bar() as progress:
+        progress.stage("Exporting")
+        events, out = scratch / "events.jsonl", scratch / "bundle"
+        described = read_items(flags.items) if flags.items else serving and serving.catalog
+        count, items = asyncio.run(_export(reading_settings(store, key_prefix), events, described))
+        if not count:
+            _stop("the store has no events. Check --store and --key-prefix", TOO_FEW_EVENTS)
+        low_ratings = serving.runtime.types.low_ratings if serving else None
+        dataset = replace(read_dataset(DataFiles(events), settings, progress, low_ratings), items=items)
+        from splitrec.training.fit import TooFewEventsError
+        from splitrec.training.retraining import train_successor
+
+        try:
+            if serving:
+                found = train_successor(serving, dataset, out, settings, not afresh, flags.device, progress)
+            else:
+                train_on_dataset(dataset, out, settings, device=flags.device, progress=progress)
+        except TooFewEventsError as error:
+            _stop(str(error), TOO_FEW_EVENTS)
+        if serving:
+            print(
+                f"NDCG@10 on {found.cases:,} events that neither has learned from: {found.successor:.4f} for the new "
+                f"model, {found.serving:.4f} for {serving.id} (the difference is within {found.margin:.4f} at 95%)"
+            )
+            if not found.is_no_worse:
+                _stop(f"the new model is worse, so {serving.id} stays", IS_WORSE)
+            if registry.published_models(models)[-1] != serving.id:
+                raise SplitrecError(f"another model was published to {models} meanwhile, and stays. Retrain again")
+        publish(out, models, keep)
+
+
+def _serving(models: Path) -> Bundle | None:
+    if registry.is_published(models):
+        return open_bundle(registry.current_bundle(models))
+    if models.exists() and not (models.is_dir() and registry.is_unused(models)):
+        raise SplitrecError(f"{models} is neither empty nor a folder of published models. `splitrec publish` makes one")
+    return None
+
+
+async def _export(settings: StoreSettings, events: Path, described: Catalog | None) -> tuple[int, Catalog | None]:
+    """Writes the events. Gives their number, and the items that have a title or a category, with the store's first."""
+    store = open_store(settings, create=False)
+    try:
+        exporter = Exporter(store, warn=say)
+        count = await export_files.write_rows(events, exporter.event_columns, exporter.event_rows())
+        rows = [
+            (row["item"], row.get("title"), list(row.get("categories", ())))
+            async for row in exporter.item_rows(described)
+        ]
+    finally:
+        await store.close()
+    has_content = any(title or categories for _, title, categories in rows)
+    ids, titles, categories = map(list, zip(*rows, strict=True)) if has_content else ([], [], [])
+    return count, Catalog(ids, titles, categories) if has_content else None
+
+
+def _stop(reason: str, status: int) -> NoReturn:
+    print(f"Not published: {reason}")
+    raise typer.Exit(status)
