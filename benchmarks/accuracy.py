@@ -32,18 +32,24 @@ def file_order(data_set: DataSet, runs: OwnRuns) -> None:
         runs.test(f"file order seed={seed}", Settings(seed=seed), ties="file")
 
 
-def time_split(_: DataSet, runs: OwnRuns) -> None:
-    runs.test("time split", Settings(), split="time")
+def live(data_set: DataSet, runs: OwnRuns) -> None:
+    runs.live("live", Settings(), sets.GOALS.get(data_set, ()), with_http=data_set == sets.DESKDROP)
+
+
+def without_types(data_set: DataSet, runs: OwnRuns) -> None:
+    runs.live("live without types", Settings(types=False), sets.GOALS[data_set])
+
+
+def new_items(data_set: DataSet, runs: OwnRuns) -> None:
+    runs.new_items(one_user_in=4 if data_set == sets.RETAIL else 1)
 
 
 def one_thread(_: DataSet, runs: OwnRuns) -> None:
     runs.test("one thread", make_settings(**ONE_THREAD))
 
 
-def content(data_set: DataSet, runs: OwnRuns) -> None:
+def content(_: DataSet, runs: OwnRuns) -> None:
     runs.test("without content", Settings(content=False))
-    if data_set == sets.MUSIC:
-        runs.new_items()
 
 
 def diversity(_: DataSet, runs: OwnRuns) -> None:
@@ -51,6 +57,7 @@ def diversity(_: DataSet, runs: OwnRuns) -> None:
 
 
 def tuning(_: DataSet, runs: OwnRuns) -> None:
+    runs.test("untuned", Settings())
     runs.test("tuned", make_settings(**runs.tune("default", Settings(), sets.TUNING_BUDGET_S)))
 
 
@@ -83,7 +90,9 @@ def race(data_set: DataSet, runs: OwnRuns) -> None:
 PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]] = {
     "default": (default, sets.ALL),
     "file-order": (file_order, sets.SMALL),
-    "time-split": (time_split, (sets.GAMES, sets.RETAIL)),
+    "live": (live, (*sets.LIVE, sets.TAOBAO)),
+    "without-types": (without_types, tuple(sets.GOALS)),
+    "new-items": (new_items, sets.TITLED),
     "one-thread": (one_thread, (sets.SHARED,)),
     "content": (content, (sets.MUSIC, sets.FOURSQUARE)),
     "diversity": (diversity, sets.SPREAD),
@@ -97,7 +106,7 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
 
 
 def main() -> None:
-    known = (*sets.ALL, sets.BEAUTY)
+    known = (*sets.ALL, sets.BEAUTY, sets.GLOBO, sets.DESKDROP, sets.YOOCHOOSE, sets.TAOBAO)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with a subfolder for each data set")
     parser.add_argument("--peers-python", type=Path, help="an interpreter with benchmarks/peers/requirements.txt")

@@ -85,7 +85,7 @@ def _against(published: float, figures: Iterable[float]) -> list[str]:
 
 def _tuning(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     for of in map(saved.__getitem__, sets.SMALL):
-        search, untuned, tuned = of.saved["default tuning"], of.one("splitrec seed=0"), of.one("tuned")
+        search, untuned, tuned = of.saved["default tuning"], of.one("untuned"), of.one("tuned")
         figures = _figures(search["untuned"], search["validation"], untuned, tuned)
         worst = min(search["untuned"] / search["validation"], untuned / tuned)
         trials = (of.saved[f"{name} tuning"]["trials"] for name in ("default", "sasrec", "hstu"))
@@ -149,17 +149,12 @@ def _encoders(garden: _Set) -> Iterator[list[str]]:
 
 def tables(results: Results) -> dict[str, str]:
     saved = {data_set: _Set(data_set, results) for data_set in sets.ALL}
-    garden, new = saved[sets.GARDEN], saved[sets.MUSIC].saved["new items"]
+    garden = saved[sets.GARDEN]
     baselines, beauty = [name.capitalize() for name in _BASELINES], results.of(sets.BEAUTY.name)
     own_beauty = (beauty[f"soon after, {ties}"]["figures"][HEADLINE] for ties in ("file", "shuffle"))
     variants = (garden.saved[f"paper variant: {name}"]["figures"]["ndcg@5"] for name in PAPER_VARIANTS)
-    in_time = [
-        [of.name, *_figures(of.one("time split"), *of.baselines("time split"))]
-        for of in (saved[sets.GAMES], saved[sets.RETAIL])
-    ]
     return {
         "comparison": table(["Set", MODEL, *_PEERS.values(), *baselines, "Ratio"], _comparison(saved)),
-        "time split": table(["Set", MODEL, *baselines], in_time),
         "groups": _groups(saved),
         "paper": table(["Set", "The paper", "Seen removed", "Seen kept"], _paper(saved)),
         "paper preset": table(["Set", "Seen removed", "Seen kept", "Trials", "Best settings"], _paper_preset(saved)),
@@ -174,16 +169,6 @@ def tables(results: Results) -> dict[str, str]:
         "threads": table(
             ["Set", "NDCG@10", "Threads", "Several items", "Same category, within : across", "Rand index"],
             _threads(saved),
-        ),
-        "new items": table(
-            ["New items", "Test events", "Recall@10", "Chance", "Ratio"],
-            [
-                [
-                    *(str(new[name]) for name in ("items", "cases")),
-                    *_figures(new["recall@10"], new["chance"]),
-                    f"{new['recall@10'] / new['chance']:.1f}",
-                ]
-            ],
         ),
         "diversity": table(["`diversity`", *map(str, LEVELS)], _diversity(saved)),
         "ablations": table(

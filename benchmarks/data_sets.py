@@ -35,7 +35,14 @@ RETAIL = DataSet("online-retail", VIDEO.name, keep_seen=True)
 BEAUTY = DataSet("amazon-beauty", VIDEO.name)  # compared with published figures, and so not in `ALL`
 PLANTED = DataSet("planted-threads", VIDEO.name)
 SHARED = DataSet("shared-accounts", VIDEO.name)
+GLOBO = DataSet("globo-news", VIDEO.name)  # these four are only replayed
+DESKDROP = DataSet("deskdrop", VIDEO.name)
+YOOCHOOSE = DataSet("yoochoose-clicks", VIDEO.name)
+TAOBAO = DataSet("taobao", VIDEO.name)
 
+LIVE = (GLOBO, DESKDROP, YOOCHOOSE, RETAIL)
+GOALS = {DESKDROP: ("LIKE", "BOOKMARK"), TAOBAO: ("buy",)}
+TITLED = (MUSIC, RETAIL)
 SMALL = (GARDEN, VIDEO, MUSIC)
 REAL = (*SMALL, GAMES, FOURSQUARE, RETAIL)
 ALL = (*SMALL, PLANTED, SHARED, GAMES, FOURSQUARE, RETAIL)

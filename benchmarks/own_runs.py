@@ -1,34 +1,30 @@
 """Runs splitrec for the accuracy benchmark. Each run does what `evaluate`, `tune` or `refresh` does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from benchmarks import live, new_items
 from benchmarks.data_sets import DataSet
 from benchmarks.diversity import by_diversity
 from benchmarks.results import Result, Results
 from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.ranking.request import Filters
 from splitrec.model.settings import Settings
 from splitrec.model.times import SECOND_US
+from splitrec.training.data.dataset import Dataset
 from splitrec.training.data.histories import Histories, Ties, arrange
 from splitrec.training.data.readers.events import Log, read_log
 from splitrec.training.data.readers.items import read_items
-from splitrec.training.data.splits import VALIDATION_USERS, SplitKind, split_for_test
+from splitrec.training.data.splits import VALIDATION_USERS, split_for_test
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.evaluate import evaluate
-from splitrec.training.evaluation.metrics import DEPTH
 from splitrec.training.evaluation.ranking import rank, top_lists
 from splitrec.training.evaluation.thread_metrics import thread_metrics
 from splitrec.training.fit import Fitting
 from splitrec.training.progress import Progress
 from splitrec.training.tuning import tune
-
-_WITHHELD_SHARE = 0.1
 
 
 class _Printed(Progress):
@@ -44,11 +40,11 @@ class OwnRuns:
     def on(self, data_set: DataSet) -> "OwnRuns":
         return OwnRuns(data_set, self._data, self._results)
 
-    def test(self, name: str, settings: Settings, split: SplitKind = "last", ties: Ties = "shuffle") -> None:
+    def test(self, name: str, settings: Settings, ties: Ties = "shuffle") -> None:
         """Saves the test metrics. File order is for the paper's table, which needs seen items both removed and kept."""
 
         def run() -> Result:
-            parts = split_for_test(arrange(self._log, ties)[0], split)
+            parts = split_for_test(arrange(self._log, ties)[0], "last")
             trained = self._fitting(parts.early, settings).run()
             modes = [False, True] if ties == "file" else [self._data_set.keep_seen]
             with_baselines = ties == "shuffle" and settings == Settings()
@@ -108,29 +104,23 @@ class OwnRuns:
 
         return self._saved(f"{name} tuning", run)["settings"]
 
-    def new_items(self) -> None:
-        """Trains without a tenth of the items, adds them by content, and ranks them among themselves."""
+    def new_items(self, one_user_in: int) -> None:
+        """Trains without a tenth of the items, sends them as live items, and ranks them among themselves."""
 
         def run() -> Result:
             whole = arrange(self._log, "shuffle")[0]
-            withheld = np.random.default_rng(0).random(len(whole.item_ids)) < _WITHHELD_SHARE
-            parts = split_for_test(whole, "last")
-            names = np.array(whole.item_ids)[withheld]
-            early = parts.early.where(~np.isin(parts.early.item_ids, names)[parts.early.items]).compacted()
-            pipeline = self._fitting(early, Settings()).run().pipeline
-            runtime = pipeline.runtime
-            new = np.flatnonzero(np.isin(runtime.catalog.ids, names))
-            cases = [case for case in parts.cases_for(runtime.catalog.ids) if case.target in new]
-            lists = top_lists(pipeline, cases, False, Filters(candidates=names.tolist()))
-            hits = [case.target in top for case, top in zip(cases, lists, strict=True)]
-            return {
-                "items": len(new),
-                "cases": len(cases),
-                "recall@10": float(np.mean(hits)),
-                "chance": DEPTH / len(new),
-            }
+            assert self._items
+            return new_items.measure(
+                whole.where(whole.users % one_user_in == 0).compacted(),
+                self._items,
+                lambda early, items: Fitting(early, Settings(), items, progress=_Printed()).run(),
+            )
 
         self._saved("new items", run)
+
+    def live(self, name: str, settings: Settings, goals: Sequence[str] = (), with_http: bool = False) -> None:
+        dataset = Dataset(self._log, arrange(self._log, "shuffle")[0], self._items)
+        self._saved(name, partial(live.replay, dataset, settings, goals, with_http))
 
     def diversity(self) -> None:
         def run() -> Result:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy_tables, probes, speed_tables
+from benchmarks import accuracy_tables, live_tables, probes, speed_tables
 from benchmarks.faults import tables as fault_tables
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
 from benchmarks.speedups import tables as speedup_tables
 
 PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
-    DOCS / "accuracy.md": accuracy_tables.tables,
+    DOCS / "accuracy.md": lambda results: accuracy_tables.tables(results) | live_tables.tables(results),
     DOCS / "performance.md": lambda results: speed_tables.tables(results) | speedup_tables.tables(results),
     DOCS / "operations.md": lambda results: fault_tables.tables(results) | probes.tables(results),
 }

@@ -22,6 +22,7 @@ from splitrec.training.data.splits import (
     TAIL_CASES,
     VALIDATION_USERS,
     Split,
+    can_spare_tail,
     split_at,
     split_for_validation,
     tail_start_us,
@@ -39,13 +40,14 @@ from splitrec.training.loop.blending import fit_blend
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
 from splitrec.training.loop.devices import keep_freed_memory, pick_device
 from splitrec.training.loop.early_stopping import EarlyStopping
-from splitrec.training.loop.live_weights import fit_live_weights
+from splitrec.training.loop.live_weights import FEWEST_CASES, fit_live_weights
 from splitrec.training.loop.own_items import fit_own_items
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import Progress
 from splitrec.training.trained import Trained, tabulate
 
 MIN_USERS = 10
+_NOVEL_SHARE = 0.05
 _MOST_WEIGHT = 6  # on amazon-garden's validation events, 15 did worse
 
 
@@ -203,16 +205,18 @@ class Fitting:
 
     def _tail_start_us(self) -> int | None:
         """The newest events are kept from the network until the live weights have been fitted on them."""
-        return tail_start_us(self._histories) if self._settings.live else None
+        return tail_start_us(self._histories) if self._settings.live and can_spare_tail(self._histories) else None
 
     def _hold_out(self, users: int) -> Split:
         return split_for_validation(self._histories, users, until_us=self._tail_us)
 
     def _live_weights(self, early: Trained) -> LiveWeights:
-        if self._tail_us is None:
-            return cautious_weights()
-        tail = split_at(self._histories, self._tail_us, with_repeats=True, most=TAIL_CASES)
+        """A small log's network has learned from the tail, which then teaches something only if many items are new."""
+        tail = split_at(self._histories, tail_start_us(self._histories), with_repeats=True, most=TAIL_CASES)
         is_new = ~np.isin(early.catalog.ids, tail.early.item_ids)
+        on_new_items = is_new[tail.whole.items[tail.targets]].sum()
+        if len(tail.targets) < FEWEST_CASES or (not self._tail_us and on_new_items < _NOVEL_SHARE * len(tail.targets)):
+            return cautious_weights()
         return fit_live_weights(
             exported_pipeline(early.without_items(is_new)), tail, self._items, progress=self._progress
         )

@@ -27,7 +27,7 @@ from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, Neighbors
 from splitrec.training.fit import Fitting
-from splitrec.training.loop.live_weights import fit_live_weights
+from splitrec.training.loop.live_weights import FEWEST_CASES, fit_live_weights
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.trained import Trained
@@ -35,7 +35,7 @@ from splitrec.training.trained import Trained
 # A bundle holds each item's vector at a fixed length. This is about the length that training had given it before.
 _EMBEDDING_LENGTH = 2.0
 _RATE_SHARE, _WARM_UP_UPDATES = 0.5, 10
-_VALIDATION_USERS, _FEWEST_TAIL_CASES = 1000, 500
+_VALIDATION_USERS = 1000
 
 
 class WarmFitting(Fitting):
@@ -76,10 +76,8 @@ class WarmFitting(Fitting):
 
     def _live_weights(self, early: Trained) -> LiveWeights:
         own, tail_us = self._start.live_weights or cautious_weights(), tail_start_us(self._histories)
-        if tail_us is None or self._lacks_old_events:
-            return own
         tail = split_at(self._histories, max(tail_us, self._since_us), with_repeats=True, most=TAIL_CASES)
-        if len(tail.targets) < _FEWEST_TAIL_CASES:
+        if len(tail.targets) < FEWEST_CASES or self._lacks_old_events:
             return own
         return fit_live_weights(Pipeline.of(self._start), tail, self._items, own, self._progress)
 

@@ -38,8 +38,8 @@ def _few_shared_items(bundle: Bundle, folder: Path) -> str | None:
         shared = sum(item in bundle.catalog.index for item in current.catalog.ids)
         if shared < _FEW_SHARED * len(current.catalog):
             return (
-                f"Warning: it has only {shared:,} of the {len(current.catalog):,} items of model {current.id}, which it "
-                "replaces. If it is the wrong bundle, `splitrec rollback` undoes this"
+                f"Warning: it has only {shared:,} of the {len(current.catalog):,} items of model {current.id}, "
+                "which it replaces. If it is the wrong bundle, `splitrec rollback` undoes this"
             )
     return None
 

@@ -47,7 +47,7 @@ def retrain(
     with scratch_folder(Path(tempfile.gettempdir(), "retrain")) as scratch, progress_bar() as progress:
         progress.stage("Exporting")
         events, out = scratch / "events.jsonl", scratch / "bundle"
-        described = read_items(flags.items) if flags.items else serving and serving.catalog
+        described = read_items(flags.items) if flags.items else serving.catalog if serving else None
         count, items = asyncio.run(_export(reading_settings(store, key_prefix), events, described))
         if not count:
             _stop("the store has no events. Check --store and --key-prefix", TOO_FEW_EVENTS)

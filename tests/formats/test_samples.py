@@ -52,6 +52,7 @@ def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
         assert_same_list(reply["items"], before)
     now, before = found["threads"].pop(0), expected["threads"].pop(0)
     assert ([event["item"] for event in before["unallocated"]], now["unallocated"]) == ([LIVE], [])
+    before["unallocated"][0]["title"] = "Größe"
     assert_covers(in_order(now), in_order(before))
     assert_covers(found, expected)
 

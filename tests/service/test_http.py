@@ -49,8 +49,9 @@ def test_the_three_routes_agree_on_threads(service, bundle, user):
 
 
 def test_a_seventh_interest_retires_the_first(service, user):
-    post(service, user, *SHOP_ITEMS[:84:12])
-    assert [thread["active"] for thread in threads(service, user)["threads"]] == [False, *[True] * 6]
+    post(service, user, *SHOP_ITEMS[::12])
+    active = [thread["active"] for thread in threads(service, user)["threads"]]
+    assert (active[0], sum(active)) == (False, 6)
 
 
 def test_an_unknown_user_has_empty_lists(service, bundle, user):

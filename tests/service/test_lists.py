@@ -36,7 +36,7 @@ def test_one_thread_alone(own_service, bundle, user, thread_ids):
 
 
 def test_a_thread_that_is_not_active_is_404(own_service, user):
-    retired = post(own_service, user, *SHOP_ITEMS[:84:12])
+    retired = post(own_service, user, *SHOP_ITEMS[::12])
     for who, thread in [(user, retired["results"][0]["thread"]), (user, "nothing"), (user + "new", "nothing")]:
         assert own_service.get(f"/recommend/{who}", params={"thread": thread}).status_code == 404
 

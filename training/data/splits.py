@@ -24,8 +24,7 @@ VALIDATION_USERS, _FEWEST_VALIDATION_USERS = 5000, 1000
 _VALIDATION_SCORES = 10**9  # users times items, so that a large catalog has fewer users
 _SAMPLE_SEED = 0
 LIVE_CASES, TAIL_CASES = 10_000, 6000
-# The live weights are fitted on this share of the log, within these numbers of events. A log of which the fewest would
-# be over a tenth has none fitted.
+# The live weights are fitted on this share of the log, within these numbers of events.
 _TAIL_SHARE, _TAIL_EVENTS = 0.05, (1000, 8000)
 
 
@@ -125,13 +124,15 @@ def live_start_us(histories: Histories, hours: float | None = None) -> int:
     return int(histories.time_us.max()) - round(hours * 3600 * SECOND_US)
 
 
-def tail_start_us(histories: Histories) -> int | None:
-    """The last time before the events that the live weights are fitted on, or None if the log is too small."""
-    count = int(np.clip(_TAIL_SHARE * len(histories), *_TAIL_EVENTS))
-    if count > len(histories) / 10:
-        return None
-    start_us = int(np.partition(histories.time_us, -count)[-count])
-    return start_us if (histories.time_us > start_us).sum() >= count / 2 else None
+def tail_start_us(histories: Histories) -> int:
+    """The last time before the events that the live weights are fitted on. They are at most a fifth of the log."""
+    count = 1 + min(int(np.clip(_TAIL_SHARE * len(histories), *_TAIL_EVENTS)), len(histories) // 5)
+    return int(np.partition(histories.time_us, -count)[-count])
+
+
+def can_spare_tail(histories: Histories) -> bool:
+    """Whether the network can do without those events until its last epochs. That costs a small log 2% of its NDCG."""
+    return _TAIL_SHARE * len(histories) >= _TAIL_EVENTS[0]
 
 
 def split_at(

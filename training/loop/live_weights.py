@@ -26,7 +26,7 @@ from splitrec.training.progress import SILENT, Progress
 # user's own items join them, so that the crowd's score stays on the scale of the repeats'.
 _BY_MODEL, _BY_COUNT, _BY_PAIRS, _SEEN = 40, {MINUTES_30: 30, HOURS_12: 30, DAYS_7: 20}, 60, 10
 _COLUMNS = _BY_MODEL + sum(_BY_COUNT.values()) + _BY_PAIRS + _SEEN
-_FEWEST_CASES = 300
+FEWEST_CASES = 300
 _STEPS, _CASES_AT_ONCE, _RATE = 500, 128, 0.05
 _PRIOR = 0.5  # what a weight costs, per unit squared, against the sum of the cases' losses
 _LEAST_GAIN = 10  # in the sum of the cases' NDCG. Weights that fit only noise gain less
@@ -60,7 +60,7 @@ def fit_live_weights(
         found += _examples(pipeline, cases)
         totals += [pipeline.live.counts.sum(0)] * len(cases.events)
         progress.advance((done := done + len(cases.events)) / len(split.targets))
-    if len(found) < _FEWEST_CASES:
+    if len(found) < FEWEST_CASES:
         return start
     examples = _Examples(*(torch.from_numpy(np.stack(column)) for column in zip(*found, strict=True)))
     first = _as_tensors(start) if start.is_fitted else _first_guess(examples)
