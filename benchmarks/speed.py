@@ -38,6 +38,7 @@ LONG_USERS = 800  # so many that none gets the 250 more events which would have 
 _ROUNDS, _SECONDS = 11, 2
 _BATCH_ROUNDS, _BATCH_SECONDS = 5, 8
 _DAY_S = 86_400
+_LIVE_ITEMS, _LIVE_USERS = 200, 4000
 
 
 class Bench:
@@ -50,6 +51,7 @@ class Bench:
     def small(self) -> Result:
         with self._serving(self._bundle(self._size)) as (store, floor, service):
             memory = _redis_memory(store, partial(_send, service, "user-", self._histories(USERS, 20)))
+            _add_live_items(service, self._histories(_LIVE_USERS, 5))
             _send(service, "long-", self._histories(LONG_USERS, 1000))
             # With its newest event ahead of the clock, all that the bot sends is late.
             _send(service, "bot-", self._histories(1, 1000), ahead_s=_DAY_S + 3000)
@@ -73,6 +75,7 @@ class Bench:
         bundle, histories = self._bundle(MILLION), half_to_offspring(self._histories(USERS, 20), self._size, MILLION)
         with self._serving(bundle) as (_, floor, service):
             _send(service, "user-", histories)
+            _add_live_items(service, self._histories(_LIVE_USERS, 5))
             load = Load(service, "recommend", "user-", USERS)
             reads = {"floor": [floor], "recommend": [load], "filtered": [replace(load, query="?category=category-N")]}
             result = {"reads": _in_turn(reads), "ready_s": service.ready_s, **service.memory_mb()}
@@ -127,6 +130,18 @@ def _send(service: Server, prefix: str, histories: Ints, ahead_s: int = 0) -> No
         {"user": f"{prefix}{user}", "item": item_id(item), "timestamp": now_s + _DAY_S * day}
         for user, items in enumerate(histories.tolist())
         for day, item in enumerate(items, -len(items))
+    ]
+    for start in range(0, len(events), MAX_BATCH):
+        service.post("/events", json=events[start : start + MAX_BATCH]).raise_for_status()
+
+
+def _add_live_items(service: Server, histories: Ints) -> None:
+    """Each gets its vector from further users, who have it just now after a few of the model's items."""
+    service.put("/items", json=[{"item": f"live-{n}"} for n in range(_LIVE_ITEMS)]).raise_for_status()
+    events = [
+        {"user": f"newcomer-{user}", "item": item}
+        for user, items in enumerate(histories.tolist())
+        for item in [*map(item_id, items), f"live-{user % _LIVE_ITEMS}"]
     ]
     for start in range(0, len(events), MAX_BATCH):
         service.post("/events", json=events[start : start + MAX_BATCH]).raise_for_status()

@@ -17,6 +17,7 @@ change.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ from splitrec.model.bundle.graphs import Graph
 from splitrec.model.bundle.tables import BIAS, TREND, Tables
 from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.inference.query import NEVER, PULLING_EVENTS, QueryBatch, UserQuery
-from splitrec.model.live.terms import LiveTerms
+from splitrec.model.live.terms import LiveTerms, PairGains
 from splitrec.model.ranking.live_catalog import LiveCatalog
 
 _TELLING_GAIN = 0.4  # from here, following the user's items has raised an item's odds by half
@@ -80,8 +81,9 @@ class Crowd(NamedTuple):
     """One user's part in the crowd's score."""
 
     offset: float  # it puts that score on the scale of this user's gates
-    followers: Ints  # an item may recur, with its whole gain each time
-    gains: Floats
+    followers: Ints
+    scores: Floats  # the followers', without the offset
+    pairs: PairGains  # of the whole batch
 
 
 class UserTerms(NamedTuple):
@@ -145,17 +147,18 @@ class Score:
         parts = list(map(self._parts, users, candidates))
         affinities, terms = map(np.concatenate, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
         model, items = np.logaddexp.reduce(affinities, 1) + terms, np.concatenate(candidates)
+        lengths = list(map(len, candidates))
         if users[0].shifts_version:
             model += self.live.shifts.take(items)
         if self.rows.live and self._with_bias:
             is_live = items >= self.rows.trained
-            bias_weights = np.repeat([user.weights[0] for user in users], list(map(len, candidates)))
+            bias_weights = np.repeat([user.weights[0] for user in users], lengths)
             model[is_live] += bias_weights[is_live] * self.rows.live_biases.take(items[is_live] - self.rows.trained)
         if not users[0].crowd:
             return Scores(model, affinities)
-        gains = np.concatenate(list(map(self._follower_gains, users, candidates)))
+        gains = users[0].crowd.pairs.of(np.array([user.query.row for user in users]).repeat(lengths), items)
         offsets = np.array([user.crowd.offset for user in users if user.crowd], np.float32)
-        crowd = self.live.crowd_scores.take(items) + gains + offsets.repeat(list(map(len, candidates)))
+        crowd = self.live.crowd_scores.take(items) + gains + offsets.repeat(lengths)
         return Scores(np.maximum(model, crowd), affinities, (crowd > model) & (gains < _TELLING_GAIN))
 
     def live_item_terms(self, user: UserTerms, places: slice) -> Floats:
@@ -175,19 +178,13 @@ class Score:
 
     def _crowds(self, batch: QueryBatch) -> Sequence[Crowd | None]:
         by_goal = self.crowd_offsets.take(0 if batch.goals is None else batch.goals, mode="clip")
-        offsets, crowds = (np.logaddexp.reduce(batch.gates, 1) + by_goal).tolist(), []
-        for offset, (items, amounts) in zip(offsets, self.live.followers(batch), strict=True):
-            np.add.at(self._scratch, items, amounts)
-            crowds.append(Crowd(offset, items, self.live.weights.follower_gain(self._collect(items))))
-        return crowds
-
-    def _follower_gains(self, user: UserTerms, items: Ints) -> Floats:
-        """It is minus infinity for an item that the user has had."""
-        assert user.crowd
-        self._scratch[user.crowd.followers], self._scratch[user.query.seen] = user.crowd.gains, -np.inf
-        gains = self._scratch.take(items)
-        self._scratch[user.crowd.followers] = self._scratch[user.query.seen] = 0
-        return gains
+        offsets, pairs = (np.logaddexp.reduce(batch.gates, 1) + by_goal).tolist(), self.live.follower_gains(batch)
+        items = pairs.items()
+        scores, spans = self.live.crowd_scores.take(items) + pairs.gains, pairwise(pairs.starts(len(offsets)))
+        return [
+            Crowd(offset, items[start:end], scores[start:end], pairs)
+            for offset, (start, end) in zip(offsets, spans, strict=True)
+        ]
 
     def _affinities(self, user: UserQuery, items: Ints) -> Floats:
         """[N, K + 1]. A slot that is not in use has one of about NEVER."""

@@ -1,6 +1,5 @@
 """What the live counts add to the score, by the model's rows. `Score` says how the parts go together."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from splitrec.model.retrieval.leaders import Leaders
 from splitrec.model.times import SECOND_US
 
 CLOCK_STEP_US = 30 * SECOND_US  # counts are decayed to a request's time, rounded down to this
+_ITEM_BITS = 32
 _MOST_SHIFT = 30  # so that a retriever can take its exponential
 # Fitted weights count in full from this share of the traffic that they were fitted on. In a service that has had next
 # to no events, or only old ones, they fade.
@@ -42,6 +42,26 @@ class FollowerShares(NamedTuple):
     items: Ints  # [E, 2, FOLLOWERS]
     counts: Floats  # [E, 2, FOLLOWERS, half-lives]
     scales: Floats  # [E, 2, half-lives] what makes a count a share of its list's total
+
+
+class PairGains(NamedTuple):
+    """The gains of some pairs of a user and an item. An item that the user has had has minus infinity."""
+
+    keys: Ints  # ascending: the user's row in the batch, followed by the item's bits
+    gains: Floats
+
+    def of(self, users: Ints, items: Ints) -> Floats:
+        """It is zero for any other pair."""
+        wanted = users << _ITEM_BITS | items
+        places = self.keys.searchsorted(wanted)
+        return np.where(self.keys.take(places, mode="clip") == wanted, self.gains.take(places, mode="clip"), 0)
+
+    def items(self) -> Ints:
+        return self.keys & (2**_ITEM_BITS - 1)
+
+    def starts(self, users: int) -> list[int]:
+        """Where each user's pairs start, and then where the last one's end."""
+        return self.keys.searchsorted(np.arange(users + 1) << _ITEM_BITS).tolist()
 
 
 class LiveTerms:
@@ -143,18 +163,19 @@ class LiveTerms:
         items = self.item_rows.take(trends.followers.take(rows, 0))
         return FollowerShares(events, items, trends.pair_counts.take(rows, 0), scales)
 
-    def followers(self, batch: QueryBatch) -> list[tuple[Ints, Floats]]:
-        """For each user, the followers of their newest events, and an amount for each. An item may recur."""
+    def follower_gains(self, batch: QueryBatch) -> PairGains:
+        """What each user's newest events add to the crowd's score of their followers."""
         (events, items, counts, scales), history = self.follower_shares(batch), batch.history
-        when = (
-            history.events_ago.take(events).astype(np.float32),
-            history.age_us.take(events).astype(np.float32) / SECOND_US,
-        )
-        scales *= np.exp(self.weights.pairs) * self.weights.of_events(*when)[:, None, None]
-        amounts = (counts[..., 0] * scales[..., :1] + counts[..., 1] * scales[..., 1:]).ravel()
-        ends = (2 * FOLLOWERS * history.rows.take(events).searchsorted(np.arange(len(batch.gates) + 1))).tolist()
-        items = items.ravel()
-        return [(items[start:end], amounts[start:end]) for start, end in pairwise(ends)]
+        age_s = history.age_us.take(events).astype(np.float32) / SECOND_US
+        by_event = self.weights.of_events(history.events_ago.take(events).astype(np.float32), age_s)
+        scales *= np.exp(self.weights.pairs) * by_event[:, None, None]
+        amounts, (used,) = (counts @ scales[..., None]).ravel(), np.nonzero(items.ravel() < self._rows.blank)
+        keys = history.rows.take(events).take(used // (2 * FOLLOWERS)) << _ITEM_BITS | items.take(used)
+        keys, which = np.unique(np.concatenate([keys, history.rows << _ITEM_BITS | history.items]), return_inverse=True)
+        totals = np.bincount(which[: len(used)], amounts.take(used), len(keys)).astype(np.float32)
+        gains = self.weights.follower_gain(totals)
+        gains[which[len(used) :]] = -np.inf
+        return PairGains(keys, gains)
 
     def _place_by_users(self) -> None:
         """Gives the live items that have no content their vectors from their first 1, 2, 4 and so on companions.

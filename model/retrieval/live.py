@@ -5,16 +5,17 @@ import numpy as np
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.inference.score import Score, UserTerms
 from splitrec.model.retrieval.base import NO_ITEMS, SearchParams
-from splitrec.model.retrieval.topk import near_top
+from splitrec.model.retrieval.topk import near_top, top_floor
 
 _ROUNDING_ERROR = 2e-4
+_LOWEST = -1e30  # only minus infinity is below it
 _SCANNED_FROM = 48  # fewer live items are all scored in full
 
 
 class LiveRetriever:
     def __init__(self, score: Score) -> None:
         self._score, self._rows = score, score.rows
-        self._marks = np.zeros(len(score.rows), np.int32)
+        self._is_barred = np.zeros(len(score.rows), bool)  # all false between calls
 
     def by_model(self, user: UserTerms, params: SearchParams) -> Ints:
         """Eligible live items, among which are those that the model scores highest."""
@@ -32,22 +33,23 @@ class LiveRetriever:
         return first + places[near_top(estimates[places], params.length, _ROUNDING_ERROR)]
 
     def by_crowd(self, user: UserTerms, params: SearchParams) -> Ints:
-        """Eligible items, among which are those that the crowd scores highest for this user."""
+        """Eligible items, among which are those that the crowd scores highest for this user. Some may recur."""
         if not (crowd := user.crowd):
             return NO_ITEMS
-        terms, barred = self._score.live, np.concatenate([params.hidden, user.query.seen])
-        items = np.concatenate([terms.crowd_leaders.first(params, params.length + len(barred)), crowd.followers])
-        scores = terms.crowd_scores.take(items)
-        scores[len(items) - len(crowd.gains) :] += crowd.gains
-        # Of an item's entries only the last is kept, which has its gain if it has any.
-        places = np.arange(len(items), dtype=np.int32)
-        self._marks[items] = places
-        self._marks[barred] = -1
-        is_kept = self._marks.take(items) == places
+        terms, (_, followers, scores, _) = self._score.live, crowd
+        leaders = terms.crowd_leaders.first(params, params.length + len(params.hidden) + len(user.query.seen))
+        self._is_barred[params.hidden] = True
+        is_out = self._is_barred.take(followers)
         if params.allowed or self._rows.live:
-            is_kept &= self._is_allowed(items, params)
-        items = items[is_kept]
-        return items[near_top(scores[is_kept], params.length, _ROUNDING_ERROR)]
+            is_out |= ~self._is_allowed(followers, params)
+        scores = np.where(is_out, -np.inf, scores)
+        self._is_barred[user.query.seen] = True
+        leaders = leaders[~self._is_barred.take(leaders)]
+        self._is_barred[params.hidden] = self._is_barred[user.query.seen] = False
+        # No gain is negative, so the last place takes at least what it would among the followers or the leaders alone.
+        leading = terms.crowd_scores.take(leaders)
+        floor = max(top_floor(scores, params.length), top_floor(leading, params.length), _LOWEST) - _ROUNDING_ERROR
+        return np.concatenate([followers[scores >= floor], leaders[leading >= floor]])
 
     def _is_allowed(self, items: Ints, params: SearchParams) -> Bools:
         first = self._rows.trained
