@@ -19,6 +19,8 @@ FROM python:3.11-slim AS base
 RUN useradd --uid 10001 --create-home splitrec
 USER 10001
 WORKDIR /home/splitrec
+# `serve` watches this folder by default. A new volume that is mounted on it takes its owner.
+RUN mkdir models
 # Some Kubernetes device plugins put the NVIDIA driver in that folder.
 ENV PATH=/opt/splitrec/bin:$PATH LD_LIBRARY_PATH=/usr/local/nvidia/lib64 SPLITREC_HOST=0.0.0.0
 EXPOSE 8000

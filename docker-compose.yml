@@ -1,6 +1,6 @@
 # `docker compose up`: the demo shop on a persistent Redis, at http://127.0.0.1:8000/ui.
 # `--profile gpu` adds one that scores on a GPU (port 8001), and `--profile monitoring` adds Prometheus (9090) and
-# Grafana (3000).
+# Grafana (3000). `--profile shop` adds an empty service for your own events (8002), and retrains it every night.
 name: splitrec
 
 x-demo: &demo
@@ -44,6 +44,35 @@ services:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
+  shop:
+    profiles: [shop]
+    build: .
+    depends_on: &needs-redis
+      redis:
+        condition: service_healthy
+    environment:
+      SPLITREC_STORE: &shop-store redis://redis:6379/2
+      SPLITREC_NO_AUTH: "true"
+      SPLITREC_ALLOWED_HOSTS: localhost
+    volumes: ["models:/home/splitrec/models:ro"]
+    ports: ["127.0.0.1:8002:8000"]
+    stop_grace_period: 25s
+
+  # At 03:17 UTC. To retrain now: docker compose exec retrain splitrec retrain --models models
+  retrain:
+    profiles: [shop]
+    build:
+      context: .
+      target: training
+      args: {TORCH_INDEX: "https://download.pytorch.org/whl/cpu"}
+    depends_on: *needs-redis
+    entrypoint: [sh, -c]
+    command: ["while sleep $$((86400 - ($$(date +%s) - 11820) % 86400)); do splitrec retrain --models models; done"]
+    init: true
+    environment:
+      SPLITREC_STORE: *shop-store
+    volumes: ["models:/home/splitrec/models"]
+
   redis:
     image: redis:7
     command: [redis-server, /etc/redis.conf, --protected-mode, "no"]
@@ -74,4 +103,5 @@ services:
 
 volumes:
   histories:
+  models:
   metrics:

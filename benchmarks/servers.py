@@ -49,6 +49,7 @@ class Server(httpx.Client):
 
     def __init__(self, port: int, process: "subprocess.Popen[bytes]", log: Path) -> None:
         self.url, self.process, self.log, self.ready_s = f"http://127.0.0.1:{port}", process, log, 0.0
+        self.store_url = ""
         super().__init__(base_url=self.url, timeout=60, trust_env=False)
 
     def logged(self) -> list[dict[str, Any]]:
@@ -103,6 +104,7 @@ def serving(
     with running(
         [*command, "serve", "--model", model, "--store", store, "--port", port, *flags], port, cwd=cwd
     ) as server:
+        server.store_url = store
         workers = int(str(flags[flags.index("--workers") + 1])) if "--workers" in flags else 1
         wait_until(lambda: len(server.workers_on()) == workers, "every worker")
         yield server

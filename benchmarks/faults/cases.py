@@ -202,7 +202,7 @@ def complaints(name: str, result: Result) -> list[str]:
         + ["503"] * (case not in (swap_and_rollback, publish_over_long_histories, sigterm))
         + [BROKEN] * (case is killed_worker)
     )
-    counts = [key for key in ("lost", "extra", "wrong_threads", "wrong_lists") if result[key]]
+    counts = [key for key in ("lost", "extra", "wrong_threads", "wrong_lists", "overcounted") if result.get(key)]
     if case is dead_shard:
         expected = {"down": ["503"], "others": ["200"], "ready": ["200"]}
         counts += [f"{group}: {got}" for group, got in result["by_shard"].items() if list(got) != expected[group]]

@@ -1,5 +1,6 @@
 """Writers who retry, readers, and the audit of what the service then holds."""
 
+import asyncio
 import itertools
 import random
 import threading
@@ -9,23 +10,32 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
 from benchmarks.results import Result
 from benchmarks.servers import Server, wait_until
+from splitrec.model.live.counting import CountBatch
+from splitrec.model.live.trends import Trends
+from splitrec.service.settings import StoreSettings
+from splitrec.service.stores import open_store
 
 BROKEN = "broken connection"
 USERS = 40
 _WRITERS, _READERS, _PAUSE_S = 4, 2, 0.02
 _START_S, _AT_S = 1_700_000_000, 1_750_000_000
 _STEADY = "steady"  # a user who gets no events, so that their list is known
+_LIVE_ITEMS = [f"live-{number}" for number in range(10)]  # their vectors change as the traffic flows
+_STEADY_QUERY: dict[str, Any] = {"at": _AT_S, "exclude": _LIVE_ITEMS}  # by then the traffic's trends have faded
+_COUNTS_ARRIVE_S = 1
 
 
 class Traffic:
     def __init__(self, servers: Sequence[Server], items: Sequence[str]) -> None:
         self.urls = [server.url for server in servers]  # as a load balancer's: a fault may take one out
-        self._auditor, self._items = servers[-1], items
+        self._auditor, self._items = servers[-1], [*items, *_LIVE_ITEMS]
+        self._auditor.put("/items", json=[{"item": item} for item in _LIVE_ITEMS]).raise_for_status()
         self._acknowledged: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._answers: Counter[str] = Counter()
         self._models: set[str] = set()
@@ -34,7 +44,7 @@ class Traffic:
         self._numbers, self._stop, self._lock = itertools.count(), threading.Event(), threading.Lock()
         steady = [{"user": _STEADY, "item": item, "timestamp": _START_S + at} for at, item in enumerate(items[:30:10])]
         self._auditor.post("/events", json=steady).raise_for_status()
-        self._steady_list = self._auditor.get(f"/recommend/{_STEADY}?at={_AT_S}").json()
+        self._steady_list = self._auditor.get(f"/recommend/{_STEADY}", params=_STEADY_QUERY).json()
 
     @contextmanager
     def flowing(self) -> Iterator[None]:
@@ -63,6 +73,7 @@ class Traffic:
         wait_until(lambda: self._answers["503"] >= count, "the fault to show", timeout_s=60)
 
     def audit(self) -> Result:
+        time.sleep(_COUNTS_ARRIVE_S)
         lost = extra = wrong_threads = 0
         for user, events in self._acknowledged.items():
             held, clean = (self._ask("/threads", who) for who in ({"user": user}, {"events": events}))
@@ -79,9 +90,17 @@ class Traffic:
             "extra": extra,
             "wrong_threads": wrong_threads,
             "wrong_lists": self._wrong_lists,
+            **self._audit_counts(),
             "models": len(self._models),
             "slowest_write_s": self._slowest_write_s,
         }
+
+    def _audit_counts(self) -> Result:
+        """A fault may lose counts. It must never count a user twice for an item."""
+        had = {(user, event["item"]) for user, events in self._acknowledged.items() for event in events}
+        due = Counter(item for _, item in had) + Counter(self._items[:30:10])
+        counted = asyncio.run(_counted_users(self._auditor.store_url))
+        return {"overcounted": (counted - due).total(), "counted": counted.total() / due.total()}
 
     def _ask(self, path: str, body: dict[str, Any]) -> Any:
         return self._auditor.post(path, json=body).raise_for_status().json()
@@ -112,7 +131,7 @@ class Traffic:
 
     def _read(self, client: httpx.Client, rng: random.Random) -> bool:
         user = rng.choice([_STEADY, f"user-{rng.randrange(USERS)}"])
-        if reply := self._request(client, rng, "GET", f"/recommend/{user}?at={_AT_S}"):
+        if reply := self._request(client, rng, "GET", f"/recommend/{user}?{urlencode(_STEADY_QUERY, doseq=True)}"):
             with self._lock:
                 self._models.add(reply["model"])
                 self._wrong_lists += user == _STEADY and not is_same_list(reply, self._steady_list)
@@ -126,6 +145,19 @@ class Traffic:
         with self._lock:
             self._answers[BROKEN if reply is None else str(reply.status_code)] += 1
         return reply.json() if reply and reply.status_code == 200 else None
+
+
+async def _counted_users(url: str) -> Counter[str]:
+    store, trends, cursor = open_store(StoreSettings(store=url)), Trends(), 0
+    try:
+        while (log := await store.read_counts(cursor)).batches or log.snapshot:
+            trends = Trends.unpack(log.snapshot) if log.snapshot else trends
+            for _, batch in log.batches:
+                trends.add(CountBatch.unpack(batch))
+            cursor = log.batches[-1][0] if log.batches else log.snapshot_number
+    finally:
+        await store.close()
+    return Counter({item: int(trends.users[row]) for item, row in trends.rows.items()})
 
 
 def is_same_list(first: Any, second: Any) -> bool:

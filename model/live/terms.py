@@ -23,7 +23,7 @@ from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.retrieval.leaders import Leaders
 from splitrec.model.times import SECOND_US
 
-CLOCK_STEP_US = 30 * SECOND_US  # counts are decayed to a request's time, rounded down to this
+_CLOCK_STEP_US = 30 * SECOND_US
 _ITEM_BITS = 32
 _MOST_SHIFT = 30  # so that a retriever can take its exponential
 # Fitted weights count in full from this share of the traffic that they were fitted on. In a service that has had next
@@ -105,7 +105,7 @@ class LiveTerms:
 
     def set_clock(self, at_us: int) -> None:
         """Works the terms out for a request at this time, unless they already are."""
-        clock_us = at_us - at_us % CLOCK_STEP_US if self.is_running else 0
+        clock_us = self.clock_at(at_us)
         if clock_us == self._clock_us and not self._is_outdated:
             return
         self._clock_us, self._is_outdated, self._has_trending = clock_us, False, False
@@ -125,10 +125,11 @@ class LiveTerms:
         self.crowd_leaders = Leaders(items, self.crowd_scores[items], trained)
         self.version += 1
 
-    @property
-    def is_running(self) -> bool:
-        """Whether anything has been counted, so that the time of a request matters."""
-        return len(self.trends.ids) > 1
+    def clock_at(self, at_us: int) -> int:
+        """The time that counts are decayed to for a request. It is never before the latest of them."""
+        if not self.trends.newest_s:
+            return 0
+        return max(at_us, self.trends.newest_s * SECOND_US) // _CLOCK_STEP_US * _CLOCK_STEP_US
 
     @property
     def has_counts(self) -> bool:

@@ -55,6 +55,7 @@ class Trends:
     def __init__(self) -> None:
         self.ids, self.rows = [""], dict[str, int]()
         self.version = 0  # it rises with every change
+        self.newest_s = 0  # the time of the latest event
         self.numbering = 0  # it rises when the rows are numbered anew
         for name, (kind, shape) in _COLUMNS.items():
             setattr(self, name, np.zeros((1 + MAX_COUNTED_ITEMS, *shape), kind))
@@ -74,7 +75,7 @@ class Trends:
         weights = _NEARNESS[place.repeat(2), None] * decay(self.time_s[owners] - time_s.repeat(2), PAIR_HALF_LIVES_S)
         self._add_pairs(2 * owners + np.arange(len(owners)) % 2, others, weights)
         self._add_companions(owners, others)
-        self.version += 1
+        self.newest_s, self.version = max(self.newest_s, int(batch.time_s.max())), self.version + 1
 
     def counts_at(self, time_s: int) -> Floats:
         """[rows, half-lives] the counts as they have decayed by then."""
@@ -103,6 +104,7 @@ class Trends:
                 column[trends.followers[: len(column)] > 0 if name == "pair_counts" else ...] = stored[name]
         except (KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
             raise ValueError("the snapshot of counts is damaged") from error
+        trends.newest_s = int(trends.time_s.max())
         return trends
 
     def _set_ids(self, ids: list[str]) -> None:
@@ -118,7 +120,7 @@ class Trends:
         return np.array([self.rows[item] for item in ids], np.int64)
 
     def _drop_least_counted(self) -> None:
-        size, weekly = len(self.ids), self.counts_at(int(self.time_s.max()))[:, DAYS_7]
+        size, weekly = len(self.ids), self.counts_at(self.newest_s)[:, DAYS_7]
         weekly[0] = np.inf
         kept = np.sort((-weekly).argsort(kind="stable")[: 3 * MAX_COUNTED_ITEMS // 4])
         renumbered = np.zeros(size, np.uint16)

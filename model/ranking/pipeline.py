@@ -24,7 +24,7 @@ from splitrec.model.inference.runtime import Runtime, States
 from splitrec.model.inference.score import Score
 from splitrec.model.live.content import NO_CONTENT, ContentModel
 from splitrec.model.live.items import LiveItems
-from splitrec.model.live.terms import CLOCK_STEP_US, LiveTerms
+from splitrec.model.live.terms import LiveTerms
 from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.calibration import crowd_offsets, trial_users
 from splitrec.model.ranking.explain import NO_THREADS, Row, Threads, explain
@@ -110,7 +110,7 @@ class Pipeline:
         groups: dict[tuple[int, bool], list[int]] = {}
         for row, (request, history) in enumerate(zip(requests, histories, strict=True)):
             is_personal = request.strategy == "personal" and len(history.events) > 0
-            groups.setdefault((request.at_us // CLOCK_STEP_US * self.live.is_running, is_personal), []).append(row)
+            groups.setdefault((self.live.clock_at(request.at_us), is_personal), []).append(row)
         rankings: dict[int, Ranking] = {}
         for (_, is_personal), rows in groups.items():
             self.live.set_clock(requests[rows[0]].at_us)

@@ -215,6 +215,12 @@ class RecommendQuery(_Personal, PageQuery):
     thread: Id | None = Field(None, description="Only for this active thread")
     diversity: float = Field(0, ge=0, le=1, description="The share of places that go to the threads in turn")
 
+    @model_validator(mode="after")
+    def _check_thread(self) -> Self:
+        if self.thread and self.strategy != "personal":
+            raise ValueError(f"strategy={self.strategy} has no threads, so it takes no `thread`")
+        return self
+
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
         return self._personal(user, now_us, k=self.k, offset=self.offset, thread=self.thread, diversity=self.diversity)
 

@@ -63,7 +63,9 @@ class ItemCodes:
         if steps is not index:
             rest = event_index.records_of(index)
             if len(rest := rest[rest["item"] >> KEY_BITS < UNKNOWN_ITEM]):
-                others = OtherEvents(self._rows_of(rest["item"]), rest["type"], rest["item"] >> KEY_BITS == NEGATIVE)
+                rows = self._rows_of(rest["item"])
+                rest, rows = rest[rows < self._rows.blank], rows[rows < self._rows.blank]
+                others = OtherEvents(rows, rest["type"], rest["item"] >> KEY_BITS == NEGATIVE)
         items = records["item"] if event_index.has_only_bundled_items(steps) else self._rows_of(records["item"])
         events = History(items, records["time_us"], records["type"], records["value"])
         return ThreadedHistory(events, records["thread"], partial(event_index.thread_id, steps), others)

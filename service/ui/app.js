@@ -8,7 +8,7 @@ import { drawList } from "./list.js";
 import { go, place, takeStep, visit } from "./place.js";
 import { drawTimeline } from "./timeline.js";
 
-const SOURCE_NOTES = { popular: "Popular, for want of a history. ", recent: "From the newest events, while the state is rebuilt. " };
+const SOURCE_NOTES = { popular: "Trending and popular, for want of a history. ", recent: "From the newest events, while the state is rebuilt. " };
 
 const isPlayground = () => place().get("view") === "playground";
 const click = (item) => takeStep(`click:${item}`);

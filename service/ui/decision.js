@@ -13,7 +13,7 @@ export function drawDecision(box, event, byThread) {
 
 function reasons(event, byThread) {
   if (!event.explain) {
-    return [make("p", {}, "It is stored, but in no thread: the model does not know this item, or ignores this type of event.")];
+    return [make("p", {}, "It is stored, but in no thread: the item is unknown, or the event is negative or of an ignored type.")];
   }
   const { epsilon, threads } = event.explain;
   const opened = event === event.lane.events[0];

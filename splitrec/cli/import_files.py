@@ -24,7 +24,8 @@ def import_files(
     """Send a log, a catalog or both to a running service. Safe to repeat."""
     if not (events or items):
         raise SplitrecError("give a log, or --items")
-    log = read_log(events, columns.options()) if events else None
+    with progress_bar() as progress:
+        log = read_log(events, columns.options(), progress) if events else None
     changes = read_item_changes(items, columns.item_col) if items else None
     with progress_bar() as progress, importer.connect(url, key, progress) as client:
         if changes is not None:

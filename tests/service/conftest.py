@@ -27,5 +27,5 @@ def serving_alone(request, bundle, tmp_path_factory):
         write_with_items(bundle, bundle.catalog, bundle.runtime.tables, folder / "bundle", index_from)
     url = request.getfixturevalue("redis_url")[:-1] + "1" if store == "redis" else f"sqlite:///{folder}/store.db"
     with import_module("benchmarks.servers").serving(folder / "bundle", url) as server:
-        server.bundle_path, server.store_url = folder / "bundle", url
+        server.bundle_path = folder / "bundle"
         yield server

@@ -16,6 +16,7 @@ def test_a_fault_loses_and_doubles_nothing(redis_installed, bundle, name):
     result = run_case(name, bundle)
     assert complaints(name, result) == []
     assert result["events"] > 100
+    assert result["counted"] > 0.5
     assert result["models"] == 2 if "swap" in name else result["answers"]["503"]
 
 

@@ -208,6 +208,15 @@ def test_a_negative_event_hides_its_item_and_draws_in_nothing(start):
     assert users_of(worker) == {"capo": 2}
 
 
+def test_a_negative_event_on_an_unknown_item_hides_it_once_it_is_live(start):
+    worker = start(negative_types="dislike")
+    have(worker, "u", "tent")
+    have(worker, "u", "hammock", ago_s=30, kind="dislike")
+    before = listed(worker, "u", k=500, hide_types=["dislike"])
+    put(worker, "hammock", categories=["Camping"])
+    assert listed(worker, "u", k=500, hide_types=["view"]) == before
+
+
 def test_types_say_what_is_hidden_and_what_is_ranked(start):
     worker = start()
     put(worker, "hammock", categories=["Camping"])
