@@ -15,17 +15,19 @@ from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.tables import BIAS
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
+from splitrec.model.live.trends import DAYS_7, HALF_LIVES_S, decay
 from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
-from splitrec.model.times import format_time
+from splitrec.model.times import SECOND_US, format_time
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import TAIL_CASES, Split, split_at, split_for_validation, tail_start_us
 from splitrec.training.data.windows import Spans, recent_spans
 from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, Neighbors
+from splitrec.training.features.live_counts import counted_events
 from splitrec.training.fit import Fitting
 from splitrec.training.loop.live_weights import FEWEST_CASES, fit_live_weights
 from splitrec.training.loop.trainer import Trainer
@@ -75,9 +77,14 @@ class WarmFitting(Fitting):
         """Nothing need be kept back, as the bundle has learned from none of the new events."""
 
     def _live_weights(self, early: Trained) -> LiveWeights:
-        own, tail_us = self._start.live_weights or cautious_weights(), tail_start_us(self._histories)
-        tail = split_at(self._histories, max(tail_us, self._since_us), with_repeats=True, most=TAIL_CASES)
-        if len(tail.targets) < FEWEST_CASES or self._lacks_old_events:
+        """Fitted weights are kept, unless the traffic has doubled or halved since."""
+        own, histories = self._start.live_weights or cautious_weights(), self._histories
+        age_s = (histories.time_us.max() - histories.time_us[counted_events(histories)]) // SECOND_US
+        traffic, usual = decay(age_s, HALF_LIVES_S[[DAYS_7]]).sum(), own.usual_totals[DAYS_7]
+        if self._lacks_old_events or usual / 2 < traffic < 2 * usual:
+            return own
+        tail = split_at(histories, max(tail_start_us(histories), self._since_us), with_repeats=True, most=TAIL_CASES)
+        if len(tail.targets) < FEWEST_CASES:
             return own
         return fit_live_weights(Pipeline.of(self._start), tail, self._items, own, self._progress)
 

@@ -206,12 +206,9 @@ class Pipeline:
         """Where all vectors have one length, inner products already rank by cosine. Otherwise they are normalized."""
         if self._settings.has_bounded_products:
             return self.ranker
-        ranker, rows = self._normalized_ranker, self.runtime.rows
-        ranker.score.rows.live, ranker.score.rows.live_vectors[: rows.live] = (
-            rows.live,
-            _unit(rows.live_vectors[: rows.live]),
-        )
-        return ranker
+        own, normalized = self.runtime.rows, self._normalized_ranker.score.rows
+        normalized.live, normalized.live_vectors[: own.live] = own.live, _unit(own.live_vectors[: own.live])
+        return self._normalized_ranker
 
     @cached_property
     def _normalized_ranker(self) -> Ranker:

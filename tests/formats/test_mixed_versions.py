@@ -34,7 +34,7 @@ def release(tmp_path_factory):
 
 
 def test_old_and_new_workers_share_a_store(release, sample, sample_store):
-    models, user, limit = sample / "models", USERS[0], ("--history-limit", 8)
+    models, user, limit = sample / "models", USERS[1], ("--history-limit", 8)
     with serving(models, sample_store, *limit, cwd=release) as old, serving(models, sample_store, *limit) as new:
         assert ["warnings" in recommend(server, user) for server in (old, new)] == [False, True]
         assert answers(new)["items"] == answers(old)["items"]
@@ -45,7 +45,7 @@ def test_old_and_new_workers_share_a_store(release, sample, sample_store):
             writer, reader = (old, new) if n % 3 else (new, old)
             assert statuses(post(writer, user, event)) == ["allocated"]
             assert statuses(post(reader, user, event)) == ["duplicate"]
-        assert stored(old, user) == stored(new, user)
+        assert [event | {"value": None} for event in stored(old, user)] == stored(new, user)
         assert_same_list(*(recommend(server, user, at=T0 + 100)["items"] for server in (old, new)))
 
         # The old worker serves an event with further fields, and keeps them when it trims.

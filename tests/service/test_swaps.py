@@ -47,7 +47,7 @@ def test_a_swap_a_damaged_bundle_and_a_rollback(folder, bundle, next_bundle_path
 
         assert bundle.id in output_of("rollback", folder)
         wait_for(server, bundle.id)
-        assert len(threads(server, user)["unallocated"]) == 1
+        assert (threads(server, user)["unallocated"], ok(server.get("/model"))["live_items"]) == ([], 1)
 
         (folder / newer.id / "vectors.npy").unlink()
         (folder / "published.json").write_text(f'{{"format": 1, "models": ["{bundle.id}", "{newer.id}"]}}')

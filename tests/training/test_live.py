@@ -8,12 +8,14 @@ import pytest
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
+from splitrec.training.config import warm_settings
 from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.splits import split_at, split_for_test
 from splitrec.training.evaluation.live import live_lists
 from splitrec.training.evaluation.live_baselines import rival_lists
 from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.train import evaluate_by_replay
+from splitrec.training.warm_start import WarmFitting
 from tests.support.data import T0, histories_from
 from tests.support.streams import news_rows, write_log
 
@@ -56,6 +58,23 @@ def test_nothing_from_an_event_or_after_it_reaches_its_list(news, place):
     before, after = lists(whole), lists(changed)
     assert before[: place + 1] == after[: place + 1]
     assert before[place + 1 :] != after[place + 1 :]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("usual_share", [1, 0.2, 0])
+def test_a_warm_start_fits_the_live_weights_again_only_if_they_are_missing_or_the_traffic_has_changed(
+    news, usual_share
+):
+    dataset, _, bundle = news
+    own = replace(
+        bundle.live_weights,
+        usual_totals=usual_share * bundle.live_weights.usual_totals,
+        linear=0 * bundle.live_weights.linear,
+        output=0 * bundle.live_weights.output,
+    )
+    start = replace(bundle, live_weights=own if usual_share else None)
+    found = WarmFitting(start, dataset.histories, warm_settings(bundle.manifest.settings, {})).run().live_weights
+    assert (found.is_fitted, found.linear.any()) == (True, usual_share != 1)
 
 
 def test_the_counters_lists_worked_by_hand():
