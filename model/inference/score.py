@@ -96,6 +96,7 @@ class UserTerms(NamedTuple):
     gains: Floats
     shifts_version: int = 0  # that of the live shifts, or 0 if there are none
     crowd: Crowd | None = None
+    moves_live: bool = False  # whether `moved` may have live items, which only the user's own can be
 
 
 class Scores(NamedTuple):
@@ -132,7 +133,7 @@ class Score:
         version = self.live.version if batch.with_shifts and self.live.has_counts else 0
         crowds = self._crowds(batch) if version and batch.with_crowd else [None] * len(weights)
         return [
-            UserTerms(user, own, *self._history_gains(user, with_seen, bool(version)), version, crowd)
+            UserTerms(user, own, *self._history_gains(user, with_seen, bool(version)), version, crowd, with_seen)
             for user, own, with_seen, crowd in zip(batch.users(), weights, include_seen, crowds, strict=True)
         ]
 

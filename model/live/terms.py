@@ -170,7 +170,10 @@ class LiveTerms:
         age_s = history.age_us.take(events).astype(np.float32) / SECOND_US
         by_event = self.weights.of_events(history.events_ago.take(events).astype(np.float32), age_s)
         scales *= np.exp(self.weights.pairs) * by_event[:, None, None]
-        amounts, (used,) = (counts @ scales[..., None]).ravel(), np.nonzero(items.ravel() < self._rows.blank)
+        amounts, (used,) = (
+            (counts[..., 0] * scales[..., :1] + counts[..., 1] * scales[..., 1:]).ravel(),
+            np.nonzero(items.ravel() < self._rows.blank),
+        )
         keys = history.rows.take(events).take(used // (2 * FOLLOWERS)) << _ITEM_BITS | items.take(used)
         keys, which = np.unique(np.concatenate([keys, history.rows << _ITEM_BITS | history.items]), return_inverse=True)
         totals = np.bincount(which[: len(used)], amounts.take(used), len(keys)).astype(np.float32)

@@ -51,7 +51,8 @@ class Ranker:
 
     def _without_live(self, user: UserTerms, params: SearchParams) -> tuple[UserTerms, SearchParams]:
         trained = self.score.rows.trained
-        if not (is_kept := user.moved < trained).all():
+        if user.moves_live:
+            is_kept = user.moved < trained
             user = user._replace(moved=user.moved[is_kept], gains=user.gains[is_kept])
         return user, SearchParams(params.length, params.hidden[params.hidden < trained], params.allowed)
 

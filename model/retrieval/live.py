@@ -19,17 +19,18 @@ class LiveRetriever:
 
     def by_model(self, user: UserTerms, params: SearchParams) -> Ints:
         """Eligible live items, among which are those that the model scores highest."""
-        first, eligible = self._rows.trained, params.allowed_live.copy()
-        hidden = params.hidden - first
-        eligible[hidden[(hidden >= 0) & (hidden < len(eligible))]] = False
-        (places,) = eligible.nonzero()
+        first, count = self._rows.trained, len(params.allowed_live)
+        self._is_barred[params.hidden] = True
+        (places,) = (params.allowed_live > self._is_barred[first : first + count]).nonzero()
+        self._is_barred[params.hidden] = False
         if len(places) < _SCANNED_FROM or not self._score.has_bounded_products:
             return first + places
-        queries, gates, count = user.query.queries, user.query.gates, len(eligible)
+        queries, gates = user.query.queries, user.query.gates
         odds = np.exp(gates - gates.max()) @ np.exp(queries @ self._rows.live_vectors[:count].T)
         estimates = np.log(odds) + self._score.live_item_terms(user, slice(count))
-        (moved,) = ((user.moved >= first) & (user.moved < first + count)).nonzero()
-        estimates[user.moved[moved] - first] += user.gains[moved]
+        if user.moves_live:
+            (moved,) = ((user.moved >= first) & (user.moved < first + count)).nonzero()
+            estimates[user.moved[moved] - first] += user.gains[moved]
         return first + places[near_top(estimates[places], params.length, _ROUNDING_ERROR)]
 
     def by_crowd(self, user: UserTerms, params: SearchParams) -> Ints:
@@ -45,15 +46,19 @@ class LiveRetriever:
         scores = np.where(is_out, -np.inf, scores)
         self._is_barred[user.query.seen] = True
         leaders = leaders[~self._is_barred.take(leaders)]
+        leaders = leaders[(-terms.crowd_scores.take(leaders)).argsort(kind="stable")[: params.length]]
         self._is_barred[params.hidden] = self._is_barred[user.query.seen] = False
         # No gain is negative, so the last place takes at least what it would among the followers or the leaders alone.
         leading = terms.crowd_scores.take(leaders)
-        floor = max(top_floor(scores, params.length), top_floor(leading, params.length), _LOWEST) - _ROUNDING_ERROR
+        last_leader = leading.item(-1) if len(leaders) == params.length else _LOWEST
+        floor = max(top_floor(scores, params.length), last_leader) - _ROUNDING_ERROR
         return np.concatenate([followers[scores >= floor], leaders[leading >= floor]])
 
     def _is_allowed(self, items: Ints, params: SearchParams) -> Bools:
+        """The items are in ascending order."""
         first = self._rows.trained
         is_allowed = params.allowed.contains(items) if params.allowed else items < first
-        (live,) = ((items >= first) & (items < first + len(params.allowed_live))).nonzero()
-        is_allowed[live] = params.allowed_live[items[live] - first]
+        if len(items) and items[-1] >= first:
+            (live,) = ((items >= first) & (items < first + len(params.allowed_live))).nonzero()
+            is_allowed[live] = params.allowed_live[items[live] - first]
         return is_allowed
