@@ -62,7 +62,7 @@ def tables(results: Results) -> dict[str, str]:
         f"{http['cases']:,}",
         f"{http['in_process']:.4f}",
         f"{http['over_http']:.4f}",
-        f"{http['shared_items']:.0%}",
+        f"{http['shared_items']:.1%}",
     ]
     return {
         "live": table(
