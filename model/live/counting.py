@@ -14,7 +14,7 @@ from splitrec.model.arrays import Ints
 
 DAILY_EVENTS = 200
 FOLLOWS_WITHIN = 3  # an item follows each of so many of its user's events before it
-BATCH_EVENTS = 500  # adding so many takes a worker about 2 ms
+BATCH_EVENTS = 500  # adding so many takes a worker about 10 ms
 
 # An event's time in whole seconds, its item, and the items before it, the nearest first.
 CountedEvent = tuple[int, str, Sequence[str]]

@@ -30,7 +30,7 @@ _MOST_SHIFT = 30  # so that a retriever can take its exponential
 # to no events, or only old ones, they fade.
 _ENOUGH_TRAFFIC, _FEWEST_EVENTS = 0.25, 8
 # For weights that were not fitted, counts are scaled down so that all of them come to no more than this.
-_CAUTIOUS_TOTAL = 300
+_CAUTIOUS_TOTAL = 60
 _TRENDING = {HOURS_2: 1, HOURS_12: 0.25, DAYS_7: 0.01}
 _LONE_USER = 1e-6  # what an item's count is worth for `trending` until a second user has it
 

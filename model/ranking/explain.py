@@ -58,6 +58,9 @@ def explain(top: TopK, threads: Threads, catalog: LiveCatalog, row_of: int | Non
         slot: (threads.id(slot), ids[counters[slot][LAST_ITEM]]) if 0 <= slot < len(counters) - 1 else (None, None)
         for slot in set(slots)
     }
+    if counters and len(active := threads.slots()) == 1 and counters[active[0]][COUNT] == counters[-1][COUNT]:
+        # All that the general taste is made of is in this one thread.
+        reasons[len(counters) - 1] = (threads.id(active[0]), ids[counters[active[0]][LAST_ITEM]])
     scores = _rounded(top.scores)
     items = [
         Recommendation(ids[item], score, thread, because, titles[item])

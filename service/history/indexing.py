@@ -56,7 +56,8 @@ def _index_whole(packed: Sequence[bytes], updater: StateUpdater) -> tuple[bytes,
     types = [content[size:].decode() or None for content, size in zip(contents, sizes, strict=True)]
 
     records = np.zeros(len(packed), event_index.RECORDS)
-    ids, values = zip(*_ids_and_values(packed, item_at, is_hex.tolist()), strict=True)
+    found = list(_ids_and_values(packed, item_at, is_hex.tolist()))
+    ids, values = [event_id for event_id, _ in found], [value for _, value in found]
     records["fingerprint"] = np.frombuffer(b"".join(map(event_index.fingerprint, ids)), "V8")
     records["time_us"], records["item"] = time_us, updater.items.of_columns(items, types, values)
     records["type"], records["value"] = list(map(type_code, types)), list(map(value_level, values))

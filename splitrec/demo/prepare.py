@@ -43,7 +43,8 @@ def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
     dataset = read_dataset(DataFiles(shop.events, shop.items))
     log = dataset.log
     progress.note(f"Training on a synthetic shop: {len(log.users.values)} shoppers, {len(log):,} events")
-    train_on_dataset(dataset, settings.model_path, Settings(epochs=5), progress=progress)
+    # With some seeds the user's general taste takes over the threads' work, and few items then name a thread.
+    train_on_dataset(dataset, settings.model_path, Settings(epochs=5, seed=1), progress=progress)
     progress.stage("Loading the shoppers' histories")
     asyncio.run(_load(log, settings))
     return _SUGGESTIONS.format(url=settings.url, events=_CLICKS)

@@ -115,7 +115,7 @@ def test_import_is_safe_to_repeat(service, tmp_path, user):
         ("train tiny.csv --out out --config tiny.csv", "is not TOML"),
         ("tune tiny.csv --out tiny.csv", "cannot write"),
         ("import tiny.csv --url http://127.0.0.1:{free}", "no splitrec service answers"),
-        ("serve", "--model"),
+        ("serve --goal-types a --negative-types a", "both a goal and negative"),
         ("serve --model nowhere", "nowhere is not a bundle"),
         ("serve --model damaged", "damaged is damaged: vectors.npy"),
         (

@@ -81,6 +81,7 @@ def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(bundle, t
     assert_fails(splitrec("retrain", "--models", bundle.folder, "--store", store), "neither empty nor")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
 def test_values_outlast_an_import_and_an_export(bundle_path, tmp_path, kind):
     rows = [("u", "tent", T0, "view", ""), ("u", "tent", T0 + 1, "buy", -19.5), ("u", "tarp", T0 + 2, "rate", 4)]

@@ -6,7 +6,7 @@ from benchmarks.servers import serving, wait_until
 from splitrec.service.catalog.items import pack_item
 from tests.support.data import T0
 from tests.support.harness import Worker
-from tests.support.replies import items_of, ok, path_of, post, recommend, stored
+from tests.support.replies import items_of, ok, path_of, post, recommend, stored, wait_for_counts
 
 
 @pytest.fixture
@@ -52,6 +52,7 @@ def test_field_case_12_an_unavailable_item_is_gone_from_every_route_and_worker(o
 @pytest.mark.parametrize("history", [["tent"], []], ids=["threads", "popular"])
 def test_field_case_11_lists_are_full_and_pages_distinct_among_unavailable_items(own_service, put, user, history):
     post(own_service, user, *history)
+    wait_for_counts()
     whole = items_of(recommend(own_service, user, k=500, at=T0))
     put(*({"item": item, "available": False} for item in whole[::2]))
     pages = [items_of(recommend(own_service, user, offset=offset, at=T0)) for offset in range(0, 150, 10)]

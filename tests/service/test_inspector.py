@@ -104,7 +104,7 @@ def test_the_playground_opens_threads_and_stores_nothing(page, server, show):
 
     before = rows()
     show(view="playground")
-    expect(page.locator("#list-note")).to_contain_text("Popular")
+    expect(page.locator("#list-note")).to_contain_text("Trending and popular")
     for title, summary in (("Tent", "1 event in 1 thread"), ("Coffee beans", "2 events in 2 threads")):
         page.get_by_label("Catalog").fill(title)
         page.locator("#found").get_by_role("button", name=title, exact=True).click()

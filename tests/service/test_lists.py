@@ -9,7 +9,7 @@ import pytest
 from redis import Redis
 
 from tests.support.data import SHOP_ITEMS, T0
-from tests.support.replies import assert_same_list, items_of, ok, post, recommend, stored, threads
+from tests.support.replies import assert_same_list, items_of, ok, post, recommend, stored, threads, wait_for_counts
 
 HISTORY = [("coffee-beans", T0 - 9), ("capo", T0 - 8), ("tent", T0 - 2), ("sleeping-bag", T0 - 1)]
 VISIT = [{"item": item, "timestamp": time_s} for item, time_s in HISTORY]
@@ -53,9 +53,12 @@ def test_rows_are_one_for_each_thread_and_share_no_item(own_service, bundle, use
 
 
 def test_a_user_with_no_history_has_one_popular_row(own_service, user):
-    reply = ok(own_service.get(f"/rows/{user}"))
+    wait_for_counts()
+    reply = ok(own_service.get(f"/rows/{user}", params={"at": T0}))
     assert reply["source"] == "popular"
-    assert [(row["thread"], row["items"]) for row in reply["rows"]] == [(None, recommend(own_service, user)["items"])]
+    assert [(row["thread"], row["items"]) for row in reply["rows"]] == [
+        (None, recommend(own_service, user, at=T0)["items"])
+    ]
 
 
 def test_diversity_spreads_a_list_and_its_pages_agree(own_service, user, thread_ids):

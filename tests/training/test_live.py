@@ -19,6 +19,8 @@ from splitrec.training.warm_start import WarmFitting
 from tests.support.data import T0, histories_from
 from tests.support.streams import news_rows, write_log
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def news(tmp_path_factory):
@@ -60,7 +62,6 @@ def test_nothing_from_an_event_or_after_it_reaches_its_list(news, place):
     assert before[place + 1 :] != after[place + 1 :]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("usual_share", [1, 0.2, 0])
 def test_a_warm_start_fits_the_live_weights_again_only_if_they_are_missing_or_the_traffic_has_changed(
     news, usual_share
@@ -91,7 +92,6 @@ def test_a_list_is_never_asked_for_at_the_instant_of_the_last_event_unless_told_
     assert case.at_us == (T0 + asked_s) * 10**6
 
 
-@pytest.mark.slow
 def test_a_replay_over_http_gives_the_same_lists(news, tmp_path):
     from benchmarks.live import against_http
 
