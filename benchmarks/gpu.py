@@ -19,7 +19,7 @@ from splitrec.model.bundle.tables import Tables
 from splitrec.model.inference.query import NEVER, HistoryBatch, QueryBatch
 from splitrec.model.inference.score import Score, neighbor_gain
 from splitrec.model.ranking.ranker import Ranker
-from splitrec.model.ranking.rules import TopK
+from splitrec.model.ranking.top_k import TopK
 from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.gpu import GpuRetriever
 

@@ -13,6 +13,11 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
+def unit(vectors: Floats) -> Floats:
+    """The vectors along the last axis, at a length of 1. One of zeros stays so."""
+    return vectors / np.sqrt(np.vecdot(vectors, vectors)[..., None]).clip(min=1e-9)
+
+
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `start .. start + length`, one after another."""
     return np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths)

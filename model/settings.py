@@ -35,9 +35,9 @@ class Settings(BaseModel):
     epsilon: float = Field(0.5, ge=0, le=1)
     zeta: float = Field(0.1, gt=0)
     tau: Literal["exponential", "linear", "none"] = "exponential"
-    kappa1: float = Field(0.2, gt=0)
+    kappa1: Annotated[float, Field(gt=0)] | Auto = "auto"
     kappa2: float = Field(1.0, gt=0)
-    kappa3: float = Field(0.2, gt=0)
+    kappa3: Annotated[float, Field(gt=0)] | Auto = "auto"
 
     # Rewards
     fit_reward: float = Field(1.0, ge=0)
@@ -90,6 +90,11 @@ class Settings(BaseModel):
         return self
 
     @property
+    def fades(self) -> bool:
+        """Whether interests that a user left long ago are faded. The paper's head applies τ itself."""
+        return self.tau != "none" and self.scoring == "softmax" and self.user_vector == "history"
+
+    @property
     def has_bounded_products(self) -> bool:
         """Whether an affinity is an inner product of vectors of fixed length, which the fast scans rely on."""
         return self.scoring == "softmax" and self.unit_vectors
@@ -101,6 +106,8 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "user_vector": "id",
         "thread_vector": "mean",
         "cosine_prior": False,
+        "kappa1": 0.2,
+        "kappa3": 0.2,
         "scoring": "paper",
         "unit_vectors": False,
         "negatives": 64,

@@ -84,8 +84,8 @@ class Recommender:
     def _replies(self, requests: Sequence[RecommendRequest], users: Sequence[UserState]) -> list[Reply | NotFoundError]:
         states, histories = self._updater.unpack(users)
         sources: list[Source] = [
-            "trending"
-            if request.strategy == "trending"
+            request.strategy
+            if request.strategy != "personal"
             else "recent"
             if user.is_provisional
             else "threads"
@@ -104,6 +104,8 @@ class Recommender:
         warnings = []
         if request.goal and not self._pipeline.runtime.types.goal(request.goal):
             warnings.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
+        if unknown := [item for item in request.items if self._pipeline.catalog.find(item) is None]:
+            warnings.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")
         return (
             RowsReply(*heading, rows, warnings)
             if request.in_rows

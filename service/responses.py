@@ -8,7 +8,7 @@ from pydantic import Field
 from splitrec.model.ranking.explain import Recommendation, Row
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
-Source = Literal["threads", "recent", "popular", "trending"]
+Source = Literal["threads", "recent", "popular", "trending", "similar", "together"]
 Warnings = Annotated[list[str], Field(description="What the caller should know, though the request succeeded")]
 User = Annotated[str | None, Field(description="Null for an anonymous visitor")]
 
@@ -118,6 +118,9 @@ class Thread:
     id: str
     active: Annotated[bool, Field(description="False once the thread has been retired to make room for another")]
     events: list[ExplainedEvent | ThreadEvent]
+    name: Annotated[str | None, Field(description="From its items' categories or titles; null if they have none")] = (
+        None
+    )
 
 
 @dataclass

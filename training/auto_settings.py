@@ -9,6 +9,8 @@ from splitrec.training.data.histories import Histories
 
 # A batch uses about 1,000 items, so from here a dense update would spend nearly all its time on the others.
 _SPARSE_FROM_ITEMS = 40_000
+# τ is a half after so long, whatever the pace of the log. With the default ε, nothing rejoins a thread from then on.
+_TAU_HALF_LIFE_S = 365 * 86_400
 
 
 def time_encoding_of(histories: Histories) -> TimeEncoding:
@@ -30,9 +32,11 @@ def with_auto_values(settings: Settings, histories: Histories) -> Settings:
     each such event from retiring a thread to open its own.
     """
     density = len(histories) / len(histories.item_ids)
-    pairs = len(np.unique(histories.users * len(histories.item_ids) + histories.items))
+    half_lives = time_encoding_of(histories).scale_s / _TAU_HALF_LIFE_S  # in τ's unit of time
     values = {
-        "retiring_margin": -4.0 if pairs < len(histories) / 2 else 0.0,
+        "kappa1": float(f"{half_lives / 2:.3g}"),
+        "kappa3": float(f"{half_lives * np.log(2):.3g}"),
+        "retiring_margin": -4.0 if histories.is_repeat.mean() > 0.5 else 3.0,
         "sharpness": round(float(np.clip(2.5 * np.sqrt(density), 6, 16)), 1),
         "dropout": round(float(np.clip(10 / density, 0.2, 0.5)), 2),
         "sparse_updates": len(histories.item_ids) >= _SPARSE_FROM_ITEMS,

@@ -10,6 +10,7 @@ import torch
 
 from splitrec.model.arrays import Floats
 from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.bundle.tables import Neighbors
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.live.weights import LiveWeights, cautious_weights
@@ -32,8 +33,9 @@ from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.export.onnx_export import exported_pipeline
 from splitrec.training.export.refresh import with_new_items
+from splitrec.training.features.baskets import find_partners
 from splitrec.training.features.content import content_of, describe, shared_features
-from splitrec.training.features.cooccurrence import Ease, Neighbors, no_neighbors
+from splitrec.training.features.cooccurrence import Ease, no_neighbors
 from splitrec.training.features.event_types import known_types
 from splitrec.training.loop import distributed
 from splitrec.training.loop.blending import fit_blend
@@ -131,7 +133,7 @@ class Fitting:
             typed.set_own_items(fit_own_items(histories, trainer.averaged.types))
         self._progress.stage("Finding each item's neighbors")
         ease = Ease(histories, self._settings.neighbor_ridge)
-        trained = self._trained(trainer, histories, self._neighbors(ease))
+        trained = replace(self._trained(trainer, histories, self._neighbors(ease)), partners=self._partners())
         catalog, tables = trained.catalog, trained.tables
         if self._items and self._features:
             embeddings = trained.network.items.features
@@ -254,6 +256,9 @@ class Fitting:
 
     def _neighbors(self, ease: Ease) -> Neighbors:
         return ease.neighbors(self._settings.neighbors)
+
+    def _partners(self) -> Neighbors | None:
+        return find_partners(self._histories, self._settings.goal_types)
 
 
 def _check_size(histories: Histories) -> None:

@@ -10,7 +10,7 @@ import torch
 from splitrec.model.arrays import Bools, Floats
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.graphs import Graphs, load_graph
-from splitrec.model.bundle.tables import Tables
+from splitrec.model.bundle.tables import Neighbors, Tables
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.live.content import ContentModel
 from splitrec.model.live.weights import LiveWeights
@@ -23,7 +23,7 @@ from splitrec.model.times import SECOND_US
 from splitrec.training.data.histories import Histories
 from splitrec.training.export.retrieval import INDEX_FROM_ITEMS, whole_scan
 from splitrec.training.features.content import describe
-from splitrec.training.features.cooccurrence import Ease, Neighbors, half_life_us, recent_counts, trends
+from splitrec.training.features.cooccurrence import Ease, half_life_us, recent_counts, trends
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Trained:
     report: dict[str, Any] = field(default_factory=dict)
     ease: Ease | None = None  # which its neighbors came from
     live_weights: LiveWeights | None = None
+    partners: Neighbors | None = None
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -72,19 +73,20 @@ class Trained:
             neighbors,
             weights,
         )
-        return replace(self, catalog=describe([self.catalog.ids[at] for at in kept], self.catalog), tables=tables)
+        catalog = describe([self.catalog.ids[at] for at in kept], self.catalog)
+        return replace(self, catalog=catalog, tables=tables, partners=None)
 
     def _runtime_of(self, graphs: Graphs) -> Runtime:
-        types = self.network.types
-        return Runtime(graphs, self.tables, self.catalog, self.users, types, self.weights if types else None)
+        types, fades = self.network.types, self.network.settings.fades
+        return Runtime(graphs, self.tables, self.catalog, self.users, types, self.weights if types else None, fades)
 
     def _pipeline_of(self, runtime: Runtime, device: str) -> Pipeline:
         settings, vectors = self.network.settings, self.tables.vectors
         content = ContentModel(self.features, self.network.items.features.detach().cpu().numpy())
         if not settings.has_bounded_products:
-            return Pipeline(runtime, settings, None, None, "cpu", content, self.live_weights)
+            return Pipeline(runtime, settings, None, None, "cpu", content, self.live_weights, self.partners)
         scan = load_graph(whole_scan(vectors)) if len(vectors) < INDEX_FROM_ITEMS else numpy_scan(vectors)
-        return Pipeline(runtime, settings, scan, None, device, content, self.live_weights)
+        return Pipeline(runtime, settings, scan, None, device, content, self.live_weights, self.partners)
 
 
 @torch.no_grad()

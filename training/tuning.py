@@ -57,7 +57,7 @@ def _suggest(trial: optuna.Trial, start: Settings, widest: int) -> None:
     trial.suggest_float("learning_rate", 0.003, 0.02, log=True)
     trial.suggest_float("dropout", 0.1, 0.6, step=0.05)
     trial.suggest_float("epsilon", 0 if start.scoring == "paper" else 0.3, 0.7, step=0.05)
-    if start.tau != "none":
+    if start.tau != "none" and start.scoring == "paper":  # otherwise τ keeps its human scale
         trial.suggest_float("kappa3" if start.tau == "exponential" else "kappa1", 0.03, 1, log=True)
     if start.unit_vectors:
         trial.suggest_float("sharpness", 5, 16, log=True)

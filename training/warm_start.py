@@ -12,7 +12,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle import bundle
 from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.tables import BIAS
+from splitrec.model.bundle.tables import BIAS, Neighbors
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.live.trends import DAYS_7, HALF_LIVES_S, decay
@@ -26,7 +26,7 @@ from splitrec.training.data.splits import TAIL_CASES, Split, split_at, split_for
 from splitrec.training.data.windows import Spans, recent_spans
 from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe, shared_features
-from splitrec.training.features.cooccurrence import Ease, Neighbors
+from splitrec.training.features.cooccurrence import Ease
 from splitrec.training.features.live_counts import counted_events
 from splitrec.training.fit import Fitting
 from splitrec.training.loop.live_weights import FEWEST_CASES, fit_live_weights
@@ -121,11 +121,23 @@ class WarmFitting(Fitting):
     def _neighbors(self, ease: Ease) -> Neighbors:
         return self._old_neighbors() if self._lacks_old_events else super()._neighbors(ease)
 
+    def _partners(self) -> Neighbors | None:
+        old = self._start.partners
+        return self._renumbered(old) if old and self._lacks_old_events else super()._partners()
+
     def _old_neighbors(self) -> Neighbors:
-        tables, old_rows = self._start.tables, _places(self._catalog.ids, self._start.catalog.ids)
-        neighbors = _places(self._start.catalog.ids, self._catalog.ids)[tables.neighbors]
-        rows = np.where(old_rows >= 0, tables.neighbor_rows[old_rows], 0)
-        return rows, neighbors.clip(min=0).astype(np.int32), tables.neighbor_weights * (neighbors >= 0)
+        tables = self._start.tables
+        return self._renumbered(Neighbors(tables.neighbor_rows, tables.neighbors, tables.neighbor_weights))
+
+    def _renumbered(self, old: Neighbors) -> Neighbors:
+        """Some of the bundle's lists, for this run's catalog."""
+        old_ids = self._start.catalog.ids
+        old_rows, items = (
+            _places(self._catalog.ids, old_ids[: len(old.rows)]),
+            _places(old_ids, self._catalog.ids)[old.items],
+        )
+        rows = np.where(old_rows >= 0, old.rows[old_rows], 0)
+        return Neighbors(rows, items.clip(min=0).astype(np.int32), old.weights * (items >= 0))
 
     @torch.no_grad()
     def _load_weights(self, network: Network) -> None:

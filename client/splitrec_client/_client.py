@@ -82,6 +82,8 @@ class Client:
         hide_type: Sequence[str] = (),
         only_type: Sequence[str] = (),
         explore: float = 0,
+        item: Id | Sequence[Id] = (),
+        variety: float = 0,
     ) -> shapes.RecommendReply:
         """For a user, or for the `events` of an anonymous visitor."""
         body = {"user": user, "events": events, "k": k, "offset": offset, "at": at, "include_seen": include_seen}
@@ -89,6 +91,7 @@ class Client:
         body |= _given(
             strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
         )
+        body |= _given(item=_listed(item), variety=variety)
         return _with_warnings(self._connection.send("POST", "/recommend", _json(body)))
 
     def rows(
@@ -107,6 +110,8 @@ class Client:
         hide_type: Sequence[str] = (),
         only_type: Sequence[str] = (),
         explore: float = 0,
+        item: Id | Sequence[Id] = (),
+        variety: float = 0,
     ) -> shapes.RowsReply:
         """A row of k items for each active thread."""
         body = {"user": user, "events": events, "k": k, "at": at, "include_seen": include_seen}
@@ -114,6 +119,7 @@ class Client:
         body |= _given(
             strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
         )
+        body |= _given(item=_listed(item), variety=variety)
         return _with_warnings(self._connection.send("POST", "/rows", _json(body)))
 
     def threads(
@@ -123,9 +129,16 @@ class Client:
         return _with_warnings(self._connection.send("POST", "/threads", _json(body)))
 
     def similar(
-        self, item: Id, *, k: int = 10, offset: int = 0, exclude: Sequence[Id] = (), category: Sequence[str] = ()
+        self,
+        item: Id,
+        *,
+        k: int = 10,
+        offset: int = 0,
+        exclude: Sequence[Id] = (),
+        category: Sequence[str] = (),
+        variety: float = 0,
     ) -> shapes.SimilarReply:
-        query = {"k": k, "offset": offset, **_filters(exclude, category, None)}
+        query = {"k": k, "offset": offset, **_filters(exclude, category, None), **_given(variety=variety)}
         return _with_warnings(self._connection.send("GET", _path("similar", item), query=query))
 
     def put_items(self, items: Iterable[shapes.ItemChange]) -> shapes.ItemsReply:
@@ -215,9 +228,9 @@ def _filters(exclude: Sequence[Id], category: Sequence[str], candidates: Sequenc
     return {name: _listed(ids) for name, ids in given.items() if ids is not None}
 
 
-def _listed(ids: Sequence[Id]) -> list[Id]:
+def _listed(ids: Id | Sequence[Id]) -> list[Id]:
     """Text is a sequence too, but of letters, so it counts as one id."""
-    return [ids] if isinstance(ids, str) else list(ids)
+    return [ids] if isinstance(ids, str | int) else list(ids)
 
 
 def _given(**parameters: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The API's JSON. Replies may gain fields, and `status` and `source` may gain values."""
+"""The API's JSON. Replies may gain fields, and `status`, `source` and `reason` may gain values."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 Id = str | int
 Time = datetime | str | int | float
-Source = Literal["threads", "recent", "popular", "trending"] | str
+Source = Literal["threads", "recent", "popular", "trending", "similar", "together"] | str
 
 
 class VisitorEvent(TypedDict):
@@ -77,6 +77,7 @@ class SimilarReply(TypedDict):
 class Recommendation(Neighbor):
     thread: str | None
     because: str | None
+    reason: str
 
 
 class _Personal(TypedDict):
@@ -95,6 +96,8 @@ class Row(TypedDict):
     thread: str | None
     because: str | None
     because_title: str | None
+    name: str | None
+    strength: float
     items: list[Recommendation]
 
 
@@ -133,6 +136,7 @@ class ThreadEvent(StoredEvent):
 class Thread(TypedDict):
     id: str
     active: bool
+    name: str | None
     events: list[ThreadEvent]
 
 

@@ -30,7 +30,7 @@ from splitrec.model.bundle.manifest import (
     write_manifest,
 )
 from splitrec.model.bundle.shared_arrays import load_array
-from splitrec.model.bundle.tables import Tables
+from splitrec.model.bundle.tables import Neighbors, Tables
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
 from splitrec.model.inference.runtime import Runtime
@@ -50,6 +50,7 @@ FILES = sorted(
     + [f"{name}.npy" for name in Tables._fields]
 )
 LIVE_WEIGHTS = "live.json"
+PARTNERS = tuple(f"partner_{name}" for name in Neighbors._fields)  # arrays
 SCAN = "scan.onnx"
 INDEX = "index.json"
 RETRIEVAL_FILES = [SCAN, INDEX, *(f"{name}.npy" for name in IndexArrays._fields)]
@@ -66,6 +67,7 @@ class Bundle:
     size_bytes: int
     content: ContentModel
     live_weights: LiveWeights | None  # None for a model whose own items keep their order, whatever is trending
+    partners: Neighbors | None = None  # None if its log had no baskets
 
     @property
     def id(self) -> str:
@@ -93,7 +95,8 @@ def open_bundle(folder: Path) -> Bundle:
     tables, catalog = Tables(*arrays(Tables._fields)), Catalog.from_stored(orjson.loads(read(CATALOG)))
     types = KnownTypes(**orjson.loads(read(TYPES))) if TYPES in manifest.sha256 else NO_TYPES
     weights = safetensors.numpy.load(read(WEIGHTS))
-    runtime = Runtime(load_graphs(read, manifest.sha256), tables, catalog, orjson.loads(read(USERS)), types, weights)
+    graphs, users = load_graphs(read, manifest.sha256), orjson.loads(read(USERS))
+    runtime = Runtime(graphs, tables, catalog, users, types, weights, manifest.settings.fades)
     content = ContentModel(orjson.loads(read(FEATURES)), weights["items.features"])
     live_weights = LiveWeights.unpack(read(LIVE_WEIGHTS)) if LIVE_WEIGHTS in manifest.sha256 else None
     scan = load_graph(read(SCAN)) if SCAN in manifest.sha256 else None
@@ -101,7 +104,8 @@ def open_bundle(folder: Path) -> Bundle:
     if INDEX in manifest.sha256:
         index = Index(IndexArrays(*arrays(IndexArrays._fields)), **orjson.loads(read(INDEX)))
     size_bytes = sum((folder / name).stat().st_size for name in [MANIFEST, *manifest.sha256])
-    return Bundle(folder, manifest, runtime, scan, index, size_bytes, content, live_weights)
+    partners = Neighbors(*arrays(PARTNERS)) if f"{PARTNERS[0]}.npy" in manifest.sha256 else None
+    return Bundle(folder, manifest, runtime, scan, index, size_bytes, content, live_weights, partners)
 
 
 def verify(folder: Path) -> Manifest:
@@ -159,16 +163,20 @@ def flush(draft: Path) -> None:
 
 def write_items(draft: Path, catalog: Catalog, tables: Tables) -> None:
     (draft / CATALOG).write_bytes(orjson.dumps(catalog.stored()))
-    _write_arrays(draft, tables)
+    _write_arrays(draft, tables._asdict())
+
+
+def write_partners(draft: Path, partners: Neighbors) -> None:
+    _write_arrays(draft, dict(zip(PARTNERS, partners, strict=True)))
 
 
 def write_index(draft: Path, index: Index) -> None:
     (draft / INDEX).write_bytes(orjson.dumps({name: n for name, n in vars(index).items() if name != "arrays"}))
-    _write_arrays(draft, index.arrays)
+    _write_arrays(draft, index.arrays._asdict())
 
 
-def _write_arrays(draft: Path, arrays: Tables | IndexArrays) -> None:
-    for name, array in arrays._asdict().items():
+def _write_arrays(draft: Path, arrays: dict[str, NDArray[Any]]) -> None:
+    for name, array in arrays.items():
         np.save(draft / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
 
 

@@ -20,6 +20,20 @@ class Tables(NamedTuple):
     neighbor_weights: Floats  # [rows, M]
 
 
+class Neighbors(NamedTuple):
+    """A weighted list of other items for each item, in the form of the last three of `Tables`."""
+
+    rows: NDArray[np.int32]
+    items: NDArray[np.int32]
+    weights: Floats
+
+
+def with_typical_best_of_one(lists: Neighbors) -> Neighbors:
+    """The lists with their weights scaled, so that the median of the items' highest weights is 1."""
+    highest = lists.weights.max(1, initial=0)
+    return lists._replace(weights=lists.weights / np.median(highest[highest > 0])) if highest.any() else lists
+
+
 NO_TABLES = Tables(
     vectors=np.zeros((0, 0), np.float32),
     terms=np.zeros((0, 3), np.float32),

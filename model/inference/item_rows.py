@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Floats, Ints, unit
 from splitrec.model.bundle.tables import Tables
 
 MAX_LIVE_ITEMS = 100_000
@@ -29,6 +29,15 @@ class ItemRows:
         if self.live and (is_live := items >= self.trained).any():
             found[is_live] = self.live_vectors.take(items[is_live] - self.trained, 0)
         return found
+
+    def directions(self, items: Ints) -> Floats:
+        return unit(self.vectors(items))
+
+    def query_toward(self, items: Ints, weights: Floats | None = None) -> Floats:
+        """A query whose product with an item as long as these is that item's cosine to their weighted mean."""
+        vectors = self.vectors(items)
+        length = max(float(np.linalg.norm(vectors, axis=1).max()), 1e-9)
+        return unit(vectors.sum(0) if weights is None else weights @ vectors) / length
 
     def padded(self, column: np.ndarray) -> np.ndarray:
         """A copy of one of the bundle's columns, with zeros for the live items."""

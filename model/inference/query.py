@@ -55,6 +55,7 @@ class QueryBatch(NamedTuple):
     with_shifts: bool = True  # whether live counts shift the model's scores
     with_crowd: bool = True  # whether the crowd's score competes with the model's
     goals: Ints | None = None  # [B] as `KnownTypes.goal` gives them
+    gains: tuple[Ints, Floats] | None = None  # in a batch of one: distinct items, and what each gains
 
     @staticmethod
     def toward(query: Floats) -> "QueryBatch":
@@ -64,25 +65,37 @@ class QueryBatch(NamedTuple):
         history = HistoryBatch(*[no_events] * 5)
         return QueryBatch(query[None, None], gates, term_weights, history, no_weights, no_weights, None, False, False)
 
-    def of_thread(self, slot: int, own_events: Bools) -> "QueryBatch":
-        """A batch of one user, in which only this slot and its own events count toward the score."""
-        gates = np.full_like(self.gates, NEVER)
-        gates[:, slot] = self.gates[:, slot]
+    def leaning(self, query: Floats, own_weight: float) -> "QueryBatch":
+        """Scores an item by its inner product with this query, plus about `own_weight` times the model's score."""
         return self._replace(
-            gates=gates, masses=self.masses * own_events, pulls=self.pulls * own_events, with_crowd=False
+            queries=query + own_weight * self.queries,
+            gates=np.where(self.gates > NEVER, own_weight * self.gates, NEVER),
+            term_weights=own_weight * self.term_weights,
+            pulls=own_weight * self.pulls,
+            with_crowd=False,
         )
+
+    def of_threads(self, row: int, slots: Sequence[int], own_events: Sequence[Bools]) -> "QueryBatch":
+        """A batch that has one user several times: each time with only one of these slots, and its own events."""
+        threads, events = np.nonzero(own_events)
+        batch = self._part(np.full(len(slots), row), threads, events + self.history.rows.searchsorted(row))
+        is_own = np.arange(self.gates.shape[1]) == np.array(slots)[:, None]
+        return batch._replace(gates=np.where(is_own, batch.gates, NEVER), with_crowd=False)
 
     def take(self, rows: Sequence[int]) -> "QueryBatch":
         """The batch of only these users."""
         chosen = np.array(rows, np.int64)
         starts = self.history.rows.searchsorted(chosen)
         lengths = self.history.rows.searchsorted(chosen, "right") - starts
-        events = ranges(starts, lengths)
-        history = HistoryBatch(np.arange(len(chosen)).repeat(lengths), *(column[events] for column in self.history[1:]))
-        by_user = (self.queries[chosen], self.gates[chosen], self.term_weights[chosen])
+        return self._part(chosen, np.arange(len(chosen)).repeat(lengths), ranges(starts, lengths))
+
+    def _part(self, users: Ints, rows: Ints, events: Ints) -> "QueryBatch":
+        """These users and events. `rows` says which of the users each event is given to."""
+        history = HistoryBatch(rows, *(column[events] for column in self.history[1:]))
+        by_user = (self.queries[users], self.gates[users], self.term_weights[users])
         by_event = self.masses[events], self.pulls[events], None if self.is_liked is None else self.is_liked[events]
-        goals = None if self.goals is None else self.goals[chosen]
-        return QueryBatch(*by_user, history, *by_event, self.with_shifts, self.with_crowd, goals)
+        goals = None if self.goals is None else self.goals[users]
+        return QueryBatch(*by_user, history, *by_event, self.with_shifts, self.with_crowd, goals, self.gains)
 
     def users(self) -> Iterator[UserQuery]:
         rows, slots = (self.gates > NEVER).nonzero()

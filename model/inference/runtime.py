@@ -14,6 +14,7 @@ from splitrec.model.bundle.graphs import Graphs
 from splitrec.model.bundle.tables import LOG_COUNT, Tables
 from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES, EventInputs, KnownTypes
+from splitrec.model.inference.fading import Fading
 from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.inference.query import PULLING_EVENTS, HistoryBatch, QueryBatch
 from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM, LAST_STEP, LAST_TIME_US
@@ -70,8 +71,10 @@ class Runtime:
         users: Sequence[str],
         types: KnownTypes = NO_TYPES,
         weights: Mapping[str, Floats] | None = None,
+        fades: bool = False,
     ) -> None:
-        """Only a model that knows `types` needs the network's `weights`."""
+        """Only a model that knows `types` needs the network's `weights`. `fades` is as in `Settings`."""
+        self._fades = fades
         self.graphs, self.tables, self.catalog, self.types = graphs, tables, catalog, types
         self.rows, self.inputs = ItemRows(tables), EventInputs(types, weights or {}) if types else None
         self._user_rows = {user: row for row, user in enumerate(users, 1)}
@@ -133,10 +136,11 @@ class Runtime:
         at_us = np.maximum(at_us, states.counters[:, -1, LAST_TIME_US])
         goals = np.zeros(len(at_us), np.int64) if goals is None else goals
         events, lengths = self.joined(histories), np.array([len(history) for history in histories])
-        history, last_items = (
-            HistoryBatch.of(events, lengths, at_us),
-            self.rows.vectors(states.counters[..., LAST_ITEM]),
-        )
+        history = HistoryBatch.of(events, lengths, at_us)
+        last_items = self.rows.vectors(states.counters[..., LAST_ITEM])
+        fading = Fading(events.time_us, lengths) if self._fades and Fading.applies(events.time_us, lengths) else None
+        if fading:
+            states = states._replace(user=fading.user_states(states.user, history.items, self.rows.vectors))
         if self.inputs and len(events):
             types, values = self.types.encode(*events.types_and_values())
             last = ((lengths.cumsum() - lengths)[:, None] + states.counters[..., LAST_STEP]).clip(max=len(events) - 1)
@@ -154,14 +158,13 @@ class Runtime:
         if repeats or len(events) <= 2 * PULLING_EVENTS * len(histories):
             masses, pulls = self.graphs["recall"](*inputs)
         else:
-            newest, (masses, pulls) = (
-                np.flatnonzero(history.events_ago <= PULLING_EVENTS),
-                np.zeros((2, len(events)), "f4"),
-            )
+            newest = np.flatnonzero(history.events_ago <= PULLING_EVENTS)
+            masses, pulls = np.zeros((2, len(events)), np.float32)
             masses[newest], pulls[newest] = self.graphs["recall"](*(column[newest] for column in inputs))
         if self.inputs:
             pulls = pulls * self.inputs.strengths(types, values)
-        return QueryBatch(queries, gates, term_weights, history, masses, pulls, goals=goals)
+        batch = QueryBatch(queries, gates, term_weights, history, masses, pulls, goals=goals)
+        return fading.faded(batch, states.counters) if fading else batch
 
     def _log_counts(self, items: Ints) -> Floats:
         """A live item counts as a rare one of the log's."""

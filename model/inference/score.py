@@ -4,7 +4,7 @@
 
     model = logsumexp over the user's slots of the slot's affinity to the item
           + Σ item terms:     a number for each item, times a weight for each user
-          + Σ history terms:  a gain for the few items that the user's own events point to
+          + Σ history terms:  a gain for the few items that the user's own events, or the request's items, point to
           + the item's shift, from its live counts
 
     crowd = a number from the item's live counts + a gain for following the user's newest items
@@ -96,13 +96,14 @@ class UserTerms(NamedTuple):
     gains: Floats
     shifts_version: int = 0  # that of the live shifts, or 0 if there are none
     crowd: Crowd | None = None
-    moves_live: bool = False  # whether `moved` may have live items, which only the user's own can be
+    moves_live: bool = False  # whether `moved` may have live items, as the user's own and the batch's gains may be
 
 
 class Scores(NamedTuple):
     total: Floats  # [N]
     affinities: Floats  # [N, K + 1] to each slot
-    is_trend: Bools | None = None  # [N] where the score is the crowd's, and owes nothing to this user's events
+    is_crowds: Bools | None = None  # [N] where the score is the crowd's
+    is_follower: Bools | None = None  # [N] where the crowd's score owes much to this user's events
 
 
 class Score:
@@ -132,9 +133,10 @@ class Score:
         weights = np.array([term.weights(batch) for term in self.item_terms]).T
         version = self.live.version if batch.with_shifts and self.live.has_counts else 0
         crowds = self._crowds(batch) if version and batch.with_crowd else [None] * len(weights)
+        is_shifted, has_gains = bool(version), batch.gains is not None
         return [
-            UserTerms(user, own, *self._history_gains(user, with_seen, bool(version)), version, crowd, with_seen)
-            for user, own, with_seen, crowd in zip(batch.users(), weights, include_seen, crowds, strict=True)
+            UserTerms(user, own, *self._history_gains(user, seen, is_shifted), version, crowd, seen or has_gains)
+            for user, own, seen, crowd in zip(batch.users(), weights, include_seen, crowds, strict=True)
         ]
 
     def __call__(self, user: UserTerms, items: Ints) -> Scores:
@@ -160,7 +162,7 @@ class Score:
         gains = users[0].crowd.pairs.of(np.array([user.query.row for user in users]).repeat(lengths), items)
         offsets = np.array([user.crowd.offset for user in users if user.crowd], np.float32)
         crowd = self.live.crowd_scores.take(items) + gains + offsets.repeat(lengths)
-        return Scores(np.maximum(model, crowd), affinities, (crowd > model) & (gains < _TELLING_GAIN))
+        return Scores(np.maximum(model, crowd), affinities, crowd > model, gains >= _TELLING_GAIN)
 
     def live_item_terms(self, user: UserTerms, places: slice) -> Floats:
         """The item terms and shifts of the live items at these places."""
@@ -210,6 +212,8 @@ class Score:
                 by_term.append((items, term.gain(self._collect(items))))
         if include_seen and is_shifted:
             by_term.append((user.seen, -self.live.shifts.take(user.seen)))
+        if user.batch.gains:
+            by_term.append(user.batch.gains)
         if len(by_term) == 1:
             return by_term[0]
         for items, gains in by_term:

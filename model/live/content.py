@@ -11,9 +11,13 @@ from splitrec.model.arrays import Floats
 _CATEGORY, _WORD = "category:", "word:"
 
 
+def title_words(title: str | None) -> list[str]:
+    return re.findall(r"\w{2,}", (title or "").casefold())
+
+
 def feature_groups(title: str | None, categories: Sequence[str]) -> list[list[str]]:
     """Categories are normalized as one group, and title words as another."""
-    words = re.findall(r"\w{2,}", (title or "").casefold())
+    words = title_words(title)
     return [sorted({_CATEGORY + name.casefold() for name in categories}), sorted({_WORD + word for word in words})]
 
 

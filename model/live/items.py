@@ -28,15 +28,14 @@ def key_of(item: str) -> int:
 
 class LiveItems:
     def __init__(self, rows: ItemRows, content: ContentModel, unit_vectors: bool) -> None:
-        self._rows, self._content, self._unit_vectors = rows, content, unit_vectors
+        self.rows, self._content, self._unit_vectors = rows, content, unit_vectors
         self.row_of: OrderedDict[str, int] = OrderedDict()  # the least recently described first
         self.row_of_key: dict[int, int] = {}
         self.codes = np.zeros(MAX_LIVE_ITEMS + 1, np.int64)  # these two are by row, less the bundle's
         self.lacks_content = np.zeros(MAX_LIVE_ITEMS + 1, bool)
         self.current_codes: set[int] = set()
-        self.changed: set[str] = (
-            set()
-        )  # those that have come, gone or been described anew, until `LiveTerms` has seen it
+        # Those that have come, gone or been described anew, until `LiveTerms` has seen it.
+        self.changed: set[str] = set()
         self._free: list[int] = []
 
     @property
@@ -45,27 +44,27 @@ class LiveItems:
 
     def code_of(self, item: str) -> int | None:
         row = self.row_of.get(item)
-        return None if row is None else self.codes.item(row - self._rows.trained)
+        return None if row is None else self.codes.item(row - self.rows.trained)
 
     def add(self, item: str) -> int:
         """Gives the item a row, if it has none, and makes it the last to lose one."""
         if item not in self.row_of:
-            self._rows.live += not self._free
-            row = self._free.pop() if self._free else self._rows.trained + self._rows.live - 1
+            self.rows.live += not self._free
+            row = self._free.pop() if self._free else self.rows.trained + self.rows.live - 1
             self.row_of[item] = self.row_of_key[key := key_of(item)] = row
-            self.codes[row - self._rows.trained] = key
+            self.codes[row - self.rows.trained] = key
         self.row_of.move_to_end(item)
         return self.row_of[item]
 
     def remove(self, item: str) -> None:
         self._free.append(row := self.row_of.pop(item))
-        self.current_codes.discard(code := self.codes.item(row - self._rows.trained))
+        self.current_codes.discard(code := self.codes.item(row - self.rows.trained))
         del self.row_of_key[code & KEY_MASK]
-        self.lacks_content[row - self._rows.trained] = False
+        self.lacks_content[row - self.rows.trained] = False
         self.changed.add(item)
 
     def describe(self, item: str, title: str | None, categories: Sequence[str]) -> None:
-        at, embedding = self.row_of[item] - self._rows.trained, self._content.embed(title, categories)
+        at, embedding = self.row_of[item] - self.rows.trained, self._content.embed(title, categories)
         self.lacks_content[at] = embedding is None
         self.changed.add(item)
         if embedding is None:
@@ -75,7 +74,7 @@ class LiveItems:
 
     def place_among(self, at: int, companions: Ints) -> None:
         """Gives an item without content the mean vector of these trained items. With none, it has zeros."""
-        vector = self._rows.vectors(companions).sum(0) / max(1, len(companions))
+        vector = self.rows.vectors(companions).sum(0) / max(1, len(companions))
         self._set(at, vector, 0.0, companions.astype("<i4").tobytes())
 
     def _set(self, at: int, vector: Floats, bias: float, source: bytes) -> None:
@@ -85,4 +84,4 @@ class LiveItems:
         self.current_codes.discard(old := self.codes.item(at))
         self.codes[at] = code = old & KEY_MASK | (zlib.crc32(source) & _STAMP_MASK) << KEY_BITS
         self.current_codes.add(code)
-        self._rows.live_vectors[at], self._rows.live_biases[at] = vector, bias + _TIE_BREAK * (code & 0xFFFF) / 2**16
+        self.rows.live_vectors[at], self.rows.live_biases[at] = vector, bias + _TIE_BREAK * (code & 0xFFFF) / 2**16

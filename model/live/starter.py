@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Floats, Ints, unit
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.manifest import FORMAT, Manifest
@@ -63,7 +63,7 @@ def _step(
 ) -> list[NDArray[Any]]:
     rows, slots, steps = np.arange(len(user)), counters[:, :-1], counters[:, -1, COUNT]
     is_active = slots[..., COUNT] > 0
-    similarity = np.vecdot(_unit(threads), item[:, None] / ITEM_LENGTH) * is_active
+    similarity = np.vecdot(unit(threads), item[:, None] / ITEM_LENGTH) * is_active
     opens = similarity.max(1) < _SETTINGS.epsilon
     slot = np.where(opens, np.where(is_active, slots[..., LAST_STEP], -1).argmin(1), similarity.argmax(1))
     count = np.where(opens, 0, slots[rows, slot, COUNT])
@@ -84,7 +84,7 @@ def _step(
 
 
 def _query(user: Floats, threads: Floats, counters: Ints, *_: NDArray[Any]) -> list[NDArray[Any]]:
-    queries = _unit(np.concatenate([threads, user[:, None]], 1)) * (float(_SETTINGS.sharpness) / ITEM_LENGTH)
+    queries = unit(np.concatenate([threads, user[:, None]], 1)) * (float(_SETTINGS.sharpness) / ITEM_LENGTH)
     idle = (counters[:, -1:, LAST_STEP] - counters[..., LAST_STEP]).clip(max=20)
     gates = np.where(counters[..., COUNT] > 0, -_IDLE_PENALTY * idle, NEVER).astype(np.float32)
     gates[:, -1] = -2  # general taste counts for little beside a thread
@@ -95,10 +95,6 @@ def _query(user: Floats, threads: Floats, counters: Ints, *_: NDArray[Any]) -> l
 
 def _recall(age_us: Ints, *_: NDArray[Any]) -> list[NDArray[Any]]:
     return [np.zeros(len(age_us), np.float32), np.zeros(len(age_us), np.float32)]
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-4)
 
 
 def _running_mean(mean: Floats, item: Floats, count: Ints) -> Floats:

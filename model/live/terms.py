@@ -166,20 +166,38 @@ class LiveTerms:
 
     def follower_gains(self, batch: QueryBatch) -> PairGains:
         """What each user's newest events add to the crowd's score of their followers."""
-        (events, items, counts, scales), history = self.follower_shares(batch), batch.history
-        age_s = history.age_us.take(events).astype(np.float32) / SECOND_US
-        by_event = self.weights.of_events(history.events_ago.take(events).astype(np.float32), age_s)
-        scales *= np.exp(self.weights.pairs) * by_event[:, None, None]
-        amounts, (used,) = (
-            (counts[..., 0] * scales[..., :1] + counts[..., 1] * scales[..., 1:]).ravel(),
-            np.nonzero(items.ravel() < self._rows.blank),
-        )
+        (events, items, amounts), history = self._follower_amounts(batch), batch.history
+        (used,) = np.nonzero(items.ravel() < self._rows.blank)
         keys = history.rows.take(events).take(used // (2 * FOLLOWERS)) << _ITEM_BITS | items.take(used)
         keys, which = np.unique(np.concatenate([keys, history.rows << _ITEM_BITS | history.items]), return_inverse=True)
         totals = np.bincount(which[: len(used)], amounts.take(used), len(keys)).astype(np.float32)
         gains = self.weights.follower_gain(totals)
         gains[which[len(used) :]] = -np.inf
         return PairGains(keys, gains)
+
+    def followed(self, batch: QueryBatch, users: Ints, items: Ints) -> Ints:
+        """For each pair of a user and a follower, the event of the batch's history that gives it most."""
+        events, followers, amounts = self._follower_amounts(batch)
+        owners = batch.history.rows.take(events)
+        own = np.maximum(owners.searchsorted(users, "right")[:, None] - 1 - np.arange(RECENT_EVENTS), 0)
+        own = np.maximum(own, owners.searchsorted(users)[:, None])  # [N, RECENT_EVENTS] the newest first
+        given = (amounts.take(own, 0) * (followers.take(own, 0) == items[:, None, None, None])).sum((2, 3))
+        return events.take(own[np.arange(len(own)), given.argmax(1)])
+
+    def had_next_to(self, item: int) -> tuple[Ints, Floats]:
+        """The items that users have had just before or after this one, and their counts as shares of the highest."""
+        row = self.trend_rows[item]
+        items, counts = self.item_rows.take(self.trends.followers[row]), self.trends.pair_counts[row, ..., -1]
+        is_known = (items < self._rows.blank) & (counts > 0)
+        return items[is_known], counts[is_known] / counts[is_known].max(initial=1e-30)
+
+    def _follower_amounts(self, batch: QueryBatch) -> tuple[Ints, Ints, Floats]:
+        """The events and items of `follower_shares`, and what each event gives each of its followers."""
+        (events, items, counts, scales), history = self.follower_shares(batch), batch.history
+        age_s = history.age_us.take(events).astype(np.float32) / SECOND_US
+        by_event = self.weights.of_events(history.events_ago.take(events).astype(np.float32), age_s)
+        scales *= np.exp(self.weights.pairs) * by_event[:, None, None]
+        return events, items, counts[..., 0] * scales[..., :1] + counts[..., 1] * scales[..., 1:]
 
     def _place_by_users(self) -> None:
         """Gives the live items that have no content their vectors from their first 1, 2, 4 and so on companions.

@@ -14,12 +14,17 @@ from splitrec.model.network.products import Linear
 from splitrec.model.network.time_encoding import TimeEncoding, gap_s
 from splitrec.model.network.tracker import State
 from splitrec.model.settings import Settings
-from splitrec.model.state_layout import LAST_STEP, LAST_TIME_US
+from splitrec.model.state_layout import COUNT, LAST_STEP, LAST_TIME_US
 
 COSINE_WEIGHT, COSINE_OFFSET = 4, 0.2
+# When a thread must be retired, each of its first few events makes it count as so many steps more recent. Otherwise a
+# run of stray items would retire every interest that the user is likely to come back to.
+RETAINING_EVENTS, _RETENTION_STEPS = 4, 6
 
 
 class Allocator(nn.Module):
+    retention_steps: Tensor  # it is stored with the weights, as models of the first release have none
+
     def __init__(self, settings: Settings, time_encoding: TimeEncoding) -> None:
         super().__init__()
         self.settings, self.time_encoding = settings, time_encoding
@@ -31,6 +36,7 @@ class Allocator(nn.Module):
             nn.ReLU(),
             nn.Linear(hidden, 1),
         )
+        self.register_buffer("retention_steps", torch.tensor(_RETENTION_STEPS))
 
     def forward(self, state: State, item: Tensor, time_us: Tensor) -> Tensor:
         """Return the logits [B, K + 1] of joining each slot's thread and, last, of opening a new one."""
@@ -90,6 +96,8 @@ class Allocator(nn.Module):
         return similarity[:, :slots] if similarity.shape[1] > slots else similarity
 
     def slot(self, state: State, action: Tensor) -> Tensor:
-        """Return the slot [B] that an action fills. A new thread takes a free slot, or the least recently used."""
-        least_recent = torch.where(state.active, state.counters[:, :-1, LAST_STEP], -1).argmin(1)
-        return torch.where(action == self.settings.max_threads, least_recent, action)
+        """Return the slot [B] that an action fills. A new thread takes a free slot, or that of a short and idle one."""
+        counters = state.counters[:, :-1]
+        counts = torch.where(counters[..., COUNT] < RETAINING_EVENTS, counters[..., COUNT], RETAINING_EVENTS)
+        weakest = torch.where(state.active, counters[..., LAST_STEP] + self.retention_steps * counts, -1).argmin(1)
+        return torch.where(action == self.settings.max_threads, weakest, action)

@@ -35,7 +35,7 @@ class TimeEncoding:
     def tau(self, gap_s: Tensor, settings: Settings) -> Tensor:
         delta = gap_s / self.scale_s
         if settings.tau == "exponential":
-            return torch.exp(-settings.kappa3 * delta)
+            return torch.exp(-float(settings.kappa3) * delta)
         if settings.tau == "linear":
-            return (settings.kappa2 - settings.kappa1 * delta).clamp(0, 1)
+            return (settings.kappa2 - float(settings.kappa1) * delta).clamp(0, 1)
         return torch.ones_like(delta)

@@ -1,26 +1,36 @@
-"""The last stage: naming each listed item, and the interest that it serves."""
+"""The last stage: naming each listed item, why it is there, and the interest that it serves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
-from splitrec.model.arrays import Bools, Floats
-from splitrec.model.history import History
+from splitrec.model.arrays import Bools, Ints
+from splitrec.model.inference.query import PULLING_EVENTS, QueryBatch
+from splitrec.model.inference.score import Score
+from splitrec.model.ranking.causes import NO_CAUSE, Causes
 from splitrec.model.ranking.live_catalog import LiveCatalog
-from splitrec.model.ranking.request import ThreadedHistory
-from splitrec.model.ranking.rules import TopK
-from splitrec.model.retrieval.base import NO_ITEMS
-from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM
+from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.top_k import EXPLORED, POPULAR, TRENDING, TopK
+from splitrec.model.state_layout import COUNT, FIRST_STEP
+
+Reason = Literal["history", "taste", "repeat", "trending", "popular", "new", "explore", "similar", "together"]
+
+_BY_SLOT: dict[int, Reason] = {TRENDING: "trending", POPULAR: "popular", EXPLORED: "explore"}
+_TELLING_SHIFT = 1.0  # from here, live counts have about tripled an item's odds
+_NO_SLOT = -99
 
 
 @dataclass
 class Recommendation:
     item: str
     score: Annotated[float, Field(description="Comparable within one reply only")]
-    thread: Annotated[str | None, Field(description="The thread that contributes most; null for general taste")]
-    because: Annotated[str | None, Field(description="That thread's latest item")]
+    thread: Annotated[str | None, Field(description="The active thread that it serves, if any")]
+    because: Annotated[str | None, Field(description="The past item, or the request's `item`, that did most for it")]
     title: str | None
+    reason: Annotated[Reason, Field(description="Why it is listed")]
 
 
 @dataclass
@@ -29,6 +39,8 @@ class Row:
     because: Annotated[str | None, Field(description="The thread's latest item")]
     because_title: str | None
     items: list[Recommendation]
+    name: Annotated[str | None, Field(description="From the thread's categories or titles; null if it has none")] = None
+    strength: Annotated[float, Field(description="From 0 to 1: the thread's share of the user's present interest")] = 1
 
 
 class Threads(NamedTuple):
@@ -47,32 +59,69 @@ class Threads(NamedTuple):
         return self.history.in_thread(self.counters[slot][FIRST_STEP])
 
 
-NO_THREADS = Threads([], ThreadedHistory(History(NO_ITEMS, NO_ITEMS), NO_ITEMS))
+def event_slots(counters: Ints, histories: Sequence[ThreadedHistory], batch: QueryBatch) -> Ints:
+    """The slot of each of a batch's events. It is no slot for one in a retired thread, or too old to be a cause."""
+    threads, found = np.concatenate([own.threads for own in histories]), np.full(len(batch.pulls), _NO_SLOT)
+    (newest,) = (batch.history.events_ago <= PULLING_EVENTS).nonzero()
+    firsts = np.where(counters[:, :-1, COUNT] > 0, counters[:, :-1, FIRST_STEP].astype(threads.dtype), np.int64(-1))
+    events, slots = (firsts.take(batch.history.rows.take(newest), 0) == threads.take(newest)[:, None]).nonzero()
+    found[newest.take(events)] = slots
+    return found
 
 
-def explain(top: TopK, threads: Threads, catalog: LiveCatalog, row_of: int | None = None) -> Row:
-    """An item is explained by the slot that contributes most to it. `row_of` is the slot that a whole row is for."""
-    ids, titles, slots, counters = catalog.ids, catalog.titles, top.slots.tolist(), threads.counters
-    # The last slot is the user's general taste, which is no thread.
-    reasons: dict[int, tuple[str | None, str | None]] = {
-        slot: (threads.id(slot), ids[counters[slot][LAST_ITEM]]) if 0 <= slot < len(counters) - 1 else (None, None)
-        for slot in set(slots)
-    }
-    if counters and len(active := threads.slots()) == 1 and counters[active[0]][COUNT] == counters[-1][COUNT]:
-        # All that the general taste is made of is in this one thread.
-        reasons[len(counters) - 1] = (threads.id(active[0]), ids[counters[active[0]][LAST_ITEM]])
-    scores = _rounded(top.scores)
-    items = [
-        Recommendation(ids[item], score, thread, because, titles[item])
-        for item, score, (thread, because) in zip(
-            top.items.tolist(), scores, map(reasons.__getitem__, slots), strict=True
-        )
-    ]
-    if row_of is None:
-        return Row(None, None, None, items)
-    last_item = counters[row_of][LAST_ITEM]
-    return Row(threads.id(row_of), ids[last_item], titles[last_item], items)
+class Listed(NamedTuple):
+    """A finished list, and whom it is for."""
+
+    top: TopK
+    request: RecommendRequest
+    threads: Threads
 
 
-def _rounded(scores: Floats) -> list[float]:
-    return [round(score * 1e5) / 1e5 for score in scores.tolist()]
+class Explainer:
+    def __init__(self, score: Score, catalog: LiveCatalog, sharpness: float) -> None:
+        self._causes, self._live, self._catalog = Causes(score, sharpness), score.live, catalog
+
+    def by_history(self, lists: Sequence[Listed], batch: QueryBatch, slots: Ints) -> list[list[Recommendation]]:
+        """Explains a list for each of a batch's users. `slots` has the slot of each of the batch's events."""
+        by_thread = [bool(own.request.diversity or own.request.thread or own.request.in_rows) for own in lists]
+        causes = self._causes.of(batch, [own.top for own in lists], slots, by_thread)
+        items = np.where(causes == NO_CAUSE, NO_CAUSE, batch.history.items.take(causes))
+        return list(map(self._explained, lists, items.tolist(), slots.take(causes).tolist()))
+
+    def for_everyone(self, top: TopK, request: RecommendRequest, causes: Ints | None = None) -> list[Recommendation]:
+        """Explains a list that has no threads. A list for the request's items has one of them as each one's cause."""
+        ids, titles, items = self._catalog.ids, self._catalog.titles, []
+        for at, (item, score, slot) in enumerate(zip(*(column.tolist() for column in top), strict=True)):
+            if causes is not None and slot >= 0:
+                reason: Reason = "together" if request.strategy == "together" else "similar"
+                because = ids[causes[at]]
+            else:
+                reason, because = self._other_reason(item, slot), None
+            items.append(Recommendation(ids[item], round(score * 1e5) / 1e5, None, because, titles[item], reason))
+        return items
+
+    def _explained(self, listed: Listed, causes: list[int], cause_slots: list[int]) -> list[Recommendation]:
+        (top, request, threads), ids, titles, items = listed, self._catalog.ids, self._catalog.titles, []
+        seen = set(threads.history.events.items.tolist()) if request.may_repeat else ()
+        thread_ids: dict[int, str | None] = {len(threads.counters) - 1: None}  # the last slot is the general taste
+        columns = top.items.tolist(), top.scores.tolist(), top.slots.tolist(), causes, cause_slots
+        for item, score, slot, cause, cause_slot in zip(*columns, strict=False):
+            reason: Reason
+            if item in seen:
+                reason, because = "repeat", None
+            elif cause == NO_CAUSE:
+                reason, because = self._other_reason(item, slot), None
+            else:
+                reason, because, slot = "history", ids[cause], cause_slot
+            if slot not in thread_ids:
+                thread_ids[slot] = threads.id(slot) if slot >= 0 else None
+            items.append(
+                Recommendation(ids[item], round(score * 1e5) / 1e5, thread_ids[slot], because, titles[item], reason)
+            )
+        return items
+
+    def _other_reason(self, item: int, slot: int) -> Reason:
+        """Why an item is listed that no one event accounts for."""
+        if slot == TRENDING or (slot >= 0 and self._live.shifts[item] >= _TELLING_SHIFT):
+            return "trending"
+        return "new" if item >= self._catalog.trained else _BY_SLOT.get(slot, "taste")

@@ -14,7 +14,7 @@ from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.live.terms import LiveTerms
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.ranking.rules import TopK
+from splitrec.model.ranking.top_k import EXPLORED, TopK
 from splitrec.model.retrieval.base import MAX_RANK, SearchParams
 from splitrec.model.retrieval.popular import PopularItems
 from splitrec.model.retrieval.topk import best
@@ -35,11 +35,11 @@ class Exploration:
         seed, trained = zlib.crc32(f"{request.at_us // _HOUR_US}{request.user}".encode()), self._catalog.trained
         live = np.setdiff1d(trained + params.allowed_live.nonzero()[0], params.hidden)
         live = live[best(_uniform(self._keys(live), seed + 1) - self._tiers(live), MAX_RANK)]
-        items, scores, slots = scored(np.concatenate([self._least_known.top(params._replace(length=MAX_RANK)), live]))
+        items, scores, _ = scored(np.concatenate([self._least_known.top(params._replace(length=MAX_RANK)), live]))
         # Adding Gumbel noise and sorting draws without replacement.
         draws = _TASTE * scores - np.log(-np.log(_uniform(self._keys(items), seed)))
         order = np.lexsort((-draws, self._tiers(items)))[: params.length]
-        return TopK(items[order], scores[order], slots[order])
+        return TopK(items[order], scores[order], np.full(len(order), EXPLORED))
 
     def _tiers(self, items: Ints) -> Floats:
         """Within a tier, live items come first, as nothing else may bring them into a list."""

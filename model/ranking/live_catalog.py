@@ -132,6 +132,11 @@ class LiveCatalog:
         """The indexes of these ids, leaving out those that the model lacks."""
         return np.array([at for at in map(self.find, ids) if at is not None], np.int64) if ids else NO_ITEMS
 
+    def category_size(self, name: str) -> int:
+        """How many available items of the bundle, and how many live ones, have this category."""
+        trained = self._by_category.get(name)
+        return (trained.size if trained else 0) + len(self._live_by_category.get(name, ()))
+
     def all_available(self) -> Selection | None:
         """The available items, or None if that is every item."""
         return self._all_available.current() if self._all_available.size < self.trained else None

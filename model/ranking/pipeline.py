@@ -3,20 +3,21 @@
 1. Retrieve: a retriever finds candidates among the items that the rules make eligible.
 2. Score: `Score` scores the candidates, and the best are kept.
 3. Apply rules: the reorderings rearrange that list.
-4. Explain: each item gets its id, its title and the thread that it serves.
+4. Explain: each item gets its id, its title, its reason and the thread that it serves.
 
 It does no I/O, so a bulk job can use it without a server.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from splitrec.model.arrays import Floats
+from splitrec.model.arrays import unit
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.bundle.graphs import Graph
+from splitrec.model.bundle.tables import Neighbors
 from splitrec.model.errors import NotFoundError
 from splitrec.model.history import History
 from splitrec.model.inference.query import QueryBatch
@@ -27,13 +28,16 @@ from splitrec.model.live.items import LiveItems
 from splitrec.model.live.terms import LiveTerms
 from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.calibration import crowd_offsets, trial_users
-from splitrec.model.ranking.explain import NO_THREADS, Row, Threads, explain
+from splitrec.model.ranking.explain import Explainer, Listed, Row, Threads, event_slots
 from splitrec.model.ranking.exploration import Exploration
 from splitrec.model.ranking.goals import set_own_masses
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.ranker import Ranker
-from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.rules import OtherLists, RuleContext, TopK, reorder, search_params
+from splitrec.model.ranking.related import SIMILAR_SHARPNESS, Related
+from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.rows import anchored, strengths, thread_headings
+from splitrec.model.ranking.rules import OtherLists, RuleContext, reorder, search_params
+from splitrec.model.ranking.top_k import TopK
 from splitrec.model.ranking.trending import Trending
 from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
@@ -59,10 +63,11 @@ class _User(NamedTuple):
         """The active threads' slots, the likeliest first."""
         return sorted(self.threads.slots(), key=lambda slot: -self.batch.gates[self.row, slot])
 
-    def own_batch(self, slot: int | None) -> QueryBatch:
-        """A batch of this user alone, with all their threads or with one."""
-        batch = self.batch.take([self.row])
-        return batch if slot is None else batch.of_thread(slot, self.threads.events(slot))
+    def own_batch(self) -> QueryBatch:
+        return self.batch.take([self.row])
+
+    def thread_batch(self, slots: Sequence[int]) -> QueryBatch:
+        return self.batch.of_threads(self.row, slots, list(map(self.threads.events, slots)))
 
 
 class Pipeline:
@@ -75,6 +80,7 @@ class Pipeline:
         device: str = "cpu",
         content: ContentModel = NO_CONTENT,
         live_weights: LiveWeights | None = None,
+        partners: Neighbors | None = None,
     ) -> None:
         # The live items are this pipeline's alone, though others may share the model.
         self.runtime, self._settings = runtime.with_items(runtime.tables, runtime.catalog), settings
@@ -84,11 +90,12 @@ class Pipeline:
         head = None if settings.has_bounded_products else runtime.graphs["score"]
         score = Score(rows, head, with_bias=settings.scoring != "paper", live=self.live)
         self.ranker = Ranker(score, open_retriever(score, scan, index, device))
-        self._trending = Trending(rows, self.live)
+        self._trending, self._partners = Trending(rows, self.live), partners
+        self._explainer = Explainer(score, self.catalog, float(settings.sharpness))
 
     @staticmethod
     def of(bundle: Bundle, device: str = "cpu") -> "Pipeline":
-        parts = bundle.scan, bundle.index, device, bundle.content, bundle.live_weights
+        parts = bundle.scan, bundle.index, device, bundle.content, bundle.live_weights, bundle.partners
         return Pipeline(bundle.runtime, bundle.manifest.settings, *parts).warmed_up()
 
     def warmed_up(self) -> Self:
@@ -109,7 +116,7 @@ class Pipeline:
         """Each user's ranking. One with an empty history gets the trending items."""
         groups: dict[tuple[int, bool], list[int]] = {}
         for row, (request, history) in enumerate(zip(requests, histories, strict=True)):
-            is_personal = request.strategy == "personal" and len(history.events) > 0
+            is_personal = request.strategy != "trending" and len(history.events) > 0
             groups.setdefault((self.live.clock_at(request.at_us), is_personal), []).append(row)
         rankings: dict[int, Ranking] = {}
         for (_, is_personal), rows in groups.items():
@@ -124,15 +131,13 @@ class Pipeline:
 
     def similar(self, item: str, request: RecommendRequest) -> Row:
         """The items whose vectors are nearest to this one's, scored by cosine. The item itself counts as seen."""
-        if (at := self.catalog.find(item)) is None:
-            raise NotFoundError("the model does not know this item")
-        items, ranker = np.array([at]), self._cosine_ranker()
-        context = RuleContext(request, self.catalog, ThreadedHistory(History(items, items), items))
-        (vector,) = ranker.score.rows.vectors(items)
-        if not vector.any():
-            return Row(None, None, None, [])
-        (top,) = ranker.top(QueryBatch.toward(vector / (vector @ vector)), [search_params(context)], [False])
-        return explain(reorder(context, top), NO_THREADS, self.catalog)
+        request = request._replace(strategy="similar", items=[item])
+        rows = self._about_items(RuleContext(request, self.catalog, NO_HISTORY), None)
+        if isinstance(rows, NotFoundError):
+            raise rows
+        for entry in rows[0].items:
+            entry.score = round(entry.score / SIMILAR_SHARPNESS, 5)
+        return rows[0]
 
     def queries(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
@@ -155,69 +160,126 @@ class Pipeline:
         for row, counters in enumerate(states.counters.tolist()):
             context = RuleContext(requests[row], self.catalog, histories[row])
             users.append(_User(context, search_params(context), Threads(counters, histories[row]), batch, row))
-        # Requests for one list over all threads are the most common, and share their retrieval.
-        whole = [row for row, request in enumerate(requests) if not (request.thread or request.in_rows)]
-        shared = batch if len(whole) == len(users) else batch.take(whole)
-        params, may_repeat = [users[row].params for row in whole], [requests[row].may_repeat for row in whole]
-        tops = dict(zip(whole, self.ranker.top(shared, params, may_repeat) if whole else [], strict=True))
-        return [self._list(user, tops[user.row]) if user.row in tops else self._by_thread(user) for user in users]
+        # Requests for one list over all threads are the most common, and share their stages.
+        whole = [user for user in users if _is_one_list(user.context.request)]
+        rankings = dict(zip([user.row for user in whole], self._lists(whole, batch, states), strict=True))
+        return [rankings.get(user.row) or self._alone(user) for user in users]
 
-    def _list(self, user: _User, top: TopK) -> Ranking:
-        others = OtherLists(partial(self._thread_lists, user), partial(self._to_explore, user, user.params))
-        return [explain(reorder(user.context, top, others), user.threads, self.catalog)]
+    def _lists(self, users: Sequence[_User], batch: QueryBatch, states: States) -> list[Ranking]:
+        if not users:
+            return []
+        rows, lists = [user.row for user in users], []
+        batch, counters = (
+            (batch, states.counters) if len(rows) == len(batch.gates) else (batch.take(rows), states.counters[rows])
+        )
+        tops = self.ranker.top(
+            batch, [user.params for user in users], [user.context.request.may_repeat for user in users]
+        )
+        for user, top in zip(users, tops, strict=True):
+            others = OtherLists(
+                partial(self._thread_lists, user), partial(self._to_explore, user, user.params, user.own_batch)
+            )
+            lists.append(Listed(reorder(user.context, top, others), user.context.request, user.threads))
+        slots = event_slots(counters, [user.threads.history for user in users], batch)
+        return [[Row(None, None, None, items)] for items in self._explainer.by_history(lists, batch, slots)]
+
+    def _alone(self, user: _User) -> Ranking:
+        if not user.context.request.is_about_items:
+            return self._by_thread(user)
+        return self._about_items(user.context, user.own_batch() if self._settings.has_bounded_products else None)
 
     def _by_thread(self, user: _User) -> Ranking:
         """The list of the one thread that the request names, or a row for each. No item is in two rows."""
-        wanted, params, rows = user.context.request.thread, user.params, []
-        for slot in user.slots():
-            if wanted in (None, user.threads.id(slot)):
-                top = self._thread_top(user, slot, params)
-                top = reorder(user.context, top, OtherLists(to_explore=partial(self._to_explore, user, params, slot)))
-                params = params._replace(hidden=np.concatenate([params.hidden, top.items]))
-                rows.append(explain(top, user.threads, self.catalog, row_of=slot))
-        return rows or _no_such_thread()
+        request, threads, active = user.context.request, user.threads, user.slots()
+        if not (slots := [slot for slot in active if request.thread in (None, threads.id(slot))]):
+            return _no_such_thread()
+        batch = user.thread_batch(slots)
+        if self._settings.has_bounded_products:
+            batch = anchored(batch, self.runtime.rows, float(self._settings.sharpness))
+        # The rows are ranked at once, each far enough to make up for what those before it may take.
+        searches = [user.params._replace(length=user.params.length + at * request.k) for at in range(len(slots))]
+        taken, lists = set[int](), []
+        for at, top in enumerate(self.ranker.top(batch, searches, [request.may_repeat] * len(slots))):
+            free = [place for place, item in enumerate(top.items.tolist()) if item not in taken]
+            params = user.params._replace(hidden=np.concatenate([user.params.hidden, np.fromiter(taken, np.int64)]))
+            others = OtherLists(to_explore=partial(self._to_explore, user, params, partial(batch.take, [at])))
+            top = reorder(user.context, top.take(np.array(free[: params.length], np.int64)), others)
+            taken.update(top.items.tolist())
+            lists.append(Listed(top, request, threads))
+        explained = self._explainer.by_history(lists, batch, np.array(slots)[batch.history.rows])
+        shares = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))
+        headings = thread_headings(batch, self.catalog)
+        return [
+            Row(threads.id(slot), because, title, items, name, shares[slot])
+            for slot, (because, title, name), items in zip(slots, headings, explained, strict=True)
+        ]
 
     def _thread_lists(self, user: _User) -> list[TopK]:
-        slots = user.slots()
-        return [self._thread_top(user, slot, user.params) for slot in slots if len(slots) > 1]
+        slots, may_repeat = user.slots(), user.context.request.may_repeat
+        if len(slots) < 2:
+            return []
+        return self.ranker.top(user.thread_batch(slots), [user.params] * len(slots), [may_repeat] * len(slots))
 
-    def _thread_top(self, user: _User, slot: int, params: SearchParams) -> TopK:
-        return self.ranker.top(user.own_batch(slot), [params], [user.context.request.may_repeat])[0]
-
-    def _to_explore(self, user: _User, params: SearchParams, slot: int | None = None) -> TopK:
+    def _to_explore(self, user: _User, params: SearchParams, batch: Callable[[], QueryBatch]) -> TopK:
         request = user.context.request
         return self._exploration.top(
-            request, params, lambda items: self.ranker.scored(user.own_batch(slot), items, request.may_repeat)
+            request, params, partial(self.ranker.scored, batch(), include_seen=request.may_repeat)
         )
+
+    def _about_items(self, context: RuleContext, taste: QueryBatch | None) -> Ranking:
+        """The alternatives to the request's items, or what is had with them."""
+        request, related, params = context.request, self._related(), search_params(context)
+        if not len(items := np.unique(self.catalog.indexes(request.items))):
+            return NotFoundError(f"the model does not know {'these items' if len(request.items) > 1 else 'this item'}")
+        is_together = request.strategy == "together"
+        batch = related.together(items, taste) if is_together else related.similar(items, taste)
+        # An item that has neither a vector nor partners says nothing of any other.
+        if not (self.runtime.rows.vectors(items).any() or (batch.gains and len(batch.gains[0]))):
+            return [Row(None, None, None, [])]
+        (top,) = related.ranker.top(batch, [params], [request.may_repeat])
+        scored = partial(related.ranker.scored, batch, include_seen=request.may_repeat)
+        top = reorder(context, top, OtherLists(to_explore=lambda: self._exploration.top(request, params, scored)))
+        return [
+            Row(
+                None,
+                None,
+                None,
+                self._explainer.for_everyone(top, request, related.causes(top.items, items, is_together)),
+            )
+        ]
 
     def _for_everyone(self, request: RecommendRequest, history: ThreadedHistory) -> Ranking:
         if request.thread:
             return _no_such_thread()
         context = RuleContext(request, self.catalog, history)
+        if request.is_about_items:
+            return self._about_items(context, None)
         params = search_params(context)
         others = OtherLists(to_explore=lambda: self._exploration.top(request, params, self._trending.scored))
-        return [explain(reorder(context, self._trending.top(params), others), NO_THREADS, self.catalog)]
+        top = reorder(context, self._trending.top(params), others)
+        return [Row(None, None, None, self._explainer.for_everyone(top, request))]
 
     @cached_property
     def _exploration(self) -> Exploration:
         return Exploration(self.runtime.rows, self.catalog, self.live)
 
-    def _cosine_ranker(self) -> Ranker:
-        """Where all vectors have one length, inner products already rank by cosine. Otherwise they are normalized."""
-        if self._settings.has_bounded_products:
-            return self.ranker
-        own, normalized = self.runtime.rows, self._normalized_ranker.score.rows
-        normalized.live, normalized.live_vectors[: own.live] = own.live, _unit(own.live_vectors[: own.live])
-        return self._normalized_ranker
+    def _related(self) -> Related:
+        """Where vectors differ in length, it has normalized copies, and those of the live items are renewed here."""
+        own, rows = self.runtime.rows, self._related_by_cosine.ranker.score.rows
+        if rows is not own:
+            rows.live, rows.live_vectors[: own.live] = own.live, unit(own.live_vectors[: own.live])
+        return self._related_by_cosine
 
     @cached_property
-    def _normalized_ranker(self) -> Ranker:
-        score = Score(self.runtime.tables._replace(vectors=_unit(self.runtime.tables.vectors)))
-        return Ranker(score, ExhaustiveRetriever(score))
+    def _related_by_cosine(self) -> Related:
+        if self._settings.has_bounded_products:
+            return Related(self.ranker, self._partners)
+        score = Score(self.runtime.tables._replace(vectors=unit(self.runtime.tables.vectors)))
+        return Related(Ranker(score, ExhaustiveRetriever(score)), self._partners)
 
 
-def _unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
+def _is_one_list(request: RecommendRequest) -> bool:
+    return request.strategy == "personal" and not (request.thread or request.in_rows)
 
 
 def _no_such_thread() -> NotFoundError:

@@ -7,7 +7,7 @@ import numpy as np
 from splitrec.model.arrays import Ints
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.score import Score, Scores, UserTerms
-from splitrec.model.ranking.rules import TopK
+from splitrec.model.ranking.top_k import FOLLOWER, TRENDING, TopK
 from splitrec.model.retrieval.base import Retriever, SearchParams
 from splitrec.model.retrieval.live import LiveRetriever
 from splitrec.model.retrieval.topk import best
@@ -68,4 +68,6 @@ class Ranker:
 
 def _slots(scores: Scores) -> Ints:
     slots = scores.affinities.argmax(1)
-    return slots if scores.is_trend is None else np.where(scores.is_trend, -1, slots)
+    if scores.is_crowds is None or scores.is_follower is None:
+        return slots
+    return np.where(scores.is_crowds, np.where(scores.is_follower, FOLLOWER, TRENDING), slots)

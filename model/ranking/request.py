@@ -15,8 +15,10 @@ MAX_EXCLUDED = 1000
 MAX_CANDIDATES = 1000
 MAX_CATEGORIES = 100
 MAX_TYPES = 20
+MAX_ITEMS = 100
 
-Strategy = Literal["personal", "trending"]
+Strategy = Literal["personal", "trending", "similar", "together"]
+ITEM_STRATEGIES = ("similar", "together")
 
 
 class Filters(NamedTuple):
@@ -43,6 +45,12 @@ class RecommendRequest(NamedTuple):
     hide_types: Sequence[str] = ()  # if there are any, only items that were had with these count as seen
     only_types: Sequence[str] = ()  # if there are any, only items that were had with these are ranked
     explore: float = 0.0
+    items: Sequence[str] = ()  # those on the page or in the cart
+    variety: float = 0.0
+
+    @property
+    def is_about_items(self) -> bool:
+        return self.strategy in ITEM_STRATEGIES
 
     @property
     def may_repeat(self) -> bool:
@@ -56,8 +64,8 @@ class RecommendRequest(NamedTuple):
         Among 10,000 items, a list for each thread takes 6 times as long, 500 items 3 times, and 1,000 ids add half.
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
-        lists = 6 if self.in_rows or self.diversity else 3 if self.explore or self.goal else 1
-        cost = lists * (1 + (self.k + self.offset) // 50 / 5)
+        lists = 6 if self.in_rows or self.diversity else 3 if self.explore or self.goal or self.items else 1
+        cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates = self.filters
         if exclude or categories or candidates:
             cost += (len(exclude) + len(candidates or ())) / 2000 + max(0, len(categories) - 1) / 2
@@ -92,3 +100,6 @@ class ThreadedHistory(NamedTuple):
 
     def in_thread(self, first_step: int) -> Bools:
         return self.threads == np.array(first_step).astype(self.threads.dtype)
+
+
+NO_HISTORY = ThreadedHistory(History(NO_ITEMS, NO_ITEMS), NO_ITEMS)

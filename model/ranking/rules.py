@@ -4,32 +4,19 @@ Exclusions and restrictions say which items are eligible. They are handed to the
 however few items pass. Reorderings then rearrange the scored list.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.top_k import TopK
+from splitrec.model.ranking.variety import LOOKAHEAD, varied
 from splitrec.model.retrieval.base import NO_ITEMS, NO_LIVE_ITEMS, SearchParams
 from splitrec.model.retrieval.selection import Selection
-
-
-class TopK(NamedTuple):
-    """A scored list, in order."""
-
-    items: Ints
-    scores: Floats
-    slots: Ints  # the slot that contributes most to each item, or -1 for none
-
-    def take(self, places: Ints | slice) -> "TopK":
-        return TopK(self.items[places], self.scores[places], self.slots[places])
-
-    @staticmethod
-    def join(lists: Sequence["TopK"]) -> "TopK":
-        return TopK(*map(np.concatenate, zip(*lists, strict=True)))
 
 
 class RuleContext(NamedTuple):
@@ -66,6 +53,11 @@ def hide_excluded(context: RuleContext) -> Ints:
     return context.catalog.indexes(excluded) if excluded else NO_ITEMS
 
 
+def hide_own_items(context: RuleContext) -> Ints:
+    """The items on the page or in the cart."""
+    return context.catalog.indexes(context.request.items)
+
+
 def only_available_in_categories(context: RuleContext, _: Allowed) -> Allowed:
     catalog, categories = context.catalog, context.request.filters.categories
     trained = catalog.in_categories(categories) if categories else catalog.all_available()
@@ -89,6 +81,13 @@ def _narrowed(allowed: Allowed, items: Ints, catalog: LiveCatalog) -> Allowed:
     return Allowed(Selection(trained), live & allowed.live)
 
 
+def vary(context: RuleContext, top: TopK, _: OtherLists) -> TopK:
+    request = context.request
+    return (
+        top.take(varied(top, request.offset + request.k, request.variety, context.catalog)) if request.variety else top
+    )
+
+
 def spread_over_threads(context: RuleContext, top: TopK, others: OtherLists) -> TopK:
     """A share `diversity` of the places go to the thread with the fewest items so far, and the rest follow `top`.
 
@@ -97,7 +96,7 @@ def spread_over_threads(context: RuleContext, top: TopK, others: OtherLists) -> 
     diversity = context.request.diversity
     if not (diversity and len(top.items)):
         return top
-    lists = [top, *(each for each in others.by_thread() if len(each.items))]
+    lists = [top, *(vary(context, each, others) for each in others.by_thread() if len(each.items))]
     entries = TopK.join(lists)
     items, slots = entries.items.tolist(), entries.slots.tolist()
     spans = list(pairwise(accumulate((len(each.items) for each in lists), initial=0)))
@@ -143,10 +142,10 @@ def skip_to_page(context: RuleContext, top: TopK, _: OtherLists) -> TopK:
 
 
 # Each gives items to hide from one request.
-EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded]
+EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded, hide_own_items]
 # Each narrows the selection of the one before. The first starts from the whole catalog.
 RESTRICTIONS = [only_available_in_categories, only_candidates, only_had_with_types]
-REORDERINGS = [spread_over_threads, give_places_to_explore, skip_to_page]
+REORDERINGS = [vary, spread_over_threads, give_places_to_explore, skip_to_page]
 
 _EVERYTHING, _NO_OTHER_LISTS = Allowed(None, NO_LIVE_ITEMS), OtherLists()
 
@@ -159,7 +158,8 @@ def search_params(context: RuleContext) -> SearchParams:
     for exclude in EXCLUSIONS:
         if len(items := exclude(context)):
             hidden = np.concatenate([hidden, items]) if len(hidden) else items
-    return SearchParams(context.request.offset + context.request.k, hidden, *allowed)
+    request = context.request
+    return SearchParams(request.offset + request.k + LOOKAHEAD * bool(request.variety), hidden, *allowed)
 
 
 def reorder(context: RuleContext, top: TopK, others: OtherLists = _NO_OTHER_LISTS) -> TopK:

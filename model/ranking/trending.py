@@ -5,7 +5,7 @@ import numpy as np
 from splitrec.model.arrays import Ints
 from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.live.terms import LiveTerms
-from splitrec.model.ranking.rules import TopK
+from splitrec.model.ranking.top_k import POPULAR, TRENDING, TopK
 from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.popular import PopularItems
 
@@ -20,10 +20,11 @@ class Trending:
     def top(self, params: SearchParams) -> TopK:
         trending = self._live.trending.first(params, params.length + len(params.hidden))
         found = {*self._popular.top(params).tolist(), *trending.tolist()} - set(params.hidden.tolist())
-        items, scores, slots = self.scored(np.array(sorted(found), np.int64))
-        order = (-scores).argsort(kind="stable")[: params.length]
-        return TopK(items[order], scores[order], slots[order])
+        top = self.scored(np.array(sorted(found), np.int64))
+        return top.take((-top.scores).argsort(kind="stable")[: params.length])
 
     def scored(self, items: Ints) -> TopK:
-        counts = np.maximum(self._popularity.take(items), self._trend_weight * self._live.trend_of(items))
-        return TopK(items, np.log1p(counts), np.full(len(items), -1))
+        popularity, trend = self._popularity.take(items), self._live.trend_of(items)
+        is_trending = (self._trend_weight * trend > popularity) & (self._live.users_of(items) > 1)
+        counts = np.maximum(popularity, self._trend_weight * trend)
+        return TopK(items, np.log1p(counts), np.where(is_trending, TRENDING, POPULAR))

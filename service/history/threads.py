@@ -1,5 +1,6 @@
 """A user's history grouped by thread, as `/threads` shows it."""
 
+from splitrec.model.ranking.names import thread_name
 from splitrec.model.times import format_time
 from splitrec.service.engine import Engine
 from splitrec.service.history.events import Event
@@ -36,6 +37,9 @@ def describe_threads(engine: Engine, user: str | None, replay: Replay, explain: 
             decision = Decision(None if settings.fixed_threads else settings.epsilon, _matches(assignment, opened_at))
             placed = ExplainedEvent(**vars(placed), explain=decision)
         threads[assignment.thread].events.append(placed)
+    catalog = engine.pipeline.catalog
+    for thread in threads.values():
+        thread.name = thread_name(catalog.indexes([event.item for event in reversed(thread.events)]).tolist(), catalog)
     return ThreadsReply(user, engine.bundle.id, list(threads.values()), unallocated, _damage(replay))
 
 

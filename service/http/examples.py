@@ -7,7 +7,7 @@ from splitrec.service import responses
 from splitrec.service.http.request import JSON, NDJSON
 
 _MODEL, _THREAD, _TIME = "3f9a1c07b2d4", "9c41e2a07f13", "2026-01-05T10:00:00Z"
-_STOVE = Recommendation("stove", 4.2, _THREAD, "tent", "Camp stove")
+_STOVE = Recommendation("stove", 4.2, _THREAD, "tent", "Camp stove", "history")
 _TENT = responses.ThreadEvent("e-1", "tent", "Tent", ["Camping"], "view", _TIME, 0, None, 1.0)
 
 EVENTS = [{"user": "u1", "item": "tent", "timestamp": _TIME, "id": "e-1", "type": "view"}]
@@ -20,9 +20,9 @@ ITEM_CHANGES = [{"item": "tent", "title": "Tent", "available": True}]
 EVENTS_REPLY = responses.EventsReply(1, 0, 0, _MODEL, [responses.EventResult("allocated", _THREAD, True)])
 IMPORT_REPLY = responses.ImportReply(2, 0, 0, 0, _MODEL)
 LIST = responses.RecommendReply("u1", _MODEL, "threads", _TIME, [_STOVE])
-ROWS = responses.RowsReply("u1", _MODEL, "threads", _TIME, [Row(_THREAD, "tent", "Tent", [_STOVE])])
+ROWS = responses.RowsReply("u1", _MODEL, "threads", _TIME, [Row(_THREAD, "tent", "Tent", [_STOVE], "Camping", 0.62)])
 SIMILAR = responses.SimilarReply("tent", _MODEL, [responses.Neighbor("tarp", 0.83, "Tarp")])
-THREADS = responses.ThreadsReply("u1", _MODEL, [responses.Thread(_THREAD, True, [_TENT])], [])
+THREADS = responses.ThreadsReply("u1", _MODEL, [responses.Thread(_THREAD, True, [_TENT], "Camping")], [])
 DELETED = responses.DeleteReply("u1")
 MERGED = responses.MergeReply("u1", 3)
 ITEMS_REPLY = responses.ItemsReply(1, 0)

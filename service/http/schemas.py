@@ -20,9 +20,11 @@ from pydantic import (
 from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.ids import MAX_ID_LENGTH, derived_id, parse_id, timed_event_id
 from splitrec.model.ranking.request import (
+    ITEM_STRATEGIES,
     MAX_CANDIDATES,
     MAX_CATEGORIES,
     MAX_EXCLUDED,
+    MAX_ITEMS,
     MAX_TYPES,
     Filters,
     RecommendRequest,
@@ -168,6 +170,7 @@ class Merge(_Body):
 class _Filtered(BaseModel):
     exclude: list[Id] = _list(MAX_EXCLUDED, "Items to leave out")
     category: list[Id] = _list(MAX_CATEGORIES, "Only items with one of these")
+    variety: float = Field(0, ge=0, le=1, description="How far to avoid items like those already listed")
 
     def filters(self) -> Filters:
         return Filters(self.exclude, self.category)
@@ -184,13 +187,18 @@ class PageQuery(_Filtered):
         return self
 
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
-        return RecommendRequest(user, now_us, self.k, self.offset, filters=self.filters())
+        return RecommendRequest(user, now_us, self.k, self.offset, filters=self.filters(), variety=self.variety)
 
 
 class _Personal(_Filtered):
     at: Time | None = Field(None, description="The time to recommend for; now by default")
     include_seen: bool = Field(False, description="Whether items in the history may be recommended")
-    strategy: Strategy = Field("personal", description="`trending` gives what many users have just had")
+    strategy: Strategy = Field(
+        "personal",
+        description="`trending` gives what many users have just had, `similar` alternatives to `item`, and `together` "
+        "what is had with `item`",
+    )
+    item: list[Id] = _list(MAX_ITEMS, "The product on the page, or the cart's lines. They are never listed")
     goal: Id | None = Field(None, description="Rank by the chance of an event of this type")
     hide_type: list[Id] = _list(MAX_TYPES, "Only items that the user has had with these types count as seen")
     only_type: list[Id] = _list(MAX_TYPES, "Rank only items that the user has had with these types")
@@ -207,6 +215,8 @@ class _Personal(_Filtered):
             hide_types=self.hide_type,
             only_types=self.only_type,
             explore=self.explore,
+            items=self.item,
+            variety=self.variety,
             **shape,
         )
 
@@ -216,9 +226,11 @@ class RecommendQuery(_Personal, PageQuery):
     diversity: float = Field(0, ge=0, le=1, description="The share of places that go to the threads in turn")
 
     @model_validator(mode="after")
-    def _check_thread(self) -> Self:
+    def _check_strategy(self) -> Self:
         if self.thread and self.strategy != "personal":
             raise ValueError(f"strategy={self.strategy} has no threads, so it takes no `thread`")
+        if self.strategy in ITEM_STRATEGIES and not self.item:
+            raise ValueError(f"strategy={self.strategy} needs `item`: the product on the page, or the cart's lines")
         return self
 
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
@@ -227,6 +239,12 @@ class RecommendQuery(_Personal, PageQuery):
 
 class RowsQuery(_Personal):
     k: int = Field(10, ge=1, le=100, description="How many items in each row")
+
+    @model_validator(mode="after")
+    def _check_strategy(self) -> Self:
+        if self.strategy in ITEM_STRATEGIES:
+            raise ValueError(f"strategy={self.strategy} gives one list and no rows. Ask /recommend for it")
+        return self
 
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
         return self._personal(user, now_us, k=self.k, in_rows=True)

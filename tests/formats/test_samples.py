@@ -16,6 +16,7 @@ from tests.support.data import T0
 from tests.support.replies import assert_same_list, ok, post, statuses
 
 LIVE = "größe 42"
+KEPT = ("item", "score", "title")
 
 
 def in_order(reply):
@@ -49,7 +50,8 @@ def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
         assert statuses(post(client, USERS[0], ("tent", T0 + 2), ("tent", T0 + 9))) == ["duplicate", "allocated"]
         assert statuses(post(client, USERS[1], ("coffee-beans", T0))) == ["expired"]
     for reply, before in zip(lists, expected.pop("lists"), strict=True):
-        assert_same_list(reply["items"], before)
+        # The first release's `because` was a thread's latest item, whether or not that was the cause.
+        assert_same_list(*([{key: own[key] for key in KEPT} for own in items] for items in (reply["items"], before)))
     now, before = found["threads"].pop(0), expected["threads"].pop(0)
     assert ([event["item"] for event in before["unallocated"]], now["unallocated"]) == ([LIVE], [])
     before["unallocated"][0]["title"] = "Größe"

@@ -14,7 +14,7 @@ CLOCK = TimeEncoding(scale_s=100.0, cap_s=1000.0)
 def network(**changes):
     torch.manual_seed(0)
     return Network(
-        make_settings(width=8, sharpness=8, dropout=0, **changes), CLOCK, users=1, items=5, features=0
+        make_settings(width=8, sharpness=8, dropout=0, **{"kappa3": 0.2} | changes), CLOCK, users=1, items=5, features=0
     ).eval()
 
 
@@ -58,6 +58,14 @@ def test_a_new_thread_retires_the_longest_idle_even_when_times_tie():
     counters = after(network(max_threads=2), [2, 2, 0, 2]).counters[0]
     assert counters[:2, FIRST_STEP].tolist() == [0, 3]
     assert counters[:, COUNT].tolist() == [2, 1, 4]
+
+
+def test_a_stray_item_is_retired_before_an_interest_unless_that_is_long_idle():
+    def first_steps(strays):
+        return after(network(max_threads=2), [2, 0, 0, 0, *[2] * strays]).counters[0, :2, FIRST_STEP].tolist()
+
+    assert first_steps(5) == [0, 8]
+    assert 0 not in first_steps(25)
 
 
 def test_fixed_threads_are_never_retired():

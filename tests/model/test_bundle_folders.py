@@ -162,7 +162,7 @@ def test_large_arrays_are_copied_once_and_last_as_long_as_their_users(bundle, ot
     served = shutil.copytree(bundle.folder, tmp_path / "served")
     first = open_bundle(served)
     copies = {path: path.stat().st_ino for path in temporary.rglob("*.npy")}
-    assert len(copies) == len(first.tables)
+    assert len(copies) == len(first.tables) + len(first.partners)
     vectors = open_bundle(served).tables.vectors[1:]
     assert {path: path.stat().st_ino for path in temporary.rglob("*.npy")} == copies
     copy_over(other.folder, served)

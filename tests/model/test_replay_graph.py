@@ -79,7 +79,7 @@ def runtime(next_bundle_path):
 def test_the_graph_equals_the_modules_from_any_state(variant):
     preset, changes = VARIANTS[variant]
     settings, rng = (
-        make_settings(preset, **{"width": 16, "sharpness": 8, "dropout": 0} | changes),
+        make_settings(preset, **{"width": 16, "kappa1": 0.2, "kappa3": 0.2, "sharpness": 8, "dropout": 0} | changes),
         np.random.default_rng(0),
     )
     torch.manual_seed(0)

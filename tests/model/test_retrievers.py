@@ -120,7 +120,7 @@ def test_one_thread_and_one_vector_rank_as_they_would_plainly(ranker, runtime, s
     whole = queries_of(runtime, rng, 2).take([0])
     slot = int(rng.choice(next(whole.users()).slots))
     params = SearchParams(10, allowed=Selection(np.arange(0, SIZE, 30)))
-    batch = whole.of_thread(slot, rng.random(len(whole.pulls)) < 0.5)
+    batch = whole.of_threads(0, [slot], [rng.random(len(whole.pulls)) < 0.5])
     (top,), ((scores,), _) = ranker.top(batch, [params], [True]), graph_scores(runtime, batch)
     assert set(top.slots) == {slot}
     np.testing.assert_allclose(top.scores, scores[plain_top(scores, params)], atol=1e-4)

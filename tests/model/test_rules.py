@@ -7,17 +7,16 @@ from hypothesis import strategies as st
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.history import History
 from splitrec.model.ranking import rules
-from splitrec.model.ranking.explain import NO_THREADS
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.request import NO_HISTORY, Filters, RecommendRequest, ThreadedHistory
 from splitrec.model.retrieval.popular import PopularItems
 
 names = st.lists(st.sampled_from("abcd"), max_size=3)
 
 
 def context(catalog, **fields):
-    return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_THREADS.history)
+    return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_HISTORY)
 
 
 def search(catalog, categories):

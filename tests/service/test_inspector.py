@@ -110,7 +110,7 @@ def test_the_playground_opens_threads_and_stores_nothing(page, server, show):
         page.locator("#found").get_by_role("button", name=title, exact=True).click()
         expect(page.locator("#summary")).to_have_text(summary)
     expect(page.locator("#list")).to_contain_text("because of Coffee beans")
-    for _ in range(3):
+    for _ in range(13):
         page.get_by_role("button", name="A month").click()
     page.locator("#found").get_by_role("button", name="Coffee beans", exact=True).click()
     expect(page.locator("#summary")).to_have_text("3 events in 3 threads")

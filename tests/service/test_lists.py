@@ -30,7 +30,10 @@ def test_one_thread_alone(own_service, bundle, user, thread_ids):
         thread_ids, ["coffee-beans", "capo", "sleeping-bag"], ["Coffee", "Guitar", "Camping"], strict=True
     ):
         reply = recommend(own_service, user, thread=thread, k=500, at=T0)
-        assert {(entry["thread"], entry["because"]) for entry in reply["items"]} == {(thread, because)}
+        assert {entry["thread"] for entry in reply["items"]} == {thread}
+        assert categories(bundle, {entry["because"] for entry in reply["items"]} - {None}) == {name}
+        assert reply["items"][0]["because"] == because
+        assert (reply["items"][-1]["because"], reply["items"][-1]["reason"]) == (None, "taste")
         assert categories(bundle, items_of(reply)[:4]) == {name}
         assert len(set(items_of(reply)) & set(bundle.catalog.ids)) == len(bundle.catalog) - len(HISTORY)
 

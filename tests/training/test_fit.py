@@ -150,7 +150,7 @@ def test_a_log_with_one_timestamp_trains():
 def test_settings_are_suited_to_the_log_unless_given():
     habits, tours = histories_from([[0, 1] * 5] * 10), histories_from([np.arange(40_000)])
     found = [with_auto_values(make_settings(), log) for log in (habits, tours)]
-    assert [(s.retiring_margin, s.dropout, s.sparse_updates) for s in found] == [(-4, 0.2, False), (0, 0.5, True)]
+    assert [(s.retiring_margin, s.dropout, s.sparse_updates) for s in found] == [(-4, 0.2, False), (3, 0.5, True)]
     assert with_auto_values(make_settings(retiring_margin=1), habits).retiring_margin == 1
 
 

@@ -81,7 +81,9 @@ def test_an_action_is_credited_with_what_follows_it_in_its_own_history():
 
 def network_for(histories, preset="default", **changes):
     torch.manual_seed(0)
-    settings = make_settings(preset, **{"width": 8, "sharpness": 6, "dropout": 0, "sparse_updates": False} | changes)
+    settings = make_settings(
+        preset, **{"width": 8, "kappa3": 0.2, "sharpness": 6, "dropout": 0, "sparse_updates": False} | changes
+    )
     return Network(settings, time_encoding_of(histories), len(histories.user_ids), len(histories.item_ids), 0)
 
 

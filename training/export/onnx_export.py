@@ -45,6 +45,8 @@ def write_bundle(trained: Trained, folder: Path) -> None:
         graphs = load_graphs(files.__getitem__, files)
         write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, [], types, trained.weights), settings)
         bundle.write_items(draft, trained.catalog, trained.tables)
+        if trained.partners:
+            bundle.write_partners(draft, trained.partners)
 
 
 def exported_pipeline(trained: Trained) -> Pipeline:

@@ -74,6 +74,8 @@ def write_with_items(
     outdated = {bundle.CATALOG, *(f"{name}.npy" for name in Tables._fields), *bundle.RETRIEVAL_FILES}
     if catalog.ids != source.catalog.ids:
         outdated.update(manifest.item_files)
+    if catalog.ids[: len(source.catalog)] != source.catalog.ids:
+        outdated.update(f"{name}.npy" for name in bundle.PARTNERS)
     further_keys = manifest.further_keys | {
         "item_files": [name for name in manifest.item_files if name not in outdated]
     }

@@ -17,7 +17,7 @@ from onnx import TensorProto
 
 from splitrec.model.arrays import Floats
 from splitrec.model.inference.query import NEVER
-from splitrec.model.network.allocator import COSINE_OFFSET, COSINE_WEIGHT
+from splitrec.model.network.allocator import COSINE_OFFSET, COSINE_WEIGHT, RETAINING_EVENTS
 from splitrec.model.network.time_encoding import TimeEncoding
 from splitrec.model.settings import Settings
 from splitrec.model.state_layout import COUNT, FIELDS, FIRST_STEP, LAST_STEP, LAST_TIME_US
@@ -75,7 +75,7 @@ class _Replay:
             "linear": (settings.kappa2, settings.kappa1, settings.epsilon),
             "none": (1.0, 0.0, settings.epsilon),
         }[settings.tau]
-        self.decay_per_s = -rate / time_encoding.scale_s
+        self.decay_per_s = -float(rate) / time_encoding.scale_s
 
     def build(self) -> bytes:
         g, width, slots = GraphBuilder(), self.width, self.slots
@@ -179,12 +179,14 @@ class _Replay:
         width, slots = self.width, self.slots
         rows = g.Add(rows, time_passed)
         candidates = g.join(rows, new_row, axis=0)
-        contexts, decays, last_steps, first_steps, _ = g.split(candidates, [width, 1, 1, 1, width + 2])
+        contexts, decays, last_steps, first_steps, _, counts = g.split(candidates, [width, 1, 1, 1, width + 1, 1])
         similarity, tau = self._similarity(g, contexts, item, item_direction, item_term), self._tau(g, decays)
         action = g.ArgMax(g.Mul(similarity, tau))
-        # The slot to fill, by the action and by the least recently used slot.
+        # The slot to fill, by the action and by the slot that a new thread would take.
         slot_table = np.vstack([np.indices((slots, slots))[0], np.arange(slots)])
-        slot = g.Gather(g.Gather(slot_table, action), g.ArgMin(last_steps, keepdims=0), axis=2)
+        retention = np.full((1, 1), self.weights.get("allocator.retention_steps", 0), np.float32)
+        priorities = g.Gemm(g.Clip(counts, "", float(RETAINING_EVENTS)), retention, last_steps)
+        slot = g.Gather(g.Gather(slot_table, action), g.ArgMin(priorities, keepdims=0), axis=2)
 
         context, _, first_step, hidden, clock, events = g.split(
             g.Gather(candidates, action), [width, 2, 1, width, 1, 1]

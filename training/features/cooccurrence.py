@@ -1,10 +1,10 @@
 """Count-based item statistics: item-to-item neighbors, recent popularity and trends."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from splitrec.model.arrays import Floats
+from splitrec.model.bundle.tables import Neighbors
 from splitrec.model.retrieval.topk import best
 from splitrec.training.data.histories import Histories
 
@@ -12,8 +12,6 @@ from splitrec.training.data.histories import Histories
 MAX_NEIGHBOR_ITEMS = 12_000
 BASELINE_NEIGHBORS = 200  # for the item-to-item baseline, which shares the model's solution
 _RECENT_SHARE = 0.05
-
-Neighbors = tuple[NDArray[np.int32], NDArray[np.int32], Floats]  # the last three of `Tables`
 
 
 class Ease:
@@ -28,7 +26,7 @@ class Ease:
         if min(count, len(self.histories.item_ids)) > self._strongest[1].shape[1]:
             self._strongest = self._solve(max(count, BASELINE_NEIGHBORS))
         rows, neighbors, weights = self._strongest
-        return rows, neighbors[:, :count].copy(), weights[:, :count].copy()
+        return Neighbors(rows, neighbors[:, :count].copy(), weights[:, :count].copy())
 
     def _solve(self, count: int) -> Neighbors:
         histories, size = self.histories, len(self.histories.item_ids)
@@ -51,13 +49,13 @@ class Ease:
             strengths = inverse[:, row] * scale
             strongest = best(np.abs(strengths), count)
             neighbors[1 + row], weights[1 + row] = common[strongest], strengths[strongest]
-        return rows, neighbors, weights
+        return Neighbors(rows, neighbors, weights)
 
 
 def no_neighbors(histories: Histories) -> Neighbors:
     size = len(histories.item_ids)
     shape = (1 + min(size, MAX_NEIGHBOR_ITEMS), 0)
-    return np.zeros(size, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    return Neighbors(np.zeros(size, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.float32))
 
 
 def half_life_us(histories: Histories) -> float:

@@ -1,0 +1,56 @@
+"""Ranking for one thread at a time, so that a row is about its thread.
+
+A thread's own query is trained to predict the user's next event, so it drifts to their general taste and to bestsellers
+as the thread lies idle. A row therefore mixes it with the thread's *anchor*: its latest item, which the row is shown
+under.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from splitrec.model.arrays import Ints
+from splitrec.model.inference.item_rows import ITEM_LENGTH, ItemRows
+from splitrec.model.inference.query import QueryBatch
+from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.ranking.names import thread_name
+
+# What a cosine of 1 to the anchor is worth in a score, and the anchor's pull on its neighbors. With more of either,
+# rows foresee fewer of the next events.
+_ANCHOR_SHARPNESS, _ANCHOR_PULL = 3.7, 70
+_MOST_SHARE = 0.5  # of the query
+
+
+def anchors(batch: QueryBatch) -> Ints:
+    """[B] each one's newest event on an item that the user has not turned down, or -1 if there is none."""
+    newest = np.full(len(batch.gates), -1)
+    events = np.arange(len(batch.pulls)) if batch.is_liked is None else np.flatnonzero(batch.is_liked)
+    np.maximum.at(newest, batch.history.rows[events], events)
+    return newest
+
+
+def anchored(batch: QueryBatch, rows: ItemRows, sharpness: float) -> QueryBatch:
+    """Takes a batch from `of_threads`, of a model whose queries and items have fixed lengths."""
+    events, length = anchors(batch), sharpness / ITEM_LENGTH
+    shares = np.float32(min(_MOST_SHARE, _ANCHOR_SHARPNESS / sharpness)) * (events >= 0)
+    toward = length * rows.directions(batch.history.items[events])[:, None]
+    pulls = batch.pulls * (1 - shares)[batch.history.rows]
+    pulls[events[events >= 0]] += _ANCHOR_PULL
+    return batch._replace(queries=batch.queries + shares[:, None, None] * (toward - batch.queries), pulls=pulls)
+
+
+def thread_headings(batch: QueryBatch, catalog: LiveCatalog) -> list[tuple[str | None, str | None, str | None]]:
+    """The id and the title of each thread's anchor, and the thread's name."""
+    items, bounds = batch.history.items.tolist(), batch.history.rows.searchsorted(np.arange(len(batch.gates) + 1))
+    headings = []
+    for event, (start, end) in zip(anchors(batch).tolist(), pairwise(bounds.tolist()), strict=True):
+        anchor, title = (None, None) if event < 0 else (catalog.ids[items[event]], catalog.titles[items[event]])
+        headings.append((anchor, title, thread_name(reversed(items[start:end]), catalog)))
+    return headings
+
+
+def strengths(gates: Sequence[float]) -> list[float]:
+    """Each thread's share of the user's interest, given the gates of all the active ones."""
+    odds = np.exp(np.subtract(gates, max(gates)))
+    return (odds / odds.sum()).round(4).tolist()
