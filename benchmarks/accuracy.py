@@ -56,6 +56,14 @@ def diversity(_: DataSet, runs: OwnRuns) -> None:
     runs.diversity()
 
 
+def reasons(_: DataSet, runs: OwnRuns) -> None:
+    runs.reasons()
+
+
+def together(_: DataSet, runs: OwnRuns) -> None:
+    runs.together()
+
+
 def tuning(_: DataSet, runs: OwnRuns) -> None:
     runs.test("untuned", Settings())
     runs.test("tuned", make_settings(**runs.tune("default", Settings(), sets.TUNING_BUDGET_S)))
@@ -96,6 +104,8 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "one-thread": (one_thread, (sets.SHARED,)),
     "content": (content, (sets.MUSIC, sets.FOURSQUARE)),
     "diversity": (diversity, sets.SPREAD),
+    "reasons": (reasons, sets.JUDGED),
+    "together": (together, (sets.RETAIL,)),
     "tuning": (tuning, sets.SMALL),
     "paper": (paper, sets.SMALL),
     "paper-variants": (paper_variants, (sets.GARDEN,)),

@@ -8,8 +8,10 @@ from typing import Any
 
 from benchmarks import live, new_items
 from benchmarks.data_sets import DataSet
-from benchmarks.diversity import by_diversity
+from benchmarks.diversity import by_diversity, by_variety
 from benchmarks.results import Result, Results
+from benchmarks.time_scale import by_pause
+from benchmarks.together import completing_baskets
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.settings import Settings
 from splitrec.model.times import SECOND_US
@@ -20,10 +22,13 @@ from splitrec.training.data.readers.items import read_items
 from splitrec.training.data.splits import VALIDATION_USERS, split_for_test
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.evaluate import evaluate
+from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.ranking import rank, top_lists
+from splitrec.training.evaluation.reason_metrics import reason_metrics
 from splitrec.training.evaluation.thread_metrics import thread_metrics
 from splitrec.training.fit import Fitting
 from splitrec.training.progress import Progress
+from splitrec.training.trained import Trained
 from splitrec.training.tuning import tune
 
 
@@ -36,6 +41,7 @@ class OwnRuns:
     def __init__(self, data_set: DataSet, data: Path, results: Results) -> None:
         self._data_set, self._data, self._results = data_set, data, results
         self._saved = partial(results.get_or_run, data_set.name)
+        self._models: dict[tuple[Settings, Ties], Trained] = {}
 
     def on(self, data_set: DataSet) -> "OwnRuns":
         return OwnRuns(data_set, self._data, self._results)
@@ -45,7 +51,7 @@ class OwnRuns:
 
         def run() -> Result:
             parts = split_for_test(arrange(self._log, ties)[0], "last")
-            trained = self._fitting(parts.early, settings).run()
+            trained = self._trained(settings, ties)
             modes = [False, True] if ties == "file" else [self._data_set.keep_seen]
             with_baselines = ties == "shuffle" and settings == Settings()
             return {"epochs": trained.report["epochs"]} | {
@@ -125,10 +131,43 @@ class OwnRuns:
     def diversity(self) -> None:
         def run() -> Result:
             parts = split_for_test(arrange(self._log, "shuffle")[0], "last")
-            trained = self._fitting(parts.early, Settings()).run()
+            trained = self._trained(Settings(), "shuffle")
             return by_diversity(trained.pipeline, parts.cases_for(trained.catalog.ids))
 
         self._saved("diversity", run)
+
+    def reasons(self) -> None:
+        """Saves the judge's figures, the cost of `variety`, and what a pause does to an interest."""
+
+        def run() -> Result:
+            parts = split_for_test(arrange(self._log, "shuffle")[0], "last")
+            trained = self._trained(Settings(), "shuffle")
+            pipeline, cases = trained.pipeline, parts.cases_for(trained.catalog.ids)
+            judge = Judge(trained.catalog, parts.early)
+            judged = reason_metrics(pipeline, judge, cases)
+            assert judged
+            return {
+                "judged": judged.model_dump(),
+                "variety": by_variety(pipeline, cases, self._data_set.keep_seen),
+                "pauses": by_pause(pipeline, judge, cases),
+            }
+
+        self._saved("reasons", run)
+
+    def together(self) -> None:
+        def run() -> Result:
+            whole = arrange(self._log, "shuffle")[0]
+            parts = split_for_test(whole, "time")
+            return completing_baskets(self._fitting(parts.early, Settings()).run().pipeline, parts)
+
+        self._saved("together", run)
+
+    def _trained(self, settings: Settings, ties: Ties) -> Trained:
+        """A model of all but each user's last event. Several parts need the same one, so it is kept."""
+        if (settings, ties) not in self._models:
+            early = split_for_test(arrange(self._log, ties)[0], "last").early
+            self._models[settings, ties] = self._fitting(early, settings).run()
+        return self._models[settings, ties]
 
     def _fitting(self, histories: Histories, settings: Settings, users: int = VALIDATION_USERS) -> Fitting:
         return Fitting(histories, settings, self._items, progress=_Printed(), validation_users=users)

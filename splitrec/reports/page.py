@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from splitrec.reports.text import figure_rows, heading, remarks, thread_lines
+from splitrec.reports.text import figure_rows, heading, reason_lines, remarks, thread_lines
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.evaluate import MODEL, Evaluation
 from splitrec.training.evaluation.metrics import HEADLINE
@@ -38,6 +38,8 @@ def evaluation_page(name: str, result: Evaluation, trained: Trained, cases: Sequ
 {_chart("Training loss", [epoch["loss"] for epoch in curve], best)}
 {_chart("Validation NDCG@10", [epoch[HEADLINE] for epoch in curve], best)}
 </div>
+<h2>Reasons</h2>
+{_paragraphs(reason_lines(result.reasons)) or "<p>No user has enough events to judge them by.</p>"}
 <h2>Threads</h2>
 {_paragraphs(thread_lines(result.threads))}
 <p>These users are taken at even steps through the log. Each event is numbered by its place in the history.</p>

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from splitrec.training.evaluation.evaluate import MODEL, Evaluation
+from splitrec.training.evaluation.judge import NEAREST
 from splitrec.training.evaluation.metrics import HEADLINE
+from splitrec.training.evaluation.reason_metrics import ABSENCE_DAYS, ENOUGH, LENGTH, ReasonMetrics
 from splitrec.training.evaluation.thread_metrics import LONG_HISTORY, ThreadMetrics
 
 _NAMES = {"precision": "Precision", "recall": "Recall", "ndcg": "NDCG", "mrr": "MRR"}
@@ -12,7 +14,7 @@ _NAMES = {"precision": "Precision", "recall": "Recall", "ndcg": "NDCG", "mrr": "
 def print_evaluation(result: Evaluation) -> None:
     print(heading(result), end="\n\n")
     _print_table(figure_rows(result))
-    print("", *thread_lines(result.threads), *remarks(result), sep="\n")
+    print("", *thread_lines(result.threads), *reason_lines(result.reasons), *remarks(result), sep="\n")
 
 
 def heading(result: Evaluation) -> str:
@@ -59,6 +61,23 @@ def thread_lines(threads: ThreadMetrics) -> Iterable[str]:
         )
     if threads.adjusted_rand_index is not None:
         yield f"Agreement with the known threads (adjusted Rand index): {threads.adjusted_rand_index:.3f}"
+
+
+def reason_lines(reasons: ReasonMetrics | None) -> Iterable[str]:
+    if not reasons:
+        return
+    yield (
+        f"Reasons, for {reasons.users:,} users who come back after {ABSENCE_DAYS} days. An item fits another if it is "
+        f"among its {NEAREST} nearest by words or by users, as {reasons.fit_by_chance:.0%} are by chance:"
+    )
+    shares = {
+        f"of rows have at least {ENOUGH} of {LENGTH} items that fit the row's `because`": reasons.rows_that_fit,
+        "of recommended items have a `because`": reasons.with_because,
+        "of those fit it": reasons.because_fits,
+        "of those fall when its event is removed": reasons.falls_without,
+        "of held-out events on items new to the user are in one of their rows": reasons.rows_recall,
+    }
+    yield from (f"{share:>6.0%} {text}" for text, share in shares.items() if share is not None)
 
 
 def remarks(result: Evaluation) -> Iterable[str]:

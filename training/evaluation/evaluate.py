@@ -10,7 +10,9 @@ from splitrec.model.errors import SplitrecError
 from splitrec.training.data.splits import Case, Split
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.baselines import baseline_lists, baselines
+from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.ranking import rank
+from splitrec.training.evaluation.reason_metrics import ReasonMetrics, reason_metrics
 from splitrec.training.evaluation.thread_metrics import ThreadMetrics, thread_metrics
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.trained import Trained
@@ -46,6 +48,7 @@ class Evaluation(BaseModel):
     models: dict[str, ModelMetrics]
     threads: ThreadMetrics
     live: LiveFacts | None = None
+    reasons: ReasonMetrics | None = None
 
 
 def check_cases(split: Split) -> None:
@@ -76,6 +79,7 @@ def evaluate(
         groups={name: int(members.sum()) for name, members in groups.items()},
         models={name: model_metrics(top, cases, groups, len(trained.catalog)) for name, top in lists.items()},
         threads=thread_metrics(trained.catalog, cases, threads, known_threads),
+        reasons=reason_metrics(trained.pipeline, Judge(trained.catalog, split.early), cases),
     )
 
 

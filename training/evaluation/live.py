@@ -10,12 +10,14 @@ from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.times import SECOND_US
-from splitrec.training.data.splits import Case, Split
+from splitrec.training.data.splits import Case, Split, split_for_validation
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, model_metrics
+from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.live_baselines import VARIANTS, rival_lists
 from splitrec.training.evaluation.live_replay import LiveReplay
 from splitrec.training.evaluation.ranking import Ranked
+from splitrec.training.evaluation.reason_metrics import reason_metrics
 from splitrec.training.evaluation.thread_metrics import thread_metrics
 from splitrec.training.features.content import describe
 from splitrec.training.progress import SILENT, Progress
@@ -53,6 +55,9 @@ def evaluate_live(
     progress: Progress = SILENT,
 ) -> Evaluation:
     whole, targets = split.whole, split.whole.items[split.targets]
+    # Reasons are judged for the model as it was trained, before the replay gives the pipeline its live items.
+    early = split_for_validation(split.early).cases_for(pipeline.runtime.catalog.ids)
+    reasons = reason_metrics(pipeline, Judge(pipeline.runtime.catalog, split.early), early, with_recall=False)
     top, threads = zip(*live_lists(pipeline, split, items, keep_seen, goal, progress), strict=True)
     cases = [_case(split, event, len(own)) for event, own in zip(split.targets.tolist(), threads, strict=True)]
     progress.stage("Replaying the counters")
@@ -85,6 +90,7 @@ def evaluate_live(
         models={name: model_metrics(own, cases, groups, size) for name, own in lists.items()},
         threads=thread_metrics(describe(whole.item_ids, items), cases, threads, known_threads),
         live=LiveFacts(hours=hours, events=len(whole) - len(split.early), goal=goal, half_lives=half_lives),
+        reasons=reasons,
     )
 
 

@@ -11,6 +11,7 @@ from splitrec.model.arrays import Ints
 from splitrec.model.errors import NotFoundError
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.runtime import Runtime, States
+from splitrec.model.ranking.explain import Row
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import NO_FILTERS, Filters, RecommendRequest, ThreadedHistory
 from splitrec.training.data.splits import Case
@@ -47,6 +48,16 @@ def batches(runtime: Runtime, cases: Sequence[Case]) -> Iterator[Batch]:
 def by_length(cases: Sequence[Case]) -> list[int]:
     """The order to batch cases in. A batch takes as many steps as its longest history has events."""
     return sorted(range(len(cases)), key=lambda at: len(cases[at].history))
+
+
+def rows_for(pipeline: Pipeline, cases: Sequence[Case], like: RecommendRequest) -> list[list[Row]]:
+    """The pipeline's answer to a request like this one from each case's user, at the case's time."""
+    order, answers = by_length(cases), []
+    for batch in batches(pipeline.runtime, [cases[at] for at in order]):
+        requests = [like._replace(user=case.user, at_us=case.at_us) for case in batch.cases]
+        for rows in pipeline.recommend(requests, batch.states, batch.histories):
+            answers.append([] if isinstance(rows, NotFoundError) else rows)
+    return [answers[at] for at in np.argsort(order)]
 
 
 def rank(
