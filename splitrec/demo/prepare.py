@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from itertools import repeat
+from math import isnan
 from pathlib import Path
 
 from splitrec.demo.shop import write_shop
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.settings import Settings
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import IncomingEvent
+from splitrec.service.history.events import IncomingEvent, fields_of
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.stores import open_store
 from splitrec.training.data.dataset import DataFiles, read_dataset
@@ -29,22 +31,28 @@ curl '{url}/threads/shopper-1'
 # What to show them next, and which interest each item serves
 curl '{url}/recommend/shopper-1?k=5'
 
+# A named row for each interest, and what is bought with a tent
+curl '{url}/rows/shopper-1?k=5'
+curl '{url}/recommend/shopper-1?k=5&strategy=together&item=tent&variety=0.5'
+
 # Be a new shopper: two clicks, then your own list
 curl '{url}/events' -H 'Content-Type: application/json' -d '{events}'
 curl '{url}/recommend/me?k=5'
 
 The API reference is at {url}/docs. Ctrl-C stops the demo."""
+_EPOCHS = 3
 _CLICKS = '[{"user": "me", "item": "tent"}, {"user": "me", "item": "coffee-beans"}]'
 
 
 def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
     """Write the bundle and fill the store. Return the text that suggests what to try."""
     shop = write_shop(folder, end_s=int(time.time()))
-    dataset = read_dataset(DataFiles(shop.events, shop.items))
+    model_settings = Settings(epochs=_EPOCHS, goal_types=("purchase",))
+    dataset = read_dataset(DataFiles(shop.events, shop.items), model_settings)
     log = dataset.log
-    progress.note(f"Training on a synthetic shop: {len(log.users.values)} shoppers, {len(log):,} events")
-    # With some seeds the user's general taste takes over the threads' work, and few items then name a thread.
-    train_on_dataset(dataset, settings.model_path, Settings(epochs=5, seed=1), progress=progress)
+    sizes = f"{len(log.items.values)} items, {len(log.users.values)} shoppers, {len(log):,} events"
+    progress.note(f"Training on a synthetic shop: {sizes}")
+    train_on_dataset(dataset, settings.model_path, model_settings, progress=progress)
     progress.stage("Loading the shoppers' histories")
     asyncio.run(_load(log, settings))
     return _SUGGESTIONS.format(url=settings.url, events=_CLICKS)
@@ -52,10 +60,15 @@ def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
 
 async def _load(log: Log, settings: ServiceSettings) -> None:
     engine = Engine(open_bundle(settings.model_path), open_store(settings), settings)
-    users, items = log.users, log.items
+    users, items, types = ([column.values[at] for at in column.index] for column in (log.users, log.items, log.types))
+    prices = (
+        [None if isnan(value) else value for value in log.values.tolist()] if log.values is not None else repeat(None)
+    )
     events = [
-        IncomingEvent(users.values[users.index[row]], log.event_id(row), items.values[items.index[row]], None, time_us)
-        for row, time_us in enumerate(log.time_us.tolist())
+        IncomingEvent(user, log.event_id(row), item, kind, time_us, fields_of(price))
+        for row, (user, item, kind, time_us, price) in enumerate(
+            zip(users, items, types, log.time_us.tolist(), prices, strict=False)
+        )
     ]
     try:
         await engine.ingestion.import_events(events)

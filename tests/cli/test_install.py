@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from benchmarks.servers import clean_environment, free_port, running, serving
-from splitrec.demo.shop import write_shop
 from tests.support.commands import in_readme, output_of, splitrec
 from tests.support.data import T0
 from tests.support.replies import post, recommend
+from tests.support.small_shop import write_shop
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]

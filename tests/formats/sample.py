@@ -14,7 +14,6 @@ from redis import Redis
 
 from benchmarks.redis_servers import RedisServer
 from benchmarks.servers import serving
-from splitrec.demo.shop import write_shop
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.registry import publish
 from splitrec.model.settings import Settings
@@ -26,6 +25,7 @@ from splitrec.training.export.refresh import write_with_items
 from splitrec.training.fit import Fitting
 from tests.support.data import T0
 from tests.support.replies import ok, post, recommend, threads
+from tests.support.small_shop import write_shop
 
 USERS = ("org/42", "trimmed")
 _ITEMS = ("tent", "tarp", "größe 42")

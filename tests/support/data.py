@@ -4,8 +4,9 @@ import csv
 
 import numpy as np
 
-from splitrec.demo.shop import TITLES, item_id, write_shop
+from splitrec.demo.catalog import item_id
 from splitrec.training.data.histories import Histories
+from tests.support.small_shop import TITLES, write_shop
 
 T0 = 1_767_607_200  # 2026-01-05T10:00:00Z
 ODD_ITEMS = ["a+b", "x&y", "007", "7", "NA", "1e3", "größe 42"]
@@ -15,7 +16,7 @@ ALL_ITEMS = SHOP_ITEMS + ODD_ITEMS + FILLERS
 
 
 def write_test_shop(folder):
-    """The demo's shop, with awkward ids and enough items for a long history."""
+    """The small shop, with awkward ids and enough items for a long history."""
     shop = write_shop(folder, end_s=T0, shoppers=300)
     runs = [ODD_ITEMS[n:] + ODD_ITEMS[:n] for n in range(5)] + [
         FILLERS[start : start + 10] for start in range(0, 300, 10)
