@@ -33,6 +33,12 @@ class ItemRows:
     def directions(self, items: Ints) -> Floats:
         return unit(self.vectors(items))
 
+    def cosines(self, items: Ints, others: Ints) -> Floats:
+        """[..., N, M] of items [..., N] to others [..., M]."""
+        first, second = self.vectors(items), self.vectors(others)
+        squares = np.vecdot(first, first)[..., None] * np.vecdot(second, second)[..., None, :]
+        return first @ second.mT / np.sqrt(squares + np.float32(1e-18))
+
     def query_toward(self, items: Ints, weights: Floats | None = None) -> Floats:
         """A query whose product with an item as long as these is that item's cosine to their weighted mean."""
         vectors = self.vectors(items)

@@ -176,13 +176,13 @@ class LiveTerms:
         return PairGains(keys, gains)
 
     def followed(self, batch: QueryBatch, users: Ints, items: Ints) -> Ints:
-        """For each pair of a user and a follower, the event of the batch's history that gives it most."""
+        """For each pair of a user and a follower, how many events ago the one was that gives it most."""
         events, followers, amounts = self._follower_amounts(batch)
         owners = batch.history.rows.take(events)
         own = np.maximum(owners.searchsorted(users, "right")[:, None] - 1 - np.arange(RECENT_EVENTS), 0)
         own = np.maximum(own, owners.searchsorted(users)[:, None])  # [N, RECENT_EVENTS] the newest first
         given = (amounts.take(own, 0) * (followers.take(own, 0) == items[:, None, None, None])).sum((2, 3))
-        return events.take(own[np.arange(len(own)), given.argmax(1)])
+        return given.argmax(1) + 1
 
     def had_next_to(self, item: int) -> tuple[Ints, Floats]:
         """The items that users have had just before or after this one, and their counts as shares of the highest."""

@@ -13,6 +13,7 @@ from splitrec.model.arrays import Floats, Ints
 from splitrec.model.inference.query import PULLING_EVENTS, QueryBatch
 from splitrec.model.inference.score import Score
 from splitrec.model.ranking.top_k import FOLLOWER, TopK
+from splitrec.model.state_layout import COUNT, LAST_STEP
 
 NO_CAUSE = -1
 
@@ -23,6 +24,23 @@ _BY_AGE = (-0.02 * np.log(_EVENTS_AGO)).astype(np.float32)
 _UNTRAINED_WEAKEST = 0.3  # with no model, items are alike only by their text, and sharing a category gives about 0.5
 
 
+def candidate_events(batch: QueryBatch, counters: Ints | None = None) -> Ints:
+    """[B, E] the events that may be causes, as places in the batch's history: each user's newest, the newest first.
+
+    A short history repeats its oldest, which then loses to itself by age. Given the users' counters, the latest events
+    of threads that have been idle for longer take the last places.
+    """
+    bounds = batch.history.rows.searchsorted(np.arange(len(batch.gates) + 1))[:, None]
+    starts, ends = bounds[:-1], bounds[1:]
+    longest = int((ends - starts).max())
+    events = np.maximum(ends - _EVENTS_AGO[:longest], starts)
+    if counters is not None and longest > PULLING_EVENTS:
+        latest = (starts + counters[:, :-1, LAST_STEP])[:, : PULLING_EVENTS // 2]
+        is_idle = (latest < ends - PULLING_EVENTS) & (counters[:, : latest.shape[1], COUNT] > 0)
+        np.copyto(events[:, -latest.shape[1] :], latest, where=is_idle)
+    return events
+
+
 class Causes:
     def __init__(self, score: Score, sharpness: float) -> None:
         self._score = score
@@ -30,34 +48,29 @@ class Causes:
         self._weakest = 0.545 * (8 / sharpness) ** 0.3 if score.rows.trained else _UNTRAINED_WEAKEST
         self._places = np.zeros(len(score.rows), np.int16)  # in one list, from 1; all zeros between calls
 
-    def of(self, batch: QueryBatch, tops: Sequence[TopK], event_slots: Ints, by_thread: Sequence[bool]) -> Ints:
-        """[B, N] each item's cause, as a place in the batch's history, or NO_CAUSE. Shorter lists are padded.
+    def of(
+        self, batch: QueryBatch, tops: Sequence[TopK], events: Ints, event_slots: Ints, by_thread: Sequence[bool]
+    ) -> Ints:
+        """[B, N] each item's cause, as a column of `events`, or NO_CAUSE. Shorter lists are padded.
 
-        `event_slots` has the slot of each event's thread. In a list that is `by_thread`, an item's cause is in the
-        thread that it was listed for.
+        `events` is as `candidate_events` gives it, and `event_slots` has the slot of each. In a list that is
+        `by_thread`, an item's cause is in the thread that it was listed for.
         """
-        history, users = batch.history, np.arange(len(tops))
         items, slots = np.zeros((2, len(tops), max(len(top.items) for top in tops)), np.int64)
         for row, top in enumerate(tops):
             items[row, : len(top.items)], slots[row, : len(top.items)] = top.items, top.slots
-        # [B, E] the newest events first. A short history repeats its oldest, which then loses to itself by age.
-        ends = history.rows.searchsorted(users, "right")
-        lengths = ends - history.rows.searchsorted(users)
-        events = ends[:, None] - np.minimum(_EVENTS_AGO[: lengths.max()], lengths[:, None])
-        past, directions = history.items.take(events), self._score.rows.directions
+        past, rows = batch.history.items.take(events), self._score.rows
 
-        parts = directions(items) @ directions(past).mT + _BY_AGE[: events.shape[1]]  # [B, N, E]
+        parts = rows.cosines(items, past) + _BY_AGE[: events.shape[1]]  # [B, N, E]
         self._add_pulls(parts, tops, past, batch.pulls.take(events))
         if any(by_thread):
             is_for_thread = np.array(by_thread)[:, None] & (slots >= 0) & (slots < batch.gates.shape[1] - 1)
-            parts[is_for_thread[..., None] & (slots[..., None] != event_slots.take(events)[:, None])] = -np.inf
+            parts[is_for_thread[..., None] & (slots[..., None] != event_slots[:, None])] = -np.inf
         if batch.is_liked is not None:
             parts += np.where(batch.is_liked.take(events), 0, -np.inf)[:, None]
-        causes = np.where(
-            (parts.max(2) >= self._weakest) & (slots >= 0), events[users[:, None], parts.argmax(2)], NO_CAUSE
-        )
+        causes = np.where((parts.max(2) >= self._weakest) & (slots >= 0), parts.argmax(2), NO_CAUSE)
         if (is_follower := slots == FOLLOWER).any():
-            causes[is_follower] = self._score.live.followed(batch, is_follower.nonzero()[0], items[is_follower])
+            causes[is_follower] = self._score.live.followed(batch, is_follower.nonzero()[0], items[is_follower]) - 1
         return causes
 
     def _add_pulls(self, parts: Floats, tops: Sequence[TopK], past: Ints, pulls: Floats) -> None:

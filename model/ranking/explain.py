@@ -7,10 +7,10 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from splitrec.model.arrays import Bools, Ints
-from splitrec.model.inference.query import PULLING_EVENTS, QueryBatch
+from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.score import Score
-from splitrec.model.ranking.causes import NO_CAUSE, Causes
+from splitrec.model.ranking.causes import NO_CAUSE, Causes, candidate_events
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.top_k import EXPLORED, POPULAR, TRENDING, TopK
@@ -20,7 +20,7 @@ Reason = Literal["history", "taste", "repeat", "trending", "popular", "new", "ex
 
 _BY_SLOT: dict[int, Reason] = {TRENDING: "trending", POPULAR: "popular", EXPLORED: "explore"}
 _TELLING_SHIFT = 1.0  # from here, live counts have about tripled an item's odds
-_NO_SLOT = -99
+_RETIRED = -99  # in place of the slot of an event whose thread has lost it
 
 
 @dataclass
@@ -40,7 +40,9 @@ class Row:
     because_title: str | None
     items: list[Recommendation]
     name: Annotated[str | None, Field(description="From the thread's categories or titles; null if it has none")] = None
-    strength: Annotated[float, Field(description="From 0 to 1: the thread's share of the user's present interest")] = 1
+    strength: Annotated[float, Field(description="From 0 to 1: the thread's share of the user's present interest")] = (
+        1.0
+    )
 
 
 class Threads(NamedTuple):
@@ -59,16 +61,6 @@ class Threads(NamedTuple):
         return self.history.in_thread(self.counters[slot][FIRST_STEP])
 
 
-def event_slots(counters: Ints, histories: Sequence[ThreadedHistory], batch: QueryBatch) -> Ints:
-    """The slot of each of a batch's events. It is no slot for one in a retired thread, or too old to be a cause."""
-    threads, found = np.concatenate([own.threads for own in histories]), np.full(len(batch.pulls), _NO_SLOT)
-    (newest,) = (batch.history.events_ago <= PULLING_EVENTS).nonzero()
-    firsts = np.where(counters[:, :-1, COUNT] > 0, counters[:, :-1, FIRST_STEP].astype(threads.dtype), np.int64(-1))
-    events, slots = (firsts.take(batch.history.rows.take(newest), 0) == threads.take(newest)[:, None]).nonzero()
-    found[newest.take(events)] = slots
-    return found
-
-
 class Listed(NamedTuple):
     """A finished list, and whom it is for."""
 
@@ -81,30 +73,49 @@ class Explainer:
     def __init__(self, score: Score, catalog: LiveCatalog, sharpness: float) -> None:
         self._causes, self._live, self._catalog = Causes(score, sharpness), score.live, catalog
 
-    def by_history(self, lists: Sequence[Listed], batch: QueryBatch, slots: Ints) -> list[list[Recommendation]]:
-        """Explains a list for each of a batch's users. `slots` has the slot of each of the batch's events."""
-        by_thread = [bool(own.request.diversity or own.request.thread or own.request.in_rows) for own in lists]
-        causes = self._causes.of(batch, [own.top for own in lists], slots, by_thread)
-        items = np.where(causes == NO_CAUSE, NO_CAUSE, batch.history.items.take(causes))
-        return list(map(self._explained, lists, items.tolist(), slots.take(causes).tolist()))
+    def of_lists(self, lists: Sequence[Listed], batch: QueryBatch, counters: Ints) -> list[list[Recommendation]]:
+        """Explains a list for each of a batch's users, whose states have these counters."""
+        events = candidate_events(batch, counters)  # [B, E]
+        threads = np.concatenate([own.threads.history.threads for own in lists])
+        firsts = counters[:, None, :-1, FIRST_STEP].astype(threads.dtype)
+        is_in = (threads.take(events)[..., None] == firsts) & (counters[:, None, :-1, COUNT] > 0)
+        slots = np.where(is_in.any(2), is_in.argmax(2), _RETIRED)
+        return self._by_history(lists, batch, events, slots)
 
-    def for_everyone(self, top: TopK, request: RecommendRequest, causes: Ints | None = None) -> list[Recommendation]:
+    def of_rows(self, lists: Sequence[Listed], batch: QueryBatch, slots: Sequence[int]) -> list[list[Recommendation]]:
+        """Explains a list for each of one user's threads, given the batch that `of_threads` made for these slots."""
+        events = candidate_events(batch)
+        return self._by_history(lists, batch, events, np.broadcast_to(np.array(slots)[:, None], events.shape))
+
+    def without_threads(self, top: TopK, request: RecommendRequest, causes: Ints | None = None) -> list[Recommendation]:
         """Explains a list that has no threads. A list for the request's items has one of them as each one's cause."""
         ids, titles, items = self._catalog.ids, self._catalog.titles, []
-        for at, (item, score, slot) in enumerate(zip(*(column.tolist() for column in top), strict=True)):
+        for at, (item, score, slot) in enumerate(
+            zip(top.items.tolist(), _rounded(top.scores), top.slots.tolist(), strict=True)
+        ):
             if causes is not None and slot >= 0:
                 reason: Reason = "together" if request.strategy == "together" else "similar"
                 because = ids[causes[at]]
             else:
                 reason, because = self._other_reason(item, slot), None
-            items.append(Recommendation(ids[item], round(score * 1e5) / 1e5, None, because, titles[item], reason))
+            items.append(Recommendation(ids[item], score, None, because, titles[item], reason))
         return items
+
+    def _by_history(
+        self, lists: Sequence[Listed], batch: QueryBatch, events: Ints, slots: Ints
+    ) -> list[list[Recommendation]]:
+        """`events` [B, E] are those that may be causes, and `slots` has the slot of each."""
+        by_thread = [own.request.diversity > 0 for own in lists]
+        chosen = self._causes.of(batch, [own.top for own in lists], events, slots, by_thread)
+        users = np.arange(len(lists))[:, None]
+        items = np.where(chosen == NO_CAUSE, NO_CAUSE, batch.history.items.take(events[users, chosen]))
+        return list(map(self._explained, lists, items.tolist(), slots[users, chosen].tolist()))
 
     def _explained(self, listed: Listed, causes: list[int], cause_slots: list[int]) -> list[Recommendation]:
         (top, request, threads), ids, titles, items = listed, self._catalog.ids, self._catalog.titles, []
         seen = set(threads.history.events.items.tolist()) if request.may_repeat else ()
         thread_ids: dict[int, str | None] = {len(threads.counters) - 1: None}  # the last slot is the general taste
-        columns = top.items.tolist(), top.scores.tolist(), top.slots.tolist(), causes, cause_slots
+        columns = top.items.tolist(), _rounded(top.scores), top.slots.tolist(), causes, cause_slots
         for item, score, slot, cause, cause_slot in zip(*columns, strict=False):
             reason: Reason
             if item in seen:
@@ -115,9 +126,7 @@ class Explainer:
                 reason, because, slot = "history", ids[cause], cause_slot
             if slot not in thread_ids:
                 thread_ids[slot] = threads.id(slot) if slot >= 0 else None
-            items.append(
-                Recommendation(ids[item], round(score * 1e5) / 1e5, thread_ids[slot], because, titles[item], reason)
-            )
+            items.append(Recommendation(ids[item], score, thread_ids[slot], because, titles[item], reason))
         return items
 
     def _other_reason(self, item: int, slot: int) -> Reason:
@@ -125,3 +134,7 @@ class Explainer:
         if slot == TRENDING or (slot >= 0 and self._live.shifts[item] >= _TELLING_SHIFT):
             return "trending"
         return "new" if item >= self._catalog.trained else _BY_SLOT.get(slot, "taste")
+
+
+def _rounded(scores: Floats) -> list[float]:
+    return (np.rint(scores * np.float64(1e5)) / 1e5).tolist()

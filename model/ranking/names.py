@@ -15,7 +15,7 @@ _READABLE = re.compile(r"[^\W\d_]{3}|[^\W\d\x00-\x7f]")  # a code such as "c10" 
 # These say nothing of an interest, so no phrase starts or ends with one. In another language they may be in a name.
 _FILLER = re.compile(
     "(and|for|from|the|with|set|pack|piece|pc|inch|ounce|count|assorted|design|new|small|medium|large|mini"
-    "|black|blue|brown|cream|gold|green|grey|ivory|pink|purple|red|silver|white|yellow)s?",
+    "|black|blue|brown|gold|green|grey|ivory|pink|purple|red|silver|white|yellow)s?",
     re.IGNORECASE,
 )
 

@@ -8,13 +8,12 @@
 It does no I/O, so a bulk job can use it without a server.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from splitrec.model.arrays import unit
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.bundle.graphs import Graph
 from splitrec.model.bundle.tables import Neighbors
@@ -28,7 +27,7 @@ from splitrec.model.live.items import LiveItems
 from splitrec.model.live.terms import LiveTerms
 from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.calibration import crowd_offsets, trial_users
-from splitrec.model.ranking.explain import Explainer, Listed, Row, Threads, event_slots
+from splitrec.model.ranking.explain import Explainer, Listed, Row, Threads
 from splitrec.model.ranking.exploration import Exploration
 from splitrec.model.ranking.goals import set_own_masses
 from splitrec.model.ranking.live_catalog import LiveCatalog
@@ -40,7 +39,6 @@ from splitrec.model.ranking.rules import OtherLists, RuleContext, reorder, searc
 from splitrec.model.ranking.top_k import TopK
 from splitrec.model.ranking.trending import Trending
 from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
 from splitrec.model.retrieval.factory import open_retriever
 from splitrec.model.retrieval.index import Index
 from splitrec.model.settings import Settings
@@ -130,7 +128,7 @@ class Pipeline:
         return [rankings[row] for row in range(len(requests))]
 
     def similar(self, item: str, request: RecommendRequest) -> Row:
-        """The items whose vectors are nearest to this one's, scored by cosine. The item itself counts as seen."""
+        """The items whose vectors are nearest to this one's, scored by cosine."""
         request = request._replace(strategy="similar", items=[item])
         rows = self._about_items(RuleContext(request, self.catalog, NO_HISTORY), None)
         if isinstance(rows, NotFoundError):
@@ -168,20 +166,15 @@ class Pipeline:
     def _lists(self, users: Sequence[_User], batch: QueryBatch, states: States) -> list[Ranking]:
         if not users:
             return []
-        rows, lists = [user.row for user in users], []
-        batch, counters = (
-            (batch, states.counters) if len(rows) == len(batch.gates) else (batch.take(rows), states.counters[rows])
-        )
-        tops = self.ranker.top(
-            batch, [user.params for user in users], [user.context.request.may_repeat for user in users]
-        )
-        for user, top in zip(users, tops, strict=True):
-            others = OtherLists(
-                partial(self._thread_lists, user), partial(self._to_explore, user, user.params, user.own_batch)
-            )
-            lists.append(Listed(reorder(user.context, top, others), user.context.request, user.threads))
-        slots = event_slots(counters, [user.threads.history for user in users], batch)
-        return [[Row(None, None, None, items)] for items in self._explainer.by_history(lists, batch, slots)]
+        counters, lists = states.counters, []
+        if len(rows := [user.row for user in users]) < len(counters):
+            batch, counters = batch.take(rows), counters[rows]
+        may_repeat = [user.context.request.may_repeat for user in users]
+        for user, top in zip(users, self.ranker.top(batch, [user.params for user in users], may_repeat), strict=True):
+            to_explore = partial(self._to_explore, user.context.request, user.params, user.own_batch)
+            top = reorder(user.context, top, OtherLists(partial(self._thread_lists, user), to_explore))
+            lists.append(Listed(top, user.context.request, user.threads))
+        return [[Row(None, None, None, items)] for items in self._explainer.of_lists(lists, batch, counters)]
 
     def _alone(self, user: _User) -> Ranking:
         if not user.context.request.is_about_items:
@@ -196,17 +189,8 @@ class Pipeline:
         batch = user.thread_batch(slots)
         if self._settings.has_bounded_products:
             batch = anchored(batch, self.runtime.rows, float(self._settings.sharpness))
-        # The rows are ranked at once, each far enough to make up for what those before it may take.
-        searches = [user.params._replace(length=user.params.length + at * request.k) for at in range(len(slots))]
-        taken, lists = set[int](), []
-        for at, top in enumerate(self.ranker.top(batch, searches, [request.may_repeat] * len(slots))):
-            free = [place for place, item in enumerate(top.items.tolist()) if item not in taken]
-            params = user.params._replace(hidden=np.concatenate([user.params.hidden, np.fromiter(taken, np.int64)]))
-            others = OtherLists(to_explore=partial(self._to_explore, user, params, partial(batch.take, [at])))
-            top = reorder(user.context, top.take(np.array(free[: params.length], np.int64)), others)
-            taken.update(top.items.tolist())
-            lists.append(Listed(top, request, threads))
-        explained = self._explainer.by_history(lists, batch, np.array(slots)[batch.history.rows])
+        lists = [Listed(top, request, threads) for top in self._disjoint_tops(user, batch)]
+        explained = self._explainer.of_rows(lists, batch, slots)
         shares = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))
         headings = thread_headings(batch, self.catalog)
         return [
@@ -214,39 +198,48 @@ class Pipeline:
             for slot, (because, title, name), items in zip(slots, headings, explained, strict=True)
         ]
 
+    def _disjoint_tops(self, user: _User, batch: QueryBatch) -> Iterator[TopK]:
+        """A list for each of a batch's threads, without the items of those before it."""
+        request, params, taken = user.context.request, user.params, set[int]()
+        # All are ranked at once, with some items to spare. One that then runs short is ranked again.
+        spare, count = params._replace(length=params.length + request.k), len(batch.gates)
+        for at, found in enumerate(
+            self.ranker.top(batch, [params, *[spare] * (count - 1)], [request.may_repeat] * count)
+        ):
+            own_batch = partial(batch.take, [at])
+            top = found.take(np.flatnonzero([item not in taken for item in found.items.tolist()])[: params.length])
+            if len(top.items) < params.length and len(found.items) == spare.length:
+                (top,) = self.ranker.top(own_batch(), [params], [request.may_repeat])
+            top = reorder(
+                user.context, top, OtherLists(to_explore=partial(self._to_explore, request, params, own_batch))
+            )
+            taken.update(top.items.tolist())
+            params = params._replace(hidden=np.concatenate([params.hidden, top.items]))
+            yield top
+
     def _thread_lists(self, user: _User) -> list[TopK]:
         slots, may_repeat = user.slots(), user.context.request.may_repeat
         if len(slots) < 2:
             return []
         return self.ranker.top(user.thread_batch(slots), [user.params] * len(slots), [may_repeat] * len(slots))
 
-    def _to_explore(self, user: _User, params: SearchParams, batch: Callable[[], QueryBatch]) -> TopK:
-        request = user.context.request
-        return self._exploration.top(
-            request, params, partial(self.ranker.scored, batch(), include_seen=request.may_repeat)
-        )
+    def _to_explore(self, request: RecommendRequest, params: SearchParams, batch: Callable[[], QueryBatch]) -> TopK:
+        scored = partial(self.ranker.scored, batch(), include_seen=request.may_repeat)
+        return self._exploration.top(request, params, scored)
 
     def _about_items(self, context: RuleContext, taste: QueryBatch | None) -> Ranking:
         """The alternatives to the request's items, or what is had with them."""
-        request, related, params = context.request, self._related(), search_params(context)
+        request, related, params = context.request, self._related.up_to_date(), search_params(context)
         if not len(items := np.unique(self.catalog.indexes(request.items))):
             return NotFoundError(f"the model does not know {'these items' if len(request.items) > 1 else 'this item'}")
         is_together = request.strategy == "together"
-        batch = related.together(items, taste) if is_together else related.similar(items, taste)
-        # An item that has neither a vector nor partners says nothing of any other.
-        if not (self.runtime.rows.vectors(items).any() or (batch.gains and len(batch.gains[0]))):
+        if (batch := related.together(items, taste) if is_together else related.similar(items, taste)) is None:
             return [Row(None, None, None, [])]
         (top,) = related.ranker.top(batch, [params], [request.may_repeat])
         scored = partial(related.ranker.scored, batch, include_seen=request.may_repeat)
         top = reorder(context, top, OtherLists(to_explore=lambda: self._exploration.top(request, params, scored)))
-        return [
-            Row(
-                None,
-                None,
-                None,
-                self._explainer.for_everyone(top, request, related.causes(top.items, items, is_together)),
-            )
-        ]
+        causes = related.causes(top.items, items, is_together)
+        return [Row(None, None, None, self._explainer.without_threads(top, request, causes))]
 
     def _for_everyone(self, request: RecommendRequest, history: ThreadedHistory) -> Ranking:
         if request.thread:
@@ -257,25 +250,15 @@ class Pipeline:
         params = search_params(context)
         others = OtherLists(to_explore=lambda: self._exploration.top(request, params, self._trending.scored))
         top = reorder(context, self._trending.top(params), others)
-        return [Row(None, None, None, self._explainer.for_everyone(top, request))]
+        return [Row(None, None, None, self._explainer.without_threads(top, request))]
 
     @cached_property
     def _exploration(self) -> Exploration:
         return Exploration(self.runtime.rows, self.catalog, self.live)
 
-    def _related(self) -> Related:
-        """Where vectors differ in length, it has normalized copies, and those of the live items are renewed here."""
-        own, rows = self.runtime.rows, self._related_by_cosine.ranker.score.rows
-        if rows is not own:
-            rows.live, rows.live_vectors[: own.live] = own.live, unit(own.live_vectors[: own.live])
-        return self._related_by_cosine
-
     @cached_property
-    def _related_by_cosine(self) -> Related:
-        if self._settings.has_bounded_products:
-            return Related(self.ranker, self._partners)
-        score = Score(self.runtime.tables._replace(vectors=unit(self.runtime.tables.vectors)))
-        return Related(Ranker(score, ExhaustiveRetriever(score)), self._partners)
+    def _related(self) -> Related:
+        return Related(self.ranker, self._partners)
 
 
 def _is_one_list(request: RecommendRequest) -> bool:

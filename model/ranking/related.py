@@ -1,12 +1,16 @@
 """Queries for the items on a page or in a cart: their alternatives, and what is had with them."""
 
+from typing import Self
+
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Floats, Ints, unit
 from splitrec.model.bundle.tables import BIAS, TREND, Neighbors, Tables, with_typical_best_of_one
 from splitrec.model.inference.query import QueryBatch
+from splitrec.model.inference.score import Score
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.retrieval.base import SearchParams
+from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
 
 # What a cosine of 1 is worth in a score, and how much the user's own score counts beside it.
 SIMILAR_SHARPNESS, _SIMILAR_TASTE = 16, 0.25
@@ -18,32 +22,45 @@ _LENDERS = 5  # an item with no partners borrows those of so many of the nearest
 
 
 class Related:
-    """Its batches have one user, and are for `ranker`, whose affinities are inner products.
+    """Its batches have one user, and are for its `ranker`. `taste` is that user's own batch, if they have a history.
 
-    `taste` is that user's own batch, or None for a user with no history.
+    It gives no batch for items that have neither a vector nor partners, and so say nothing of any other.
     """
 
     def __init__(self, ranker: Ranker, partners: Neighbors | None) -> None:
-        self.ranker, self._rows = ranker, ranker.score.rows
-        self._partners = partners or _from_neighbors(self._rows.tables)
+        """Where the model's vectors differ in length, it ranks with normalized copies."""
+        self._model_rows, tables = ranker.score.rows, ranker.score.tables
+        if not ranker.score.has_bounded_products:
+            score = Score(tables._replace(vectors=unit(tables.vectors)))
+            ranker = Ranker(score, ExhaustiveRetriever(score))
+        self.ranker, self._rows, self._partners = ranker, ranker.score.rows, partners or _from_neighbors(tables)
 
-    def nearest(self, items: Ints, sharpness: float = SIMILAR_SHARPNESS) -> QueryBatch:
-        """Scores an item by its cosine to these, times the sharpness, and by nothing else."""
-        return QueryBatch.toward(sharpness * self._rows.query_toward(items))
+    def up_to_date(self) -> Self:
+        """Renews its copies of the live items' vectors, if it has any."""
+        if (rows := self._rows) is not (own := self._model_rows):
+            rows.live, rows.live_vectors[: own.live] = own.live, unit(own.live_vectors[: own.live])
+        return self
 
-    def similar(self, items: Ints, taste: QueryBatch | None) -> QueryBatch:
-        batch = self.nearest(items)
+    def _nearest(self, items: Ints) -> QueryBatch:
+        """Scores an item by its cosine to these, times SIMILAR_SHARPNESS, and by nothing else."""
+        return QueryBatch.toward(SIMILAR_SHARPNESS * self._rows.query_toward(items))
+
+    def similar(self, items: Ints, taste: QueryBatch | None) -> QueryBatch | None:
+        if not (batch := self._nearest(items)).queries.any():
+            return None
         if taste is None:
             return batch
         taste = taste._replace(masses=np.zeros_like(taste.masses), with_shifts=False)
         return taste.leaning(batch.queries, _SIMILAR_TASTE)
 
-    def together(self, items: Ints, taste: QueryBatch | None) -> QueryBatch:
+    def together(self, items: Ints, taste: QueryBatch | None) -> QueryBatch | None:
         """The items' partners come first. The query points at those, so that what follows is no alternative either."""
         partners, weights = map(np.concatenate, zip(*map(self._partners_of, items.tolist()), strict=True))
         partners, which = np.unique(partners, return_inverse=True)
         weights = np.bincount(which, weights, len(partners)).astype(np.float32)
         toward = self._rows.query_toward(partners, weights**2) if len(partners) else self._rows.query_toward(items)
+        if not (len(partners) or toward.any()):
+            return None
         batch = QueryBatch.toward(_TOGETHER_SHARPNESS * toward)
         batch.term_weights[:, [BIAS, TREND]] = _UNKNOWN_USERS_WEIGHTS
         batch = taste.leaning(batch.queries, 1) if taste else batch._replace(with_shifts=True)
@@ -51,7 +68,7 @@ class Related:
 
     def causes(self, listed: Ints, items: Ints, are_partners: bool) -> Ints:
         """For each listed item, the one of `items` that did most for it."""
-        parts = self._rows.directions(items) @ self._rows.directions(listed).T
+        parts = self._rows.cosines(items, listed)
         for own, item in zip(parts, items.tolist() if are_partners and len(items) > 1 else (), strict=False):
             partners, weights = self._partners_of(item)
             own += (_ANY_PARTNER + _PARTNER_SCALE * weights) @ (partners[:, None] == listed)
@@ -63,7 +80,7 @@ class Related:
         found = self._stored(np.array([item]))
         if len(found[0]) or not self._rows.vectors(np.array([item])).any():
             return found
-        (lenders,) = self.ranker.top(self.nearest(np.array([item])), [SearchParams(_LENDERS)], [False])
+        (lenders,) = self.ranker.top(self._nearest(np.array([item])), [SearchParams(_LENDERS)], [False])
         partners, weights = self._stored(lenders.items)
         return partners, weights / np.float32(_LENDERS)
 

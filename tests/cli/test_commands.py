@@ -177,9 +177,12 @@ def test_the_readmes_demo_and_its_curl_lines_work(tmp_path):
         client.delete("/users/me")
         text = printed.read_text()
         lines = [line for line in text.splitlines() if line.startswith("curl ")]
-        history, known, _, new = (json.loads(subprocess.check_output(f"{line} -sSf", shell=True)) for line in lines)
+        history, known, rows, together, _, new = (
+            json.loads(subprocess.check_output(f"{line} -sSf", shell=True)) for line in lines
+        )
     assert "synthetic" in text
     assert len(history["threads"]) == 3
-    assert known["source"] == "threads"
+    assert (known["source"], together["source"]) == ("threads", "together")
+    assert {row["name"] for row in rows["rows"]} == {thread["name"] for thread in history["threads"]}
     assert {item["because"] for item in new["items"]} == {"tent", "coffee-beans"}
     assert not list(tmp_path.glob("*splitrec*"))

@@ -36,6 +36,8 @@ def test_with_no_model_it_answers_from_content_and_trends_and_then_takes_the_fir
         post(server, "me", "capo")
         assert [items_of(row) for row in ok(server.get("/rows/me?k=1"))["rows"]] == [["tuner"], ["tarp"]]
         assert items_of(ok(server.get("/similar/capo")))[0] == "tuner"
+        wait_for_counts()
+        assert items_of(recommend(server, "stranger", strategy="together", item="tent"))[0] == "capo"
 
         output_of("publish", bundle.folder, "--to", tmp_path / "models")
         wait_until(lambda: len(server.workers_on(bundle.id)) == 2, "the first model")

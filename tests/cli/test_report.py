@@ -21,6 +21,7 @@ def test_the_report_shows_the_figures_and_loads_nothing(page, shop, tmp_path):
     page.goto(report.as_uri())
     for name, scored in figures["models"].items():
         expect(page.locator(".bars")).to_contain_text(f"{name}{scored['figures']['ndcg@10']:.4f}")
+    expect(page.locator("body")).to_contain_text(f"{figures['reasons']['because_fits']:.0%} of those fit it")
     expect(page.locator("svg polyline")).to_have_count(2)
     expect(page.locator("ol.threads")).to_have_count(4)
     expect(page.locator("ol.threads bdi").first).to_contain_text(MARKUP)
