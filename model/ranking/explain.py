@@ -40,9 +40,7 @@ class Row:
     because_title: str | None
     items: list[Recommendation]
     name: Annotated[str | None, Field(description="From the thread's categories or titles; null if it has none")] = None
-    strength: Annotated[float, Field(description="From 0 to 1: the thread's share of the user's present interest")] = (
-        1.0
-    )
+    strength: Annotated[float, Field(description="From 0 to 1: the user's interest in it, relative to the first")] = 1.0
 
 
 class Threads(NamedTuple):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from textwrap import shorten
 
 from splitrec.model.ranking.live_catalog import LiveCatalog
@@ -14,41 +15,41 @@ _WORD = re.compile(r"\w+(?:['’-]\w+)*")
 _READABLE = re.compile(r"[^\W\d_]{3}|[^\W\d\x00-\x7f]")  # a code such as "c10" or "4756" is not
 # These say nothing of an interest, so no phrase starts or ends with one. In another language they may be in a name.
 _FILLER = re.compile(
-    "(and|for|from|the|with|set|pack|piece|pc|inch|ounce|count|assorted|design|new|small|medium|large|mini"
+    "(and|for|from|the|with|set|pack|piece|pc|inch|ounce|count|assorted|design|colou?r|finish|new|small|medium|large|mini"
     "|black|blue|brown|gold|green|grey|ivory|pink|purple|red|silver|white|yellow)s?",
     re.IGNORECASE,
 )
 
 
 def thread_name(items: Iterable[int], catalog: LiveCatalog) -> str | None:
-    """The category that most of the items have, or else the phrases that recur in their titles, or else a title.
+    """What a thread's latest item shares with the others: a category that most have, or else a phrase of their titles.
 
-    The items are those of the thread's events, newest first. With no title or readable category, there is no name.
+    The items are those of the thread's events, newest first. The name always fits the latest, because the thread's row
+    is shown under it. If that shares nothing, the name is its category or its title. With neither, there is no name.
     """
-    distinct = [item for item in dict.fromkeys(items) if item < len(catalog.ids)][:_NEWEST_ITEMS]
-    categories = Counter(
-        name for at in distinct for name in dict.fromkeys(catalog.categories[at]) if _READABLE.search(name)
+    described = (
+        at for at in dict.fromkeys(items) if at < len(catalog.ids) and (catalog.titles[at] or catalog.categories[at])
     )
-    titles = tuple(title for item in distinct if (title := catalog.titles[item]))
-    if of_most := [name for name, count in categories.items() if 2 * count > len(distinct)]:
-        return min(reversed(of_most), key=catalog.category_size)  # the narrowest says most
-    name = _shared_phrases(titles) or ", ".join(name for name, _ in categories.most_common(2))
-    return _shortened(name or (_in_sentence_case(titles[0]) if titles else ""))
+    if not (distinct := list(islice(described, _NEWEST_ITEMS))):
+        return None
+    title, names = catalog.titles[distinct[0]] or "", filter(_READABLE.search, catalog.categories[distinct[0]])
+    categories = sorted(names, key=catalog.category_size)  # the narrowest says most
+    for name in categories:
+        if 2 * sum(name in catalog.categories[at] for at in distinct) > len(distinct):
+            return name
+    phrase = _shared_phrase(title, [catalog.titles[at] or "" for at in distinct[1:]])
+    return phrase or (categories[0] if categories else _shortened(title.capitalize() if title.isupper() else title))
 
 
-@lru_cache(4096)
-def _shared_phrases(titles: tuple[str, ...]) -> str:
-    """The best phrase and, if half of the titles lack it, the best one of those."""
-    phrases, chosen = list(map(_phrases, titles)), list[str]()
-    while len(chosen) < 2 and 2 * len(phrases) >= len(titles):
-        counts = Counter(key for own in phrases for key in own)
-        if not (shared := [key for key, count in counts.items() if count > 1]):
-            break
-        best = max(shared, key=lambda key: (counts[key] - 0.5) * len(key) ** 0.5)
-        chosen.append(next(own[best] for own in phrases if best in own))
-        phrases = [own for own in phrases if best not in own]
-    name = ", ".join(chosen)
-    return name[:1].upper() + name[1:]
+def _shared_phrase(title: str, others: list[str]) -> str | None:
+    """Of a title's phrases, the one that the others have most, or a longer one that nearly as many have."""
+    own = _phrases(title)
+    counts = Counter(key for other in others for key in own.keys() & _phrases(other).keys())
+    # Two titles often share one word by chance.
+    if not (shared := [key for key in own if counts[key] >= (2 if len(key) == 1 else 1)]):
+        return None
+    phrase = own[max(shared, key=lambda key: (counts[key] + 0.5) * len(key) ** 0.75)]
+    return _shortened(phrase[0].upper() + phrase[1:])
 
 
 @lru_cache(4096)
@@ -63,10 +64,6 @@ def _phrases(title: str) -> dict[tuple[str, ...], str]:
             if 0 <= last - first < _PHRASE_WORDS:
                 found[tuple(keys[first : last + 1])] = " ".join(words[first : last + 1])
     return found
-
-
-def _in_sentence_case(title: str) -> str:
-    return title.capitalize() if title.isupper() else title
 
 
 def _shortened(name: str) -> str | None:

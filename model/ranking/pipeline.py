@@ -191,10 +191,10 @@ class Pipeline:
             batch = anchored(batch, self.runtime.rows, float(self._settings.sharpness))
         lists = [Listed(top, request, threads) for top in self._disjoint_tops(user, batch)]
         explained = self._explainer.of_rows(lists, batch, slots)
-        shares = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))
+        strength = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))
         headings = thread_headings(batch, self.catalog)
         return [
-            Row(threads.id(slot), because, title, items, name, shares[slot])
+            Row(threads.id(slot), because, title, items, name, strength[slot])
             for slot, (because, title, name), items in zip(slots, headings, explained, strict=True)
         ]
 

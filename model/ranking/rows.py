@@ -51,6 +51,5 @@ def thread_headings(batch: QueryBatch, catalog: LiveCatalog) -> list[tuple[str |
 
 
 def strengths(gates: Sequence[float]) -> list[float]:
-    """Each thread's share of the user's interest, given the gates of all the active ones."""
-    odds = np.exp(np.subtract(gates, max(gates)))
-    return (odds / odds.sum()).round(4).tolist()
+    """Given the gates of a user's active threads, the odds of each against the likeliest."""
+    return np.exp(np.subtract(gates, max(gates))).round(4).tolist()

@@ -104,7 +104,7 @@ def test_rows_keep_to_their_threads_however_long_they_are_idle(pipeline, after_d
     assert all(entry.item in departments[row.name] for row in rows for entry in row.items)
     strengths = [row.strength for row in rows]
     assert strengths == sorted(strengths, reverse=True)
-    assert sum(strengths) == pytest.approx(1, abs=1e-3)
+    assert 0 < strengths[-1] < strengths[0] == 1
 
 
 @given(seeds, st.sampled_from([1, 5, 60]))
