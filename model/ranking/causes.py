@@ -83,7 +83,5 @@ class Causes:
             self._places[top.items] = 0
         if len(listed := np.flatnonzero(places > 0)):
             user, event, neighbor = np.unravel_index(listed, places.shape)
-            weights = tables.neighbor_weights[rows[user, event], neighbor]
-            parts[user, places.take(listed) - 1, event] += weights * (
-                _PER_NEIGHBOR_WEIGHT + _PER_PULL * pulls[user, event]
-            )
+            scales = _PER_NEIGHBOR_WEIGHT + _PER_PULL * pulls[user, event]
+            parts[user, places.take(listed) - 1, event] += scales * tables.neighbor_weights[rows[user, event], neighbor]

@@ -43,7 +43,7 @@ def thread_name(items: Iterable[int], catalog: LiveCatalog) -> str | None:
 
 def _shared_phrase(title: str, others: list[str]) -> str | None:
     """Of a title's phrases, the one that the others have most, or a longer one that nearly as many have."""
-    own = _phrases(title)
+    own = _phrases(title) if others else {}
     counts = Counter(key for other in others for key in own.keys() & _phrases(other).keys())
     # Two titles often share one word by chance.
     if not (shared := [key for key in own if counts[key] >= (2 if len(key) == 1 else 1)]):

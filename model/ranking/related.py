@@ -68,8 +68,10 @@ class Related:
 
     def causes(self, listed: Ints, items: Ints, are_partners: bool) -> Ints:
         """For each listed item, the one of `items` that did most for it."""
+        if len(items) == 1:
+            return items.repeat(len(listed))
         parts = self._rows.cosines(items, listed)
-        for own, item in zip(parts, items.tolist() if are_partners and len(items) > 1 else (), strict=False):
+        for own, item in zip(parts, items.tolist() if are_partners else (), strict=False):
             partners, weights = self._partners_of(item)
             own += (_ANY_PARTNER + _PARTNER_SCALE * weights) @ (partners[:, None] == listed)
         return items[parts.argmax(0)]
