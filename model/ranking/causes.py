@@ -5,6 +5,7 @@ three ways in which it can raise an item: it turns the queries toward items like
 neighbors, and it raises the items that the crowd has had next. `evaluate` checks the estimate by removing the event.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ from splitrec.model.state_layout import COUNT, LAST_STEP
 NO_CAUSE = -1
 
 # An event's part is the cosine of the two items, plus these. They were chosen on validation events.
-_PER_NEIGHBOR_WEIGHT, _PER_PULL = 6, 0.1
+_PER_NEIGHBOR_WEIGHT, _PER_PULL = 10, 0.1
 _EVENTS_AGO = np.arange(1, PULLING_EVENTS + 1)
 _BY_AGE = (-0.02 * np.log(_EVENTS_AGO)).astype(np.float32)
 _UNTRAINED_WEAKEST = 0.3  # with no model, items are alike only by their text, and sharing a category gives about 0.5
@@ -41,11 +42,20 @@ def candidate_events(batch: QueryBatch, counters: Ints | None = None) -> Ints:
     return events
 
 
+def _weakest_cause(sharpness: float, items: int) -> float:
+    """An item to which no event gives this much has no one cause.
+
+    A sharper model makes more of the same cosine, and in a larger catalog more items reach it by chance.
+    """
+    if not items:
+        return _UNTRAINED_WEAKEST
+    return 0.58 * (8 / sharpness) ** 0.3 + 0.05 * math.log(min(max(items / 1000, 1), 20))
+
+
 class Causes:
     def __init__(self, score: Score, sharpness: float) -> None:
         self._score = score
-        # An item to which no event gives this much has no one cause. A sharper model makes more of the same cosine.
-        self._weakest = 0.545 * (8 / sharpness) ** 0.3 if score.rows.trained else _UNTRAINED_WEAKEST
+        self._weakest = _weakest_cause(sharpness, score.rows.trained)
         self._places = np.zeros(len(score.rows), np.int16)  # in one list, from 1; all zeros between calls
 
     def of(

@@ -188,7 +188,7 @@ class Pipeline:
             return _no_such_thread()
         batch = user.thread_batch(slots)
         if self._settings.has_bounded_products:
-            batch = anchored(batch, self.runtime.rows, float(self._settings.sharpness))
+            batch = anchored(batch, self.ranker.score, float(self._settings.sharpness))
         lists = [Listed(top, request, threads) for top in self._disjoint_tops(user, batch)]
         explained = self._explainer.of_rows(lists, batch, slots)
         strength = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))

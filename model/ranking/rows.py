@@ -11,14 +11,16 @@ from itertools import pairwise
 import numpy as np
 
 from splitrec.model.arrays import Ints
-from splitrec.model.inference.item_rows import ITEM_LENGTH, ItemRows
+from splitrec.model.inference.item_rows import ITEM_LENGTH
 from splitrec.model.inference.query import QueryBatch
+from splitrec.model.inference.score import Score
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.names import thread_name
 
-# What a cosine of 1 to the anchor is worth in a score, and the anchor's pull on its neighbors. With more of either,
-# rows foresee fewer of the next events.
-_ANCHOR_SHARPNESS, _ANCHOR_PULL = 3.7, 70
+# What a cosine of 1 to the anchor is worth in a score, and the anchor's pull on its strongest neighbor, whose weight is
+# far lower in a sparse log than in a dense one. With more of either, rows foresee fewer of the next events.
+_ANCHOR_SHARPNESS, _ANCHOR_PULL = 3.7, 5
+_LEAST_WEIGHT = 1e-3
 _MOST_SHARE = 0.5  # of the query
 
 
@@ -30,13 +32,15 @@ def anchors(batch: QueryBatch) -> Ints:
     return newest
 
 
-def anchored(batch: QueryBatch, rows: ItemRows, sharpness: float) -> QueryBatch:
+def anchored(batch: QueryBatch, score: Score, sharpness: float) -> QueryBatch:
     """Takes a batch from `of_threads`, of a model whose queries and items have fixed lengths."""
     events, length = anchors(batch), sharpness / ITEM_LENGTH
     shares = np.float32(min(_MOST_SHARE, _ANCHOR_SHARPNESS / sharpness)) * (events >= 0)
-    toward = length * rows.directions(batch.history.items[events])[:, None]
+    items = batch.history.items[events]
+    toward = length * score.rows.directions(items)[:, None]
+    strongest = score.tables.neighbor_weights[score.neighbor_rows[items]].max(1, initial=_LEAST_WEIGHT)
     pulls = batch.pulls * (1 - shares)[batch.history.rows]
-    pulls[events[events >= 0]] += _ANCHOR_PULL
+    pulls[events[events >= 0]] += _ANCHOR_PULL / strongest[events >= 0]
     return batch._replace(queries=batch.queries + shares[:, None, None] * (toward - batch.queries), pulls=pulls)
 
 
