@@ -223,6 +223,8 @@ class Score:
 
     def _collect(self, items: Ints) -> Floats:
         """Reads these items' totals from the scratch array, and clears them."""
-        totals = self._scratch.take(items)
-        self._scratch[items] = 0
+        totals, used = self._scratch.take(items), self.rows.trained + self.rows.live
+        # Clearing a stretch of memory is quicker than clearing a few scattered places in it.
+        self._scratch[slice(used) if 16 * len(items) > used else items] = 0
+        self._scratch[-1] = 0  # the blank row
         return totals

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Floats, Ints, distinct
 from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.live.trends import (
@@ -169,7 +169,7 @@ class LiveTerms:
         (events, items, amounts), history = self._follower_amounts(batch), batch.history
         (used,) = np.nonzero(items.ravel() < self._rows.blank)
         keys = history.rows.take(events).take(used // (2 * FOLLOWERS)) << _ITEM_BITS | items.take(used)
-        keys, which = np.unique(np.concatenate([keys, history.rows << _ITEM_BITS | history.items]), return_inverse=True)
+        keys, which = distinct(np.concatenate([keys, history.rows << _ITEM_BITS | history.items]))
         totals = np.bincount(which[: len(used)], amounts.take(used), len(keys)).astype(np.float32)
         gains = self.weights.follower_gain(totals)
         gains[which[len(used) :]] = -np.inf
