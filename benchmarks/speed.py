@@ -8,7 +8,7 @@ import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -20,7 +20,8 @@ import numpy as np
 import redis
 
 from benchmarks.catalogs import grown, half_to_offspring, item_id
-from benchmarks.load.recall import recalls
+from benchmarks.load import rules
+from benchmarks.load.recall import recalls, recalls_under_rules
 from benchmarks.load.rig import Load, figures_of, redis_server, server
 from benchmarks.results import SAVED, Result, Results
 from benchmarks.servers import Server
@@ -99,6 +100,30 @@ class Bench:
                 for kind in ("recommend", "event")
             }
 
+    def rules(self, size: int | None = None) -> Result:
+        """Lists under a filter, a boost and a cap, in a catalog with five attributes."""
+        size, histories = size or self._size, self._histories(USERS, 20)
+        bundle, histories = self._bundle(size, has_attributes=True), half_to_offspring(histories, self._size, size)
+        with self._serving(bundle) as (_, floor, service):
+            _send(service, "user-", histories)
+            _add_live_items(service, self._histories(_LIVE_USERS, 5))
+            plain = Load(service, "recommend", "user-", USERS)
+            ruled = replace(plain, query=rules.query())
+            varying = rules.query(filter=rules.FILTER | {"price": {"$gte": "R", "$lte": "4R"}})
+            reads = {
+                "floor": floor,
+                "plain": plain,
+                "rules": ruled,
+                "changing": ruled,
+                "varying": replace(plain, query=varying),
+            }
+            beside = {"changing": partial(rules.changing, service.url, size)}
+            result: Result = {"reads": _in_turn({name: [load] for name, load in reads.items()}, beside)}
+            result |= {"ready_s": service.ready_s, **service.memory_mb()}
+        if size > self._size:
+            result["recall"] = recalls_under_rules(open_bundle(bundle), histories, system_time_us())
+        return result | {"items": size}
+
     def trained_recall(self) -> Result:
         """An index of the trained vectors themselves, though so few would be served without one."""
         bundle = open_bundle(self._bundle(self._size, index_from=0))
@@ -107,9 +132,11 @@ class Bench:
     def _histories(self, users: int, events: int) -> Ints:
         return np.resize(self._line, (users, events))
 
-    def _bundle(self, size: int, index_from: int = INDEX_FROM_ITEMS) -> Path:
+    def _bundle(self, size: int, index_from: int = INDEX_FROM_ITEMS, has_attributes: bool = False) -> Path:
         out = self._scratch / "bundle"
-        write_with_items(self._trained, *grown(self._trained.tables, size), out, index_from)
+        catalog, tables = grown(self._trained.tables, size)
+        catalog = rules.with_attributes(catalog, self._size) if has_attributes else catalog
+        write_with_items(self._trained, catalog, tables, out, index_from)
         return out
 
     @contextmanager
@@ -191,19 +218,27 @@ def _batches(store: str, floor: Load, short: Load) -> dict[str, float]:
     return {"floor_per_s": median(floors), "events_per_s": median(rates)}
 
 
-def _in_turn(works: Mapping[str, list[Load]]) -> Result:
-    """The median figures of each work's first load. Any others run beside it."""
+def _in_turn(works: Mapping[str, list[Load]], beside: Mapping[str, Callable[[], Any]] | None = None) -> Result:
+    """The median figures of each work's first load. Any others run beside it, as does its context in `beside`."""
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in works}
     for _ in range(_ROUNDS):
         for name, loads in works.items():
-            figures, *_others = map(figures_of, [load.start(_SECONDS) for load in loads])
+            with (beside or {}).get(name, nullcontext)():
+                figures, *_others = map(figures_of, [load.start(_SECONDS) for load in loads])
             print(f"  {name}: {figures}", flush=True)
             rounds[name].append(figures)
             time.sleep(0.5 + 2 * figures["p99_ms"] / 1000)  # for what wrk left unanswered
     return {name: {key: median(run[key] for run in runs) for key in runs[0]} for name, runs in rounds.items()}
 
 
-PARTS = {"small": Bench.small, "large": Bench.large, "shop": Bench.shop, "trained-recall": Bench.trained_recall}
+PARTS: dict[str, Callable[[Bench], Result]] = {
+    "small": Bench.small,
+    "large": Bench.large,
+    "shop": Bench.shop,
+    "trained-recall": Bench.trained_recall,
+    "rules": Bench.rules,
+    "large-rules": partial(Bench.rules, size=MILLION),
+}
 
 
 def main() -> None:

@@ -46,7 +46,7 @@ _OUTCOMES = (
 )
 EVENTS_BY_OUTCOME = {outcome: _EVENTS.labels(outcome) for outcome in _OUTCOMES}
 _RECOMMENDATIONS = _counter("recommendations", "Requests for recommendations, by their source", "source")
-_SOURCES = ("threads", "recent", "popular", "trending", "similar", "together")
+_SOURCES = ("threads", "recent", "popular", "trending", "newest", "similar", "together")
 LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in _SOURCES}
 MODEL_WORKERS = _gauge("model_workers", "Workers that serve a model", "model")
 LIVE_ITEMS = Gauge(

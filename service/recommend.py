@@ -5,9 +5,11 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from splitrec.model.errors import NotFoundError, quoted
+from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline, Ranking
 from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.warnings import warnings_for
+from splitrec.model.ranking.why_not import Verdict
 from splitrec.model.times import format_time
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
@@ -58,8 +60,13 @@ class Recommender:
         return answer
 
     def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
-        found = self._pipeline.similar(item, request).items
-        return SimilarReply(item, self._cache.model_id, [Neighbor(each.item, each.score, each.title) for each in found])
+        row = self._pipeline.similar(item, request)
+        found = [Neighbor(each.item, each.score, each.title, each.attributes) for each in row.items]
+        return SimilarReply(item, self._cache.model_id, found, warnings_for(request, [row], self._pipeline))
+
+    def why_not(self, item: str, request: RecommendRequest, state: UserState) -> Verdict:
+        states, (history,) = self._updater.unpack([state])
+        return self._pipeline.why_not(item, request, states, history)
 
     async def _answer_batch(self, jobs: list[_Job]) -> list[Reply | CacheEntry | Exception]:
         """A user whose state is not cached gets their cache entry back, so that their replay holds up nobody else."""
@@ -101,11 +108,7 @@ class Recommender:
         if isinstance(rows, NotFoundError):
             return rows
         heading = (request.user, self._cache.model_id, source, format_time(request.at_us))
-        warnings = []
-        if request.goal and not self._pipeline.runtime.types.goal(request.goal):
-            warnings.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
-        if unknown := [item for item in request.items if self._pipeline.catalog.find(item) is None]:
-            warnings.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")
+        warnings = warnings_for(request, rows, self._pipeline)
         return (
             RowsReply(*heading, rows, warnings)
             if request.in_rows

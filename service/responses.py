@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from splitrec.model.ranking.explain import Recommendation, Row
+from splitrec.model.ranking.explain import Attributes, Recommendation, Row
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
-Source = Literal["threads", "recent", "popular", "trending", "similar", "together"]
+Source = Literal["threads", "recent", "popular", "trending", "newest", "similar", "together"]
 Warnings = Annotated[list[str], Field(description="What the caller should know, though the request succeeded")]
 User = Annotated[str | None, Field(description="Null for an anonymous visitor")]
 
@@ -67,6 +67,7 @@ class Neighbor:
     item: str
     score: Annotated[float, Field(description="The cosine of the two items' vectors")]
     title: str | None
+    attributes: Attributes = None
 
 
 @dataclass
@@ -151,6 +152,17 @@ class Item:
     categories: list[str]
     available: bool
     in_model: bool
+    attributes: dict[str, Any] = field(default_factory=dict)
+    group: str | None = None
+    url: str | None = None
+    image: str | None = None
+    added_at: str | None = None
+
+
+@dataclass
+class DeleteItemReply:
+    item: str
+    status: Literal["deleted"] = "deleted"
 
 
 @dataclass

@@ -16,7 +16,7 @@ from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
 from splitrec.model.settings import Settings
-from splitrec.model.times import LATEST_US
+from splitrec.model.times import LATEST_US, SECOND_US
 from splitrec.training.auto_settings import time_encoding_of, with_auto_values
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import (
@@ -138,6 +138,9 @@ class Fitting:
         if self._items and self._features:
             embeddings = trained.network.items.features
             catalog, tables = with_new_items(catalog, tables, self._features, embeddings, self._items, self._settings)
+        first_us = np.full(len(catalog), histories.time_us.max())  # an item with no event counts as added at the end
+        np.minimum.at(first_us, histories.items, histories.time_us)
+        catalog = catalog.with_added_at((first_us / SECOND_US).tolist())
         live_weights = LiveWeights.unpack(stopping.live_weights.encode()) if stopping.live_weights else None
         return replace(trained, catalog=catalog, tables=tables, report=report, ease=ease, live_weights=live_weights)
 

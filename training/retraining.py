@@ -69,7 +69,8 @@ def _hold_out(serving: Bundle, dataset: Dataset, keep_seen: bool) -> Split:
 
 
 def _ndcgs(bundle: Bundle, split: Split, items: Catalog | None, keep_seen: bool, progress: Progress) -> metrics.PerCase:
-    pipeline = Pipeline.of(bundle)
+    runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_fields())
+    pipeline = Pipeline.of(replace(bundle, runtime=runtime))
     for item, title, categories in zip(items.ids, items.titles, items.categories, strict=True) if items else ():
         pipeline.catalog.put(item, title, categories, available=True)
     lists = [own.items for own in live_lists(pipeline, split, items, keep_seen, progress=progress)]

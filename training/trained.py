@@ -78,7 +78,8 @@ class Trained:
 
     def _runtime_of(self, graphs: Graphs) -> Runtime:
         types, fades = self.network.types, self.network.settings.fades
-        return Runtime(graphs, self.tables, self.catalog, self.users, types, self.weights if types else None, fades)
+        catalog = self.catalog.without_fields()
+        return Runtime(graphs, self.tables, catalog, self.users, types, self.weights if types else None, fades)
 
     def _pipeline_of(self, runtime: Runtime, device: str) -> Pipeline:
         settings, vectors = self.network.settings, self.tables.vectors

@@ -1,26 +1,61 @@
 """How much of the exact top ten a search of the index finds."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from benchmarks.catalogs import item_id
+from benchmarks.load.rules import RULES
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.history import History
 from splitrec.model.live.counting import CountBatch
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.ranker import Ranker
-from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.rules import RuleContext, search_params
+from splitrec.model.ranking.request import ThreadedHistory
 from splitrec.model.retrieval.exact import ExactRetriever, numpy_scan
 from splitrec.model.times import DAY_US, SECOND_US
+from splitrec.service.http.list_requests import RecommendQuery
 
 _USERS = 300
 
 
 def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
     """For the whole catalog, one category of the hundred, and ten of them."""
+
+    def in_categories(count: int, user: int) -> dict[str, Any]:
+        return {"category": [f"category-{(user + n) % 100}" for n in range(count)]}
+
+    counts = {"all": 0, "10%": 10, "1%": 1}
+    return _recalls(bundle, histories, now_us, {name: partial(in_categories, n) for name, n in counts.items()})
+
+
+def recalls_under_rules(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
+    """For the benchmark's rules, and for rules that want other items than the user's taste leads to."""
+    far = [{"filter": {"price": {"$gte": 200}}, "factor": 1000}]
+    both = [{"filter": {"brand": "own"}, "factor": 30}, {"filter": {"rating": {"$gte": 4.8}}, "factor": 30}]
+    asked: dict[str, dict[str, Any]] = {
+        "rules": RULES,
+        "narrow filter": RULES | {"filter": {"price": {"$gte": 150}, "stock": "DE"}},
+        "strong boost": RULES | {"filter": {"stock": "DE"}, "boosts": far},
+        "two boosts": RULES | {"boosts": both},
+    }
+    return _recalls(bundle, histories, now_us, {name: partial(_same, own) for name, own in asked.items()})
+
+
+def _same(parameters: dict[str, Any], _: int) -> dict[str, Any]:
+    return parameters
+
+
+def _recalls(
+    bundle: Bundle, histories: Ints, now_us: int, asked: Mapping[str, Callable[[int], dict[str, Any]]]
+) -> dict[str, float]:
+    """`asked` has functions from a user's number to a request's parameters."""
     runtime, pipeline = bundle.runtime, Pipeline.of(bundle)
-    exact = Ranker(pipeline.ranker.score, ExactRetriever(pipeline.ranker.score, numpy_scan(bundle.tables.vectors)))
+    indexed, score = pipeline.ranker, pipeline.ranker.score
+    exact = Ranker(score, ExactRetriever(score, numpy_scan(bundle.tables.vectors)))
     for start in range(0, len(histories), 100):  # the users' own events are what is trending
         events = [
             (now_us // SECOND_US - 600 * ago, item_id(item), ())
@@ -29,19 +64,16 @@ def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
         ]
         pipeline.live.trends.add(CountBatch.of(events))
     pipeline.live.catch_up()
-    pipeline.live.set_clock(now_us)
     found: dict[str, list[float]] = {}
     for user, items in enumerate(histories[:: len(histories) // _USERS][:_USERS]):
         history = History(items, now_us + DAY_US * np.arange(-len(items), 0))
-        batch = runtime.query(runtime.advance(runtime.blank, [history])[0], [history], np.array([now_us]))
-        for name, count in {"all": 0, "10%": 10, "1%": 1}.items():
-            filters = Filters(categories=[f"category-{(user + n) % 100}" for n in range(count)])
-            params = search_params(
-                RuleContext(
-                    RecommendRequest(None, 0, filters=filters), pipeline.catalog, ThreadedHistory(history, items)
-                )
-            )
-            (wanted,), (top,) = (ranker.top(batch, [params], [False]) for ranker in (exact, pipeline.ranker))
-            found.setdefault(name, []).append(float(np.isin(wanted.items, top.items).mean()))
+        states, (allocations,) = runtime.advance(runtime.blank, [history])
+        for name, parameters in asked.items():
+            request, lists = RecommendQuery(**parameters(user)).request(None, now_us), []
+            for pipeline.ranker in (exact, indexed):
+                (rows,) = pipeline.recommend([request], states, [ThreadedHistory(history, allocations.threads)])
+                assert isinstance(rows, list)
+                lists.append({entry.item for entry in rows[0].items})
+            found.setdefault(name, []).append(len(lists[0] & lists[1]) / len(lists[0]))
     assert bundle.index
     return {"depth": bundle.index.depth} | {name: float(np.mean(shares)) for name, shares in found.items()}

@@ -28,7 +28,8 @@ function request()
   if kind == 'floor' then
     return wrk.format('GET', '/health/ready')
   elseif kind == 'recommend' then
-    return wrk.format('GET', '/recommend/' .. next_user() .. query:gsub('N', math.random(100) - 1))
+    local filled = query:gsub('N', math.random(100) - 1):gsub('R', string.format('%.6f', 9.99 * math.random()))
+    return wrk.format('GET', '/recommend/' .. next_user() .. filled)
   end
   return events(kind == 'batch' and 500 or 1)
 end

@@ -19,7 +19,7 @@ SERVER_CORE, LOAD_CORE = 0, 1
 
 @dataclass(frozen=True)
 class Load:
-    """The arguments of requests.lua. An N in the query stands for a random number below 100."""
+    """The arguments of requests.lua. In the query, N is a random integer below 100, and R a fraction below 10."""
 
     server: Server
     kind: str

@@ -68,13 +68,13 @@ class Client:
         user: Id | None = None,
         *,
         events: Sequence[VisitorEvent] | None = None,
-        k: int = 10,
+        k: int | None = None,
         offset: int = 0,
         at: Time | None = None,
         include_seen: bool = False,
         exclude: Sequence[Id] = (),
         category: Sequence[str] = (),
-        candidates: Sequence[Id] | None = None,
+        candidates: Sequence[Id | shapes.Candidate] | None = None,
         thread: str | None = None,
         diversity: float = 0,
         strategy: str | None = None,
@@ -84,15 +84,28 @@ class Client:
         explore: float = 0,
         item: Id | Sequence[Id] = (),
         variety: float = 0,
+        filter: shapes.Filter | None = None,
+        boosts: Sequence[shapes.Boost] = (),
+        caps: Mapping[str, int] | None = None,
+        fields: Sequence[str] = (),
+        pins: Sequence[shapes.Pin] = (),
+        keep_candidates: bool = False,
+        candidate_weight: float = 0,
     ) -> shapes.RecommendReply:
-        """For a user, or for the `events` of an anonymous visitor."""
-        body = {"user": user, "events": events, "k": k, "offset": offset, "at": at, "include_seen": include_seen}
+        """For a user, or for the `events` of an anonymous visitor. `k` is 10, or with `keep_candidates` all of them."""
+        body = {"user": user, "events": events, "offset": offset, "at": at, "include_seen": include_seen}
+        body |= {} if k is None else {"k": k}
         body |= {"thread": thread, "diversity": diversity, **_filters(exclude, category, candidates)}
         body |= _given(
             strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
         )
-        body |= _given(item=_listed(item), variety=variety)
+        body |= _given(item=_listed(item), variety=variety, pins=list(pins), **_rules(filter, boosts, caps, fields))
+        body |= _given(keep_candidates=keep_candidates, candidate_weight=candidate_weight)
         return _with_warnings(self._connection.send("POST", "/recommend", _json(body)))
+
+    def why_not(self, item: Id, user: Id | None = None, /, **request: Any) -> shapes.Verdict:
+        """Where an item stands in a list. `request` has the fields of `POST /recommend`'s body."""
+        return self._connection.send("POST", "/why-not", _json({"item": item, "request": {"user": user, **request}}))
 
     def rows(
         self,
@@ -104,7 +117,7 @@ class Client:
         include_seen: bool = False,
         exclude: Sequence[Id] = (),
         category: Sequence[str] = (),
-        candidates: Sequence[Id] | None = None,
+        candidates: Sequence[Id | shapes.Candidate] | None = None,
         strategy: str | None = None,
         goal: str | None = None,
         hide_type: Sequence[str] = (),
@@ -112,6 +125,11 @@ class Client:
         explore: float = 0,
         item: Id | Sequence[Id] = (),
         variety: float = 0,
+        filter: shapes.Filter | None = None,
+        boosts: Sequence[shapes.Boost] = (),
+        caps: Mapping[str, int] | None = None,
+        fields: Sequence[str] = (),
+        candidate_weight: float = 0,
     ) -> shapes.RowsReply:
         """A row of k items for each active thread."""
         body = {"user": user, "events": events, "k": k, "at": at, "include_seen": include_seen}
@@ -119,7 +137,8 @@ class Client:
         body |= _given(
             strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
         )
-        body |= _given(item=_listed(item), variety=variety)
+        body |= _given(item=_listed(item), variety=variety, candidate_weight=candidate_weight)
+        body |= _given(**_rules(filter, boosts, caps, fields))
         return _with_warnings(self._connection.send("POST", "/rows", _json(body)))
 
     def threads(
@@ -137,8 +156,15 @@ class Client:
         exclude: Sequence[Id] = (),
         category: Sequence[str] = (),
         variety: float = 0,
+        filter: shapes.Filter | None = None,
+        boosts: Sequence[shapes.Boost] = (),
+        caps: Mapping[str, int] | None = None,
+        fields: Sequence[str] = (),
+        pins: Sequence[shapes.Pin] = (),
     ) -> shapes.SimilarReply:
         query = {"k": k, "offset": offset, **_filters(exclude, category, None), **_given(variety=variety)}
+        for name, value in _given(pins=list(pins), **_rules(filter, boosts, caps, fields)).items():
+            query[name] = value if name == "fields" else _json(value).decode()
         return _with_warnings(self._connection.send("GET", _path("similar", item), query=query))
 
     def put_items(self, items: Iterable[shapes.ItemChange]) -> shapes.ItemsReply:
@@ -155,6 +181,9 @@ class Client:
 
     def item(self, item: Id) -> shapes.Item:
         return self._connection.send("GET", _path("items", item))
+
+    def delete_item(self, item: Id) -> None:
+        self._connection.send("DELETE", _path("items", item))
 
     def merge(self, source: Id, *, into: Id) -> shapes.MergeReply:
         return self._connection.send("POST", "/users/merge", _json({"from": source, "into": into}))
@@ -223,12 +252,20 @@ def _with_warnings(reply: Any) -> Any:
     return reply
 
 
-def _filters(exclude: Sequence[Id], category: Sequence[str], candidates: Sequence[Id] | None) -> dict[str, Any]:
+def _filters(
+    exclude: Sequence[Id], category: Sequence[str], candidates: Sequence[Id | shapes.Candidate] | None
+) -> dict[str, Any]:
     given = {"exclude": exclude, "category": category, "candidates": candidates}
     return {name: _listed(ids) for name, ids in given.items() if ids is not None}
 
 
-def _listed(ids: Id | Sequence[Id]) -> list[Id]:
+def _rules(
+    filter: shapes.Filter | None, boosts: Sequence[shapes.Boost], caps: Mapping[str, int] | None, fields: Sequence[str]
+) -> dict[str, Any]:
+    return {"filter": dict(filter or {}), "boosts": list(boosts), "caps": dict(caps or {}), "fields": _listed(fields)}
+
+
+def _listed(ids: Id | Sequence[Any]) -> list[Any]:
     """Text is a sequence too, but of letters, so it counts as one id."""
     return [ids] if isinstance(ids, str | int) else list(ids)
 

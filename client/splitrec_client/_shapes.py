@@ -1,12 +1,14 @@
 """The API's JSON. Replies may gain fields, and `status`, `source` and `reason` may gain values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NotRequired, TypedDict
 
 Id = str | int
 Time = datetime | str | int | float
-Source = Literal["threads", "recent", "popular", "trending", "similar", "together"] | str
+Source = Literal["threads", "recent", "popular", "trending", "newest", "similar", "together"] | str
+Attribute = str | float | bool | Sequence[str]
+Filter = Mapping[str, Any]  # such as {"price": {"$lte": 50}}
 
 
 class VisitorEvent(TypedDict):
@@ -35,6 +37,37 @@ class ItemChange(TypedDict):
     title: NotRequired[str | None]
     categories: NotRequired[list[str]]
     available: NotRequired[bool]
+    attributes: NotRequired[Mapping[str, Attribute | None]]
+    group: NotRequired[Id | None]
+    url: NotRequired[str | None]
+    image: NotRequired[str | None]
+    added_at: NotRequired[Time | None]
+    deleted: NotRequired[bool]
+
+
+class Boost(TypedDict):
+    filter: Filter
+    factor: float
+
+
+class Pin(TypedDict):
+    item: Id
+    position: int
+
+
+class Candidate(TypedDict):
+    item: Id
+    score: NotRequired[float | None]
+
+
+class Verdict(TypedDict):
+    item: str
+    rank: int | None
+    listed: bool
+    removed_by: str | None
+    explanation: str
+    score: float | None
+    parts: dict[str, float]
 
 
 class EventResult(TypedDict):
@@ -65,6 +98,7 @@ class Neighbor(TypedDict):
     item: str
     score: float
     title: str | None
+    attributes: dict[str, Any] | None
 
 
 class SimilarReply(TypedDict):
@@ -154,6 +188,11 @@ class Item(TypedDict):
     categories: list[str]
     available: bool
     in_model: bool
+    attributes: dict[str, Any]
+    group: str | None
+    url: str | None
+    image: str | None
+    added_at: str | None
 
 
 class ItemsReply(TypedDict):

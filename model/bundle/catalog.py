@@ -1,8 +1,13 @@
 """The items that a model knows. An *id* is the user's text; an *index* is a row of the model's arrays."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+
+from splitrec.model.attributes.values import ADDED_AT
+
+_FIELDS = "item_fields"
 
 
 @dataclass(frozen=True)
@@ -12,6 +17,8 @@ class Catalog:
     categories: list[list[str]]
     # What a newer release has added to catalog.json. A list with an entry for each item is a column.
     further_keys: dict[str, Any] = field(default_factory=dict)
+    # For each attribute, and for `group`, `url`, `image` and `added_at`: every item's value, or None.
+    fields: dict[str, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -20,13 +27,35 @@ class Catalog:
     def index(self) -> dict[str, int]:
         return {item: at for at, item in enumerate(self.ids)}
 
+    def fields_of(self, row: int) -> dict[str, Any]:
+        return {name: values[row] for name, values in self.fields.items() if values[row] is not None}
+
+    def with_fields(self, by_item: Sequence[Mapping[str, Any]]) -> "Catalog":
+        """This catalog with these fields for each of its items, in place of its own."""
+        names = {name: None for own in by_item for name, value in own.items() if value is not None}
+        return replace(self, fields={name: [own.get(name) for own in by_item] for name in names})
+
+    def without_fields(self) -> "Catalog":
+        """For judging a model, which would otherwise be marked down for each variant that `group` hides."""
+        return replace(self, fields={}) if self.fields else self
+
+    def with_added_at(self, times_s: Iterable[float]) -> "Catalog":
+        """This catalog with a time for each item that has none."""
+        known = self.fields.get(ADDED_AT) or [None] * len(self)
+        return replace(self, fields=self.fields | {ADDED_AT: [a or b for a, b in zip(known, times_s, strict=True)]})
+
     def extended(self, new: "Catalog") -> "Catalog":
         """This catalog with more items at its end. They have null in each further column."""
         further_keys = {
             key: value + [None] * len(new) if isinstance(value, list) and len(value) == len(self) else value
             for key, value in self.further_keys.items()
         }
-        return Catalog(self.ids + new.ids, self.titles + new.titles, self.categories + new.categories, further_keys)
+        fields = {
+            name: self.fields.get(name, [None] * len(self)) + new.fields.get(name, [None] * len(new))
+            for name in self.fields | new.fields
+        }
+        descriptions = self.ids + new.ids, self.titles + new.titles, self.categories + new.categories
+        return Catalog(*descriptions, further_keys, fields)
 
     def stored(self) -> dict[str, Any]:
         """The form in catalog.json. Each distinct list of categories is written once, and so shared when it is read."""
@@ -37,10 +66,24 @@ class Catalog:
             "titles": self.titles,
             "kinds": item_kinds,
             "categories": list(kinds),
+            **({_FIELDS: {name: _stored_field(own) for name, own in self.fields.items()}} if self.fields else {}),
         } | self.further_keys
 
     @staticmethod
     def from_stored(fields: dict[str, Any]) -> "Catalog":
         further_keys = dict(fields)
         ids, titles, kinds, categories = map(further_keys.pop, ("ids", "titles", "kinds", "categories"))
-        return Catalog(ids, titles, [categories[kind] for kind in kinds], further_keys)
+        own = {name: _read_field(column, len(ids)) for name, column in further_keys.pop(_FIELDS, {}).items()}
+        return Catalog(ids, titles, [categories[kind] for kind in kinds], further_keys, own)
+
+
+def _stored_field(values: list[Any]) -> dict[str, Any]:
+    places: dict[tuple[bool, Any], int] = {}  # to Python, true is 1
+    kinds = [places.setdefault((isinstance(value, bool), value), len(places)) for value in values]
+    return {"values": [value for _, value in places], "kinds": kinds}
+
+
+def _read_field(column: dict[str, Any], length: int) -> list[Any]:
+    """An older release's `refresh` adds items and leaves the column short."""
+    values = [tuple(value) if isinstance(value, list) else value for value in column["values"]]
+    return [values[kind] for kind in column["kinds"]] + [None] * (length - len(column["kinds"]))

@@ -164,6 +164,17 @@ class Score:
         crowd = self.live.crowd_scores.take(items) + gains + offsets.repeat(lengths)
         return Scores(np.maximum(model, crowd), affinities, crowd > model, gains >= _TELLING_GAIN)
 
+    def parts(self, user: UserTerms, item: int) -> dict[str, float]:
+        """One item's score, as parts that add up to it."""
+        items = np.array([item])
+        scores, by_model = self(user, items), self(user._replace(crowd=None), items).total.item()
+        parts = {
+            "interests": float(np.logaddexp.reduce(scores.affinities[0])),
+            "history": float(user.gains[user.moved == item][:1].sum()),
+            "trend": float(self.live.shifts[item]) if user.shifts_version else 0.0,
+        }
+        return parts | {"popularity": by_model - sum(parts.values()), "crowd": scores.total.item() - by_model}
+
     def live_item_terms(self, user: UserTerms, places: slice) -> Floats:
         """The item terms and shifts of the live items at these places."""
         terms = self.rows.live_biases[places] * (user.weights[0] if self._with_bias else 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -12,13 +12,16 @@ from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.score import Score
 from splitrec.model.ranking.causes import NO_CAUSE, Causes, candidate_events
 from splitrec.model.ranking.live_catalog import LiveCatalog
-from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.top_k import EXPLORED, POPULAR, TRENDING, TopK
+from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.top_k import EXPLORED, NEWEST, PINNED, POPULAR, TRENDING, TopK
 from splitrec.model.state_layout import COUNT, FIRST_STEP
 
-Reason = Literal["history", "taste", "repeat", "trending", "popular", "new", "explore", "similar", "together"]
+Reason = Literal[
+    "history", "taste", "repeat", "trending", "popular", "new", "explore", "similar", "together", "pinned", "candidate"
+]
+Attributes = Annotated[dict[str, Any] | None, Field(description="Those of the request's `fields` that the item has")]
 
-_BY_SLOT: dict[int, Reason] = {TRENDING: "trending", POPULAR: "popular", EXPLORED: "explore"}
+_BY_SLOT: dict[int, Reason] = {TRENDING: "trending", POPULAR: "popular", EXPLORED: "explore", NEWEST: "new"}
 _TELLING_SHIFT = 1.0  # from here, live counts have about tripled an item's odds
 _RETIRED = -99  # in place of the slot of an event whose thread has lost it
 
@@ -31,6 +34,7 @@ class Recommendation:
     because: Annotated[str | None, Field(description="The past item, or the request's `item`, that did most for it")]
     title: str | None
     reason: Annotated[Reason, Field(description="Why it is listed")]
+    attributes: Attributes = None
 
 
 @dataclass
@@ -99,6 +103,16 @@ class Explainer:
             items.append(Recommendation(ids[item], score, None, because, titles[item], reason))
         return items
 
+    def add_fields(self, entries: Sequence[Recommendation], names: Sequence[str]) -> None:
+        table = self._catalog.fields
+        for entry in entries:
+            if (at := self._catalog.find(entry.item)) is None:
+                entry.attributes = {}
+            elif ALL_FIELDS in names:
+                entry.attributes = table.of_item(at)
+            else:
+                entry.attributes = {name: value for name in names if (value := table.get(at, name)) is not None}
+
     def _by_history(
         self, lists: Sequence[Listed], batch: QueryBatch, events: Ints, slots: Ints
     ) -> list[list[Recommendation]]:
@@ -116,7 +130,7 @@ class Explainer:
         columns = top.items.tolist(), _rounded(top.scores), top.slots.tolist(), causes, cause_slots
         for item, score, slot, cause, cause_slot in zip(*columns, strict=False):
             reason: Reason
-            if item in seen:
+            if item in seen and slot != PINNED:
                 reason, because = "repeat", None
             elif cause == NO_CAUSE:
                 reason, because = self._other_reason(item, slot), None
@@ -129,6 +143,8 @@ class Explainer:
 
     def _other_reason(self, item: int, slot: int) -> Reason:
         """Why an item is listed that no one event accounts for."""
+        if slot == PINNED:
+            return "pinned"
         if slot == TRENDING or (slot >= 0 and self._live.shifts[item] >= _TELLING_SHIFT):
             return "trending"
         return "new" if item >= self._catalog.trained else _BY_SLOT.get(slot, "taste")

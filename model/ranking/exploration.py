@@ -34,10 +34,12 @@ class Exploration:
     def top(self, request: RecommendRequest, params: SearchParams, scored: Callable[[Ints], TopK]) -> TopK:
         seed, trained = zlib.crc32(f"{request.at_us // _HOUR_US}{request.user}".encode()), self._catalog.trained
         live = np.setdiff1d(trained + params.allowed_live.nonzero()[0], params.hidden)
-        live = live[best(_uniform(self._keys(live), seed + 1) - self._tiers(live), MAX_RANK)]
+        live = live[best(_uniform(self._catalog.keys(live), seed + 1) - self._tiers(live), MAX_RANK)]
         items, scores, _ = scored(np.concatenate([self._least_known.top(params._replace(length=MAX_RANK)), live]))
+        if params.boosts:
+            scores = scores + params.boosts.of(items)
         # Adding Gumbel noise and sorting draws without replacement.
-        draws = _TASTE * scores - np.log(-np.log(_uniform(self._keys(items), seed)))
+        draws = _TASTE * scores - np.log(-np.log(_uniform(self._catalog.keys(items), seed)))
         order = np.lexsort((-draws, self._tiers(items)))[: params.length]
         return TopK(items[order], scores[order], np.full(len(order), EXPLORED))
 
@@ -45,11 +47,6 @@ class Exploration:
         """Within a tier, live items come first, as nothing else may bring them into a list."""
         users = np.maximum(self._events.take(items), self._live.users_of(items))
         return 2 * np.floor(np.log(users + 1.001) / np.log(_TIER_RATIO)) + (items < self._catalog.trained)
-
-    def _keys(self, items: Ints) -> Ints:
-        """A number for each item that is the same on every worker."""
-        places = items - self._catalog.trained
-        return np.where(places < 0, items, self._catalog.live_items.codes.take(places, mode="clip") & 0xFFFFFFFF)
 
 
 def _uniform(keys: Ints, seed: int) -> Floats:

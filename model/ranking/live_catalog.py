@@ -6,11 +6,15 @@ Selections hold only the bundle's items. The live ones are few, and are restrict
 """
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.attributes.matching import MatchCache
+from splitrec.model.attributes.table import FieldTable
+from splitrec.model.attributes.values import CATEGORY, Value
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.tables import NO_TABLES
 from splitrec.model.inference.item_rows import MAX_LIVE_ITEMS, ItemRows
@@ -19,6 +23,9 @@ from splitrec.model.live.items import LiveItems
 from splitrec.model.retrieval.base import NO_ITEMS
 from splitrec.model.retrieval.selection import EditedSelection, Selection
 
+Fields = Mapping[str, Value | None]
+
+_NO_FIELDS: Fields = MappingProxyType({})
 _CACHED_UNIONS = 32
 _NOTHING = Selection(NO_ITEMS)
 
@@ -73,8 +80,13 @@ class LiveCatalog:
         # A category is here only while it has an available item.
         self._by_category = {name: _LiveSelection(np.array(items)) for name, items in members.items()}
         self._unions: OrderedDict[frozenset[str], _LiveSelection] = OrderedDict()  # the least recently used first
+        self.fields = FieldTable(catalog, self.available, self.indexes)
+        self.matches = MatchCache(self.fields)
+        self.deleted: set[str] = set()
 
-    def update(self, item: int, title: str | None, categories: list[str], available: bool) -> None:
+    def update(
+        self, item: int, title: str | None, categories: list[str], available: bool, fields: Fields = _NO_FIELDS
+    ) -> None:
         was_available = bool(self.available[item])
         if available != was_available:
             self.available[item] = available
@@ -87,11 +99,16 @@ class LiveCatalog:
             self.titles[item] = title
         if categories != self.categories[item]:
             self.categories[item] = categories
+        if self._set_fields(item, categories, fields) or available != was_available:
+            self.matches.note_change(item)
 
-    def put(self, item: str, title: str | None, categories: list[str], available: bool) -> None:
+    def put(
+        self, item: str, title: str | None, categories: list[str], available: bool, fields: Fields = _NO_FIELDS
+    ) -> None:
         """Sets an item's description. One that the bundle lacks becomes live, if need be in place of the stalest."""
+        self.deleted.discard(item)
         if (at := self._bundled.get(item)) is not None:
-            self.update(at, title, categories, available)
+            self.update(at, title, categories, available, fields)
             return
         live = self.live_items
         is_new = item not in live.row_of
@@ -104,16 +121,31 @@ class LiveCatalog:
         if is_new or (title, categories) != (self.titles[at], self.categories[at]):
             live.describe(item, title, categories)
         self.ids[at] = item
-        self._set_live(at, title, categories, available)
+        self._set_live(at, title, categories, available, fields)
+
+    def delete(self, item: str) -> None:
+        """A trained item keeps its row, by which histories know it."""
+        if (at := self._bundled.get(item)) is not None:
+            self.update(at, None, [], available=False)
+        self.remove_live(item)
+        self.deleted.add(item)
 
     def remove_live(self, item: str) -> None:
         if (at := self.live_items.row_of.get(item)) is not None:
-            self._set_live(at, None, [], available=False)
+            self._set_live(at, None, [], False, _NO_FIELDS)
             self.live_items.remove(item)
 
     def find(self, item: str) -> int | None:
         at = self._bundled.get(item)
         return self.live_items.row_of.get(item) if at is None else at
+
+    def find_current(self, item: str) -> int | None:
+        return None if item in self.deleted else self.find(item)
+
+    def keys(self, items: Ints) -> Ints:
+        """A number for each item that is the same on every worker."""
+        places = items - self.trained
+        return np.where(places < 0, items, self.live_items.codes.take(places, mode="clip") & 0xFFFFFFFF)
 
     def live_in_categories(self, names: Sequence[str]) -> Bools:
         """A mask of the available live items that have any of these categories or, given none, of them all."""
@@ -154,7 +186,7 @@ class LiveCatalog:
         self._unions.move_to_end(key)
         return self._unions[key].current()
 
-    def _set_live(self, at: int, title: str | None, categories: list[str], available: bool) -> None:
+    def _set_live(self, at: int, title: str | None, categories: list[str], available: bool, fields: Fields) -> None:
         for name in set(self.categories[at]):
             self._live_by_category[name].remove(at - self.trained)
             if not self._live_by_category[name]:
@@ -163,6 +195,11 @@ class LiveCatalog:
             self._live_by_category.setdefault(name, set()).add(at - self.trained)
         self.titles[at], self.categories[at], self.available[at] = title, categories, available
         self._live_masks.clear()
+        self._set_fields(at, categories, fields)
+        self.matches.note_change(at)
+
+    def _set_fields(self, at: int, categories: list[str], fields: Fields) -> bool:
+        return self.fields.set(at, {**fields, CATEGORY: tuple(categories) or None})
 
     def _move_between_categories(self, item: int, old: set[str], new: set[str]) -> None:
         for name in old ^ new:

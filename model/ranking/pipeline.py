@@ -2,7 +2,7 @@
 
 1. Retrieve: a retriever finds candidates among the items that the rules make eligible.
 2. Score: `Score` scores the candidates, and the best are kept.
-3. Apply rules: the reorderings rearrange that list.
+3. Place: caps, pins and the other rules on the list as a whole fill its places, and rank further if they need to.
 4. Explain: each item gets its id, its title, its reason and the thread that it serves.
 
 It does no I/O, so a bulk job can use it without a server.
@@ -10,10 +10,13 @@ It does no I/O, so a bulk job can use it without a server.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from splitrec.model.arrays import Ints
+from splitrec.model.attributes.values import GROUP
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.bundle.graphs import Graph
 from splitrec.model.bundle.tables import Neighbors
@@ -27,17 +30,22 @@ from splitrec.model.live.items import LiveItems
 from splitrec.model.live.terms import LiveTerms
 from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.calibration import crowd_offsets, trial_users
+from splitrec.model.ranking.candidates import Blend, for_all_candidates, with_every_candidate
 from splitrec.model.ranking.explain import Explainer, Listed, Row, Threads
 from splitrec.model.ranking.exploration import Exploration
 from splitrec.model.ranking.goals import set_own_masses
 from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.ranking.newest import Newest
+from splitrec.model.ranking.placing import Listing, first_round, place
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.related import SIMILAR_SHARPNESS, Related
 from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.rows import anchored, strengths, thread_headings
-from splitrec.model.ranking.rules import OtherLists, RuleContext, reorder, search_params
+from splitrec.model.ranking.rules import RuleContext, search_params
+from splitrec.model.ranking.sources import NO_SOURCE, ModelSource, Source
 from splitrec.model.ranking.top_k import TopK
 from splitrec.model.ranking.trending import Trending
+from splitrec.model.ranking.why_not import Verdict, unknown_item, verdict
 from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.factory import open_retriever
 from splitrec.model.retrieval.index import Index
@@ -60,6 +68,9 @@ class _User(NamedTuple):
     def slots(self) -> list[int]:
         """The active threads' slots, the likeliest first."""
         return sorted(self.threads.slots(), key=lambda slot: -self.batch.gates[self.row, slot])
+
+    def slots_asked_for(self) -> list[int]:
+        return [slot for slot in self.slots() if self.context.request.thread in (None, self.threads.id(slot))]
 
     def own_batch(self) -> QueryBatch:
         return self.batch.take([self.row])
@@ -112,10 +123,10 @@ class Pipeline:
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> list[Ranking]:
         """Each user's ranking. One with an empty history gets the trending items."""
+        asked, requests = requests, [for_all_candidates(own) if own.keep_candidates else own for own in requests]
         groups: dict[tuple[int, bool], list[int]] = {}
         for row, (request, history) in enumerate(zip(requests, histories, strict=True)):
-            is_personal = request.strategy != "trending" and len(history.events) > 0
-            groups.setdefault((self.live.clock_at(request.at_us), is_personal), []).append(row)
+            groups.setdefault((self.live.clock_at(request.at_us), _is_personal(request, history)), []).append(row)
         rankings: dict[int, Ranking] = {}
         for (_, is_personal), rows in groups.items():
             self.live.set_clock(requests[rows[0]].at_us)
@@ -124,18 +135,39 @@ class Pipeline:
                 own_states = states if len(groups) == 1 else states.take(np.array(rows))
                 rankings.update(zip(rows, self._personal(own, own_states, own_histories), strict=True))
             else:
-                rankings.update(zip(rows, map(self._for_everyone, own, own_histories), strict=True))
-        return [rankings[row] for row in range(len(requests))]
+                contexts = map(RuleContext, own, repeat(self.catalog), own_histories)
+                rankings.update(zip(rows, map(self._without_threads, contexts), strict=True))
+        return [self._finished(rankings[row], request) for row, request in enumerate(asked)]
 
     def similar(self, item: str, request: RecommendRequest) -> Row:
         """The items whose vectors are nearest to this one's, scored by cosine."""
         request = request._replace(strategy="similar", items=[item])
-        rows = self._about_items(RuleContext(request, self.catalog, NO_HISTORY), None)
+        rows = self._finished(self._without_threads(RuleContext(request, self.catalog, NO_HISTORY)), request)
         if isinstance(rows, NotFoundError):
             raise rows
         for entry in rows[0].items:
             entry.score = round(entry.score / SIMILAR_SHARPNESS, 5)
         return rows[0]
+
+    def why_not(self, item: str, request: RecommendRequest, states: States, history: ThreadedHistory) -> Verdict:
+        """Where an item stands in one user's list. It comes from the sources that the list itself comes from."""
+        if (at := self.catalog.find_current(item)) is None:
+            return unknown_item(item)
+        self.live.set_clock(request.at_us)
+        context = RuleContext(request, self.catalog, history)
+        user = self._users([request], states, [history])[0] if _is_personal(request, history) else None
+        if user is None or request.is_about_items:
+            source = self._source_without_threads(context, user)
+            if isinstance(source, NotFoundError):
+                raise source
+        elif request.thread:
+            if not (slots := user.slots_asked_for()):
+                raise _no_such_thread()
+            source = ModelSource(self.ranker, partial(self._row_batch, user, slots), request)
+        else:
+            source = ModelSource(self.ranker, user.own_batch, request)
+        by_thread = partial(self._thread_sources, user) if user and _is_one_list(request) else list
+        return verdict(at, self._listing(context, _params(context), source, by_thread))
 
     def queries(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
@@ -151,44 +183,48 @@ class Pipeline:
                 set_own_masses(batch, row, goals[row], histories[row], self.runtime, self.ranker)
         return batch
 
-    def _personal(
+    def _users(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
-    ) -> list[Ranking]:
+    ) -> list[_User]:
         batch, users = self.queries(requests, states, histories), []
         for row, counters in enumerate(states.counters.tolist()):
             context = RuleContext(requests[row], self.catalog, histories[row])
-            users.append(_User(context, search_params(context), Threads(counters, histories[row]), batch, row))
+            users.append(_User(context, _params(context), Threads(counters, histories[row]), batch, row))
+        return users
+
+    def _personal(
+        self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
+    ) -> list[Ranking]:
+        users = self._users(requests, states, histories)
         # Requests for one list over all threads are the most common, and share their stages.
         whole = [user for user in users if _is_one_list(user.context.request)]
-        rankings = dict(zip([user.row for user in whole], self._lists(whole, batch, states), strict=True))
+        rankings = dict(zip([user.row for user in whole], self._lists(whole, states), strict=True))
         return [rankings.get(user.row) or self._alone(user) for user in users]
 
-    def _lists(self, users: Sequence[_User], batch: QueryBatch, states: States) -> list[Ranking]:
+    def _lists(self, users: Sequence[_User], states: States) -> list[Ranking]:
         if not users:
             return []
-        counters, lists = states.counters, []
+        batch, counters, lists = users[0].batch, states.counters, []
         if len(rows := [user.row for user in users]) < len(counters):
             batch, counters = batch.take(rows), counters[rows]
         may_repeat = [user.context.request.may_repeat for user in users]
         for user, top in zip(users, self.ranker.top(batch, [user.params for user in users], may_repeat), strict=True):
-            to_explore = partial(self._to_explore, user.context.request, user.params, user.own_batch)
-            top = reorder(user.context, top, OtherLists(partial(self._thread_lists, user), to_explore))
+            source = ModelSource(self.ranker, user.own_batch, user.context.request, (user.params, top))
+            top = place(self._listing(user.context, user.params, source, partial(self._thread_sources, user)))
             lists.append(Listed(top, user.context.request, user.threads))
         return [[Row(None, None, None, items)] for items in self._explainer.of_lists(lists, batch, counters)]
 
     def _alone(self, user: _User) -> Ranking:
-        if not user.context.request.is_about_items:
-            return self._by_thread(user)
-        return self._about_items(user.context, user.own_batch() if self._settings.has_bounded_products else None)
+        return (
+            self._without_threads(user.context, user) if user.context.request.is_about_items else self._by_thread(user)
+        )
 
     def _by_thread(self, user: _User) -> Ranking:
         """The list of the one thread that the request names, or a row for each. No item is in two rows."""
         request, threads, active = user.context.request, user.threads, user.slots()
-        if not (slots := [slot for slot in active if request.thread in (None, threads.id(slot))]):
+        if not (slots := user.slots_asked_for()):
             return _no_such_thread()
-        batch = user.thread_batch(slots)
-        if self._settings.has_bounded_products:
-            batch = anchored(batch, self.ranker.score, float(self._settings.sharpness))
+        batch = self._row_batch(user, slots)
         lists = [Listed(top, request, threads) for top in self._disjoint_tops(user, batch)]
         explained = self._explainer.of_rows(lists, batch, slots)
         strength = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))
@@ -198,59 +234,87 @@ class Pipeline:
             for slot, (because, title, name), items in zip(slots, headings, explained, strict=True)
         ]
 
+    def _row_batch(self, user: _User, slots: Sequence[int]) -> QueryBatch:
+        batch, settings = user.thread_batch(slots), self._settings
+        return anchored(batch, self.ranker.score, float(settings.sharpness)) if settings.has_bounded_products else batch
+
     def _disjoint_tops(self, user: _User, batch: QueryBatch) -> Iterator[TopK]:
-        """A list for each of a batch's threads, without the items of those before it."""
-        request, params, taken = user.context.request, user.params, set[int]()
+        """A list for each of a batch's threads, without the items of those before it, or their variants."""
+        (context, params), request, taken = user[:2], user.context.request, set[int]()
         # All are ranked at once, with some items to spare. One that then runs short is ranked again.
         spare, count = params._replace(length=params.length + request.k), len(batch.gates)
         for at, found in enumerate(
             self.ranker.top(batch, [params, *[spare] * (count - 1)], [request.may_repeat] * count)
         ):
-            own_batch = partial(batch.take, [at])
             top = found.take(np.flatnonzero([item not in taken for item in found.items.tolist()])[: params.length])
-            if len(top.items) < params.length and len(found.items) == spare.length:
-                (top,) = self.ranker.top(own_batch(), [params], [request.may_repeat])
-            top = reorder(
-                user.context, top, OtherLists(to_explore=partial(self._to_explore, request, params, own_batch))
-            )
-            taken.update(top.items.tolist())
-            params = params._replace(hidden=np.concatenate([params.hidden, top.items]))
+            is_short = len(top.items) < params.length and len(found.items) == spare.length
+            source = ModelSource(self.ranker, partial(batch.take, [at]), request, None if is_short else (params, top))
+            top = place(self._listing(context, params, source))
+            listed = context.with_variants(top.items) if context.caps.get(GROUP) == 1 else top.items
+            taken.update(listed.tolist())
+            params = params._replace(hidden=np.concatenate([params.hidden, listed]))
             yield top
 
-    def _thread_lists(self, user: _User) -> list[TopK]:
-        slots, may_repeat = user.slots(), user.context.request.may_repeat
+    def _thread_sources(self, user: _User) -> list[tuple[int, Source]]:
+        slots, request = user.slots(), user.context.request
         if len(slots) < 2:
             return []
-        return self.ranker.top(user.thread_batch(slots), [user.params] * len(slots), [may_repeat] * len(slots))
+        batch = user.thread_batch(slots)
+        tops = self.ranker.top(batch, [user.params] * len(slots), [request.may_repeat] * len(slots))
+        return [
+            (slot, ModelSource(self.ranker, partial(batch.take, [at]), request, (user.params, tops[at])))
+            for at, slot in enumerate(slots)
+        ]
 
-    def _to_explore(self, request: RecommendRequest, params: SearchParams, batch: Callable[[], QueryBatch]) -> TopK:
-        scored = partial(self.ranker.scored, batch(), include_seen=request.may_repeat)
-        return self._exploration.top(request, params, scored)
-
-    def _about_items(self, context: RuleContext, taste: QueryBatch | None) -> Ranking:
-        """The alternatives to the request's items, or what is had with them."""
-        request, related, params = context.request, self._related.up_to_date(), search_params(context)
-        if not len(items := np.unique(self.catalog.indexes(request.items))):
-            return NotFoundError(f"the model does not know {'these items' if len(request.items) > 1 else 'this item'}")
-        is_together = request.strategy == "together"
-        if (batch := related.together(items, taste) if is_together else related.similar(items, taste)) is None:
-            return [Row(None, None, None, [])]
-        (top,) = related.ranker.top(batch, [params], [request.may_repeat])
-        scored = partial(related.ranker.scored, batch, include_seen=request.may_repeat)
-        top = reorder(context, top, OtherLists(to_explore=lambda: self._exploration.top(request, params, scored)))
-        causes = related.causes(top.items, items, is_together)
+    def _without_threads(self, context: RuleContext, user: _User | None = None) -> Ranking:
+        """A list that is the same for everyone, or is about the request's items."""
+        request, causes = context.request, None
+        if isinstance(source := self._source_without_threads(context, user), NotFoundError):
+            return source
+        top = place(self._listing(context, user.params if user else _params(context), source))
+        if request.is_about_items:
+            causes = self._related.causes(top.items, self._own_items(request), request.strategy == "together")
         return [Row(None, None, None, self._explainer.without_threads(top, request, causes))]
 
-    def _for_everyone(self, request: RecommendRequest, history: ThreadedHistory) -> Ranking:
+    def _source_without_threads(self, context: RuleContext, user: _User | None) -> Source | NotFoundError:
+        request = context.request
         if request.thread:
             return _no_such_thread()
-        context = RuleContext(request, self.catalog, history)
-        if request.is_about_items:
-            return self._about_items(context, None)
-        params = search_params(context)
-        others = OtherLists(to_explore=lambda: self._exploration.top(request, params, self._trending.scored))
-        top = reorder(context, self._trending.top(params), others)
-        return [Row(None, None, None, self._explainer.without_threads(top, request))]
+        if not request.is_about_items:
+            return Newest(self.catalog, request.at_us) if request.strategy == "newest" else self._trending
+        if not len(items := self._own_items(request)):
+            return NotFoundError(f"the model does not know {'these items' if len(request.items) > 1 else 'this item'}")
+        related = self._related.up_to_date()
+        taste = user.own_batch() if user and self._settings.has_bounded_products else None
+        batch = (related.together if request.strategy == "together" else related.similar)(items, taste)
+        return NO_SOURCE if batch is None else ModelSource(related.ranker, lambda: batch, request)
+
+    def _own_items(self, request: RecommendRequest) -> Ints:
+        return np.unique(self.catalog.indexes([item for item in request.items if item not in self.catalog.deleted]))
+
+    def _listing(
+        self,
+        context: RuleContext,
+        params: SearchParams,
+        source: Source,
+        by_thread: Callable[[], list[tuple[int, Source]]] = list,
+    ) -> Listing:
+        request = context.request
+        if request.candidate_weight and request.candidate_scores:
+            source = Blend(source, request, self.catalog)
+        if not request.explore or source is NO_SOURCE:
+            return Listing(context, params, source, by_thread)
+        to_explore = partial(self._exploration.top, request, scored=source.scored)
+        return Listing(context, params, source, by_thread, to_explore)
+
+    def _finished(self, ranking: Ranking, request: RecommendRequest) -> Ranking:
+        if (request.keep_candidates or request.fields) and not isinstance(ranking, NotFoundError):
+            for row in ranking:
+                if request.keep_candidates:
+                    row.items = with_every_candidate(row.items, request, self.catalog)
+                if request.fields:
+                    self._explainer.add_fields(row.items, request.fields)
+        return ranking
 
     @cached_property
     def _exploration(self) -> Exploration:
@@ -259,6 +323,14 @@ class Pipeline:
     @cached_property
     def _related(self) -> Related:
         return Related(self.ranker, self._partners)
+
+
+def _params(context: RuleContext) -> SearchParams:
+    return first_round(context, search_params(context))
+
+
+def _is_personal(request: RecommendRequest, history: ThreadedHistory) -> bool:
+    return request.strategy not in ("trending", "newest") and len(history.events) > 0
 
 
 def _is_one_list(request: RecommendRequest) -> bool:

@@ -27,7 +27,7 @@ class Ranker:
         tops: list[TopK] = []
         group, size = [], 0
         for user, found, own in zip(users, self._candidates(users, params), params, strict=True):
-            group.append((user, found, own.length))
+            group.append((user, found, own))
             size += len(found)
             if size >= _CANDIDATES_AT_ONCE or user is users[-1]:
                 tops += self._best(*zip(*group, strict=True))
@@ -51,19 +51,22 @@ class Ranker:
 
     def _without_live(self, user: UserTerms, params: SearchParams) -> tuple[UserTerms, SearchParams]:
         trained = self.score.rows.trained
+        hidden = params.hidden[params.hidden < trained]
         if user.moves_live:
             is_kept = user.moved < trained
             user = user._replace(moved=user.moved[is_kept], gains=user.gains[is_kept])
-        return user, SearchParams(params.length, params.hidden[params.hidden < trained], params.allowed)
+        return user, SearchParams(params.length, hidden, params.allowed, boosts=params.boosts)
 
-    def _best(self, users: Sequence[UserTerms], candidates: Sequence[Ints], lengths: Sequence[int]) -> Iterator[TopK]:
+    def _best(
+        self, users: Sequence[UserTerms], candidates: Sequence[Ints], params: Sequence[SearchParams]
+    ) -> Iterator[TopK]:
         found = self.score.of_batch(users, candidates)
-        scores, slots, descending, end = found.total, _slots(found), -found.total, 0
-        for items, length in zip(candidates, lengths, strict=True):
+        slots, end = _slots(found), 0
+        for items, (length, *_, boosts) in zip(candidates, params, strict=True):
             own = slice(end, end := end + len(items))
-            is_few = len(items) <= _SORTED_WHOLE
-            order = descending[own].argsort(kind="stable")[:length] if is_few else best(scores[own], length)
-            yield TopK(items[order], scores[own][order], slots[own][order])
+            scores = found.total[own] + boosts.of(items) if boosts else found.total[own]
+            order = (-scores).argsort(kind="stable")[:length] if len(items) <= _SORTED_WHOLE else best(scores, length)
+            yield TopK(items[order], scores[order], slots[own][order])
 
 
 def _slots(scores: Scores) -> Ints:

@@ -1,12 +1,15 @@
 """What the pipeline is given: a request, and the history of the user whom it is for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.attributes.filters import Filter
+from splitrec.model.attributes.matching import Boost
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History
 from splitrec.model.retrieval.base import NO_ITEMS
@@ -16,8 +19,12 @@ MAX_CANDIDATES = 1000
 MAX_CATEGORIES = 100
 MAX_TYPES = 20
 MAX_ITEMS = 100
+MAX_BOOSTS = 10
+MAX_PINS = 50
+MAX_CAPS = 10
+ALL_FIELDS = "*"
 
-Strategy = Literal["personal", "trending", "similar", "together"]
+Strategy = Literal["personal", "trending", "newest", "similar", "together"]
 ITEM_STRATEGIES = ("similar", "together")
 
 
@@ -25,6 +32,12 @@ class Filters(NamedTuple):
     exclude: Sequence[str] = ()
     categories: Sequence[str] = ()  # any of them matches
     candidates: Sequence[str] | None = None
+    where: Filter | None = None
+
+
+class Pin(NamedTuple):
+    item: str
+    position: int  # from 1
 
 
 NO_FILTERS = Filters()
@@ -47,6 +60,13 @@ class RecommendRequest(NamedTuple):
     explore: float = 0.0
     items: Sequence[str] = ()  # those on the page or in the cart
     variety: float = 0.0
+    boosts: Sequence[Boost] = ()
+    pins: Sequence[Pin] = ()
+    caps: Mapping[str, int] = MappingProxyType({})  # by field: at most so many items with one value
+    keep_candidates: bool = False
+    candidate_scores: Mapping[str, float] = MappingProxyType({})
+    candidate_weight: float = 0.0
+    fields: Sequence[str] = ()  # to return with each item
 
     @property
     def is_about_items(self) -> bool:
@@ -55,7 +75,7 @@ class RecommendRequest(NamedTuple):
     @property
     def may_repeat(self) -> bool:
         """Whether an item of the user's history may be listed."""
-        return self.include_seen or bool(self.hide_types or self.only_types)
+        return self.include_seen or self.keep_candidates or bool(self.hide_types or self.only_types)
 
     @property
     def cost(self) -> float:
@@ -66,7 +86,10 @@ class RecommendRequest(NamedTuple):
         """
         lists = 6 if self.in_rows or self.diversity else 3 if self.explore or self.goal or self.items else 1
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
-        exclude, categories, candidates = self.filters
+        exclude, categories, candidates, where = self.filters
+        if where or self.boosts:
+            filters = [where, *(boost.filter for boost in self.boosts)]
+            cost += sum(own.size for own in filters if own) / 20
         if exclude or categories or candidates:
             cost += (len(exclude) + len(candidates or ())) / 2000 + max(0, len(categories) - 1) / 2
         return cost

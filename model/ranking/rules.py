@@ -1,20 +1,20 @@
-"""The rules that shape a list. To add one, write its function and put it in one of the three lists below.
+"""The rules that say which items may be listed. To add one, write its function and put it in one of the lists below.
 
-Exclusions and restrictions say which items are eligible. They are handed to the retriever, so that a list is full
-however few items pass. Reorderings then rearrange the scored list.
+They are handed to the retriever, so that a list is full however few items pass. The rules that look at the list as a
+whole are in placing.py.
 """
 
-from collections.abc import Callable
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.attributes.filters import AVAILABLE, all_of, among
+from splitrec.model.attributes.values import CATEGORY
+from splitrec.model.ranking.caps import caps_in_force
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.top_k import TopK
-from splitrec.model.ranking.variety import LOOKAHEAD, varied
 from splitrec.model.retrieval.base import NO_ITEMS, NO_LIVE_ITEMS, SearchParams
 from splitrec.model.retrieval.selection import Selection
 
@@ -24,12 +24,12 @@ class RuleContext(NamedTuple):
     catalog: LiveCatalog
     history: ThreadedHistory
 
+    @property
+    def caps(self) -> Mapping[str, int]:
+        return caps_in_force(self.request.caps, self.catalog.fields)
 
-class OtherLists(NamedTuple):
-    """What a reordering can have ranked, besides the list itself."""
-
-    by_thread: Callable[[], list[TopK]] = list  # by each active thread alone, the likeliest thread first
-    to_explore: Callable[[], TopK] | None = None
+    def with_variants(self, items: Ints) -> Ints:
+        return self.catalog.fields.groups.with_variants(items)
 
 
 class Allowed(NamedTuple):
@@ -40,12 +40,14 @@ class Allowed(NamedTuple):
 def hide_seen(context: RuleContext) -> Ints:
     request = context.request
     if request.hide_types and not request.include_seen:
-        return context.history.items_with(request.hide_types)
-    return NO_ITEMS if request.may_repeat else context.history.events.items.astype(np.int64, copy=False)
+        return context.with_variants(context.history.items_with(request.hide_types))
+    if request.may_repeat:
+        return NO_ITEMS
+    return context.with_variants(context.history.events.items.astype(np.int64, copy=False))
 
 
 def hide_turned_down(context: RuleContext) -> Ints:
-    return context.history.turned_down
+    return context.with_variants(context.history.turned_down)
 
 
 def hide_excluded(context: RuleContext) -> Ints:
@@ -55,13 +57,23 @@ def hide_excluded(context: RuleContext) -> Ints:
 
 def hide_own_items(context: RuleContext) -> Ints:
     """The items on the page or in the cart."""
-    return context.catalog.indexes(context.request.items)
+    items = context.request.items
+    return context.with_variants(context.catalog.indexes(items)) if items else NO_ITEMS
 
 
 def only_available_in_categories(context: RuleContext, _: Allowed) -> Allowed:
     catalog, categories = context.catalog, context.request.filters.categories
     trained = catalog.in_categories(categories) if categories else catalog.all_available()
     return Allowed(trained, catalog.live_in_categories(categories))
+
+
+def only_matching(context: RuleContext, allowed: Allowed) -> Allowed:
+    """It repeats the rule before it, so that requests with one filter share one selection."""
+    catalog, (_, categories, _, where) = context.catalog, context.request.filters
+    if not where:
+        return allowed
+    matches = catalog.matches.of(all_of(AVAILABLE, where, *([among(CATEGORY, categories)] if categories else [])))
+    return Allowed(matches.selection, matches.mask[catalog.trained : len(catalog.ids)])
 
 
 def only_candidates(context: RuleContext, allowed: Allowed) -> Allowed:
@@ -81,73 +93,23 @@ def _narrowed(allowed: Allowed, items: Ints, catalog: LiveCatalog) -> Allowed:
     return Allowed(Selection(trained), live & allowed.live)
 
 
-def vary(context: RuleContext, top: TopK, _: OtherLists) -> TopK:
-    request = context.request
-    return (
-        top.take(varied(top, request.offset + request.k, request.variety, context.catalog)) if request.variety else top
-    )
-
-
-def spread_over_threads(context: RuleContext, top: TopK, others: OtherLists) -> TopK:
-    """A share `diversity` of the places go to the thread with the fewest items so far, and the rest follow `top`.
-
-    Ties go to the likelier thread. No place depends on a later one, so a longer list extends a shorter.
-    """
-    diversity = context.request.diversity
-    if not (diversity and len(top.items)):
-        return top
-    lists = [top, *(vary(context, each, others) for each in others.by_thread() if len(each.items))]
-    entries = TopK.join(lists)
-    items, slots = entries.items.tolist(), entries.slots.tolist()
-    spans = list(pairwise(accumulate((len(each.items) for each in lists), initial=0)))
-    chosen: dict[int, int] = {}  # each listed item's place in `entries`
-    overall, *by_thread = ((at for at in range(*span) if items[at] not in chosen) for span in spans)
-    queues = {slots[start]: queue for (start, _), queue in zip(spans[1:], by_thread, strict=True)}
-    served = dict.fromkeys(queues, 0)  # for the threads that still have items to give
-    for place in range(len(top.items)):
-        at = None
-        if _is_in_share(place, diversity):
-            while served and (at := next(queues[slot := min(served, key=served.__getitem__)], None)) is None:
-                del served[slot]
-        if at is None:
-            at = next(overall)
-        chosen[items[at]] = at
-        if slots[at] in served:
-            served[slots[at]] += 1
-    return entries.take(np.fromiter(chosen.values(), np.int64))
-
-
-def give_places_to_explore(context: RuleContext, top: TopK, others: OtherLists) -> TopK:
-    """A share `explore` of the places go to items that few users have had, and the rest follow `top`."""
-    if not (context.request.explore and others.to_explore):
-        return top
-    entries = TopK.join([top, others.to_explore()])
-    items, chosen = entries.items.tolist(), dict[int, int]()
-    spans = (0, len(top.items)), (len(top.items), len(items))
-    usual, little_known = ((at for at in range(*span) if items[at] not in chosen) for span in spans)
-    for place in range(len(top.items)):
-        at = next(little_known, None) if _is_in_share(place, context.request.explore) else None
-        at = next(usual) if at is None else at
-        chosen[items[at]] = at
-    return entries.take(np.fromiter(chosen.values(), np.int64))
-
-
-def _is_in_share(place: int, share: float) -> bool:
-    return int((place + 1) * share + 1e-9) > int(place * share + 1e-9)
-
-
-def skip_to_page(context: RuleContext, top: TopK, _: OtherLists) -> TopK:
-    offset = context.request.offset
-    return top.take(slice(offset, None)) if offset else top
-
-
 # Each gives items to hide from one request.
 EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded, hide_own_items]
 # Each narrows the selection of the one before. The first starts from the whole catalog.
-RESTRICTIONS = [only_available_in_categories, only_candidates, only_had_with_types]
-REORDERINGS = [vary, spread_over_threads, give_places_to_explore, skip_to_page]
+RESTRICTIONS = [only_available_in_categories, only_matching, only_candidates, only_had_with_types]
 
-_EVERYTHING, _NO_OTHER_LISTS = Allowed(None, NO_LIVE_ITEMS), OtherLists()
+# What "why not" calls each rule, and what it says of an item that the rule removes.
+_DESCRIPTIONS: dict[Callable[..., object], tuple[str, str]] = {
+    hide_seen: ("seen", "The user has had it, or a variant of it"),
+    hide_turned_down: ("negative", "The user has turned it down, or a variant of it"),
+    hide_excluded: ("exclude", "The request excludes it"),
+    hide_own_items: ("item", "It is the request's own `item`, or a variant of that"),
+    only_available_in_categories: ("category", "It has none of the request's categories"),
+    only_matching: ("filter", "It does not match the filter"),
+    only_candidates: ("candidates", "It is not among the candidates"),
+    only_had_with_types: ("only_type", "The user has not had it with any of the request's types"),
+}
+_EVERYTHING = Allowed(None, NO_LIVE_ITEMS)
 
 
 def search_params(context: RuleContext) -> SearchParams:
@@ -159,10 +121,30 @@ def search_params(context: RuleContext) -> SearchParams:
         if len(items := exclude(context)):
             hidden = np.concatenate([hidden, items]) if len(hidden) else items
     request = context.request
-    return SearchParams(request.offset + request.k + LOOKAHEAD * bool(request.variety), hidden, *allowed)
+    boosts = context.catalog.matches.boosts(request.boosts) if request.boosts else None
+    return SearchParams(request.offset + request.k, hidden, *allowed, boosts)
 
 
-def reorder(context: RuleContext, top: TopK, others: OtherLists = _NO_OTHER_LISTS) -> TopK:
-    for rule in REORDERINGS:
-        top = rule(context, top, others)
-    return top
+def rule_against(item: int, context: RuleContext) -> tuple[str, str] | None:
+    """The name and the description of the first rule that removes the item."""
+    if not context.catalog.available[item]:
+        return "unavailable", "It is not available"
+    allowed = _EVERYTHING
+    for restrict in RESTRICTIONS:
+        allowed = restrict(context, allowed)
+        if not SearchParams(1, NO_ITEMS, *allowed).is_allowed(np.array([item]), context.catalog.trained)[0]:
+            return _DESCRIPTIONS[restrict]
+    return next((_DESCRIPTIONS[exclude] for exclude in EXCLUSIONS if item in exclude(context)), None)
+
+
+def pinned_items(context: RuleContext) -> dict[int, int]:
+    """The item at each pinned position, in their order. It may be a seen one, and need not be a candidate."""
+    request, catalog = context.request, context.catalog
+    if not request.pins:
+        return {}
+    lenient = request._replace(include_seen=True, only_types=(), filters=request.filters._replace(candidates=None))
+    found = ((pin.position, catalog.find(pin.item)) for pin in request.pins)
+    known = sorted((position, item) for position, item in found if item is not None)
+    items = np.array([item for _, item in known], np.int64)
+    is_eligible = search_params(context._replace(request=lenient)).is_eligible(items, catalog.trained)
+    return dict(pin for pin, is_kept in zip(known, is_eligible.tolist(), strict=True) if is_kept)

@@ -1,15 +1,12 @@
 """A scored list, as it passes from one stage of the pipeline to the next."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 
 # These stand in place of a slot, for an item that no slot has put in the list. A follower is there because the crowd
 # has had it next to one of the user's newest items.
-TRENDING, POPULAR, FOLLOWER, EXPLORED = -1, -2, -3, -4
+TRENDING, POPULAR, FOLLOWER, EXPLORED, NEWEST, PINNED = -1, -2, -3, -4, -5, -6
 
 
 class TopK(NamedTuple):
@@ -19,7 +16,3 @@ class TopK(NamedTuple):
 
     def take(self, places: Ints | slice) -> "TopK":
         return TopK(self.items[places], self.scores[places], self.slots[places])
-
-    @staticmethod
-    def join(lists: Sequence["TopK"]) -> "TopK":
-        return TopK(*map(np.concatenate, zip(*lists, strict=True)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.retrieval.boosts import Boosts
 from splitrec.model.retrieval.selection import Selection
 
 if TYPE_CHECKING:
@@ -23,13 +24,24 @@ class SearchParams(NamedTuple):
     hidden: Ints = NO_ITEMS
     allowed: Selection | None = None  # of the bundle's items. None allows them all
     allowed_live: Bools = NO_LIVE_ITEMS  # a mask of the live items
+    boosts: Boosts | None = None
+
+    def is_allowed(self, items: Ints, trained: int) -> Bools:
+        found = self.allowed.contains(items) if self.allowed else items < trained
+        if len(self.allowed_live):
+            (live,) = ((items >= trained) & (items < trained + len(self.allowed_live))).nonzero()
+            found[live] = self.allowed_live[items[live] - trained]
+        return found
+
+    def is_eligible(self, items: Ints, trained: int) -> Bools:
+        return self.is_allowed(items, trained) & ~np.isin(items, self.hidden)
 
 
 class Retriever(Protocol):
     device: str
 
     def retrieve(self, users: Sequence["UserTerms"], params: Sequence[SearchParams]) -> Iterable[Ints]:
-        """For each user, eligible items in ascending order, among which are the `length` that the model scores highest.
+        """For each user, eligible items in ascending order, among which are the best `length` by the model and boosts.
 
         A retriever has only the bundle's items, and is told of no others.
 

@@ -9,11 +9,10 @@ from splitrec.model.arrays import Floats, Ints
 from splitrec.model.bundle.graphs import Graph
 from splitrec.model.inference.score import Score, UserTerms
 from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.retrieval.topk import top_floor
+from splitrec.model.retrieval.topk import ROUNDING_ERROR, top_floor
 
 # These share one pass over the items. With more, their products would not stay in the processor's cache.
 _USERS_AT_ONCE = 8
-_ROUNDING_ERROR = 2e-4
 _HEADROOM = 10  # taken off every score, so that the largest product plus the largest gain does not overflow
 _UNDERFLOW = 1e-20  # below such odds, an item that has rounded to zero could be among the best, so all are candidates
 
@@ -36,6 +35,8 @@ class ExactRetriever:
             for odds, user, own in zip(self._odds(users[group]), users[group], params[group], strict=True):
                 odds *= self._item_factors(user)
                 odds[user.moved] = odds.take(user.moved) * np.exp(user.gains)
+                if own.boosts:
+                    odds *= own.boosts.factors
                 odds[own.hidden] = -1
                 if own.allowed is None:
                     yield _leading(odds, own.length)
@@ -68,5 +69,5 @@ class ExactRetriever:
 
 def _leading(odds: Floats, k: int) -> Ints:
     """The positions of all odds that may be among the k highest. Negative ones are hidden."""
-    floor = top_floor(odds, k) * (1 - 2 * _ROUNDING_ERROR)
+    floor = top_floor(odds, k) * (1 - 2 * ROUNDING_ERROR)
     return (odds >= (floor if floor > _UNDERFLOW else 0)).nonzero()[0]

@@ -16,7 +16,7 @@ class ExhaustiveRetriever:
         self._size = len(score.tables.vectors)
 
     def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterator[Ints]:
-        for _, hidden, allowed, _ in params:
+        for _, hidden, allowed, *_ in params:
             visible = np.ones(self._size, bool)
             visible[hidden] = False
             yield allowed.items[visible[allowed.items]] if allowed else visible.nonzero()[0]

@@ -17,6 +17,7 @@ from splitrec.model.arrays import Ints
 from splitrec.model.inference.query import NEVER
 from splitrec.model.inference.score import Score, UserTerms
 from splitrec.model.retrieval.base import MAX_RANK, NO_ITEMS, SearchParams
+from splitrec.model.retrieval.boosts import Boosts
 from splitrec.model.retrieval.selection import Selection
 
 _SHORTLIST = 2 * MAX_RANK  # the same for every request, so that pages agree
@@ -55,6 +56,7 @@ class GpuRetriever:
         self._score, self._shift_at, self._shifts_version, self._most_shift = score, gate_at - 1, 0, 0.0
         self._shifted = self._upload(NO_ITEMS)
         self._uploaded: WeakKeyDictionary[Selection, Tensor] = WeakKeyDictionary()  # the items of base selections
+        self._boosts: WeakKeyDictionary[Boosts, Tensor] = WeakKeyDictionary()
 
     def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterator[Ints]:
         slots = max(len(user.query.gates) for user in users)
@@ -69,6 +71,7 @@ class GpuRetriever:
         peaks = (sides.half().flatten(0, 1) @ self._matrix.T).unflatten(0, sides.shape[:2]).amax(1)
         gains = self._upload(np.concatenate([user.gains for user in users]))
         peaks.view(-1)[self._cells([user.moved for user in users])] += gains.half()
+        self._boost(peaks, params)
         self._hide(peaks, params)
         peaks, items = _leaders(peaks, _SHORTLIST)
 
@@ -80,6 +83,7 @@ class GpuRetriever:
         sizes = (sides.norm(dim=-1) * (sides.amin(-1) > NEVER)).amax(1, keepdim=True) * (
             self._longest_row + self._most_shift
         )
+        sizes += max(own.boosts.most if own.boosts else 0 for own in params)
         close = (estimates >= floors - 2 * _HALF_PRECISION * (sizes + floors.abs())) & estimates.isfinite()
         return np.split(items[close].cpu().numpy(), close.sum(1).cumsum(0)[:-1].tolist())
 
@@ -107,6 +111,13 @@ class GpuRetriever:
     def _cells(self, items: Sequence[Ints]) -> Tensor:
         """Each user's items, as positions in the flattened [B, V] matrix."""
         return self._upload(np.concatenate([own + row * len(self._matrix) for row, own in enumerate(items)]))
+
+    def _boost(self, peaks: Tensor, params: Sequence[SearchParams]) -> None:
+        for row, own in enumerate(params):
+            if own.boosts:
+                if own.boosts not in self._boosts:
+                    self._boosts[own.boosts] = self._upload(own.boosts.of_trained()).half()
+                peaks[row, : self._size] += self._boosts[own.boosts]
 
     def _hide(self, peaks: Tensor, params: Sequence[SearchParams]) -> None:
         peaks[:, self._size :] = -torch.inf

@@ -4,6 +4,7 @@ Which items are looked at does not depend on how many are wanted, and the estima
 list is the exact top of one fixed set, and pages agree.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,6 +17,7 @@ from splitrec.model.bundle.graphs import Graph
 from splitrec.model.bundle.tables import BIAS
 from splitrec.model.inference.score import BIAS_TERM, Score, UserTerms
 from splitrec.model.retrieval.base import MAX_RANK, NO_ITEMS, SearchParams
+from splitrec.model.retrieval.boosts import Boosts
 from splitrec.model.retrieval.index import Index, QuantizedQuery
 from splitrec.model.retrieval.members import EditedMembers, ListCounts, Members
 from splitrec.model.retrieval.selection import Selection
@@ -24,6 +26,7 @@ from splitrec.model.retrieval.topk import best, near_top
 # A selection's rows are copied from this size. A request's own candidates are fewer, and are used only once.
 _COPY_FROM = 2048
 _RISEN_ITEMS = 1000
+_LEAST_DEPTH = 0.25  # as a share of the index's own
 
 _Rows = tuple[NDArray[np.uint8], Floats]  # some positions' codes and term values
 
@@ -65,19 +68,26 @@ class IndexedRetriever:
         if allowed and allowed.size <= self._index.depth + len(self._center_values):
             positions, rows = self._whole(allowed, members)
         else:
-            depth = max(self._index.depth, MAX_RANK + len(params.hidden))
-            positions = self._positions_in(members, self._likeliest(query, user, members.by_list, depth), wanted)
+            share = allowed.size / len(self._items) if allowed else 1
+            # The fewer items are allowed, the more lists a depth reaches, and so the less depth it takes.
+            depth = max(int(self._index.depth * max(share**0.5, _LEAST_DEPTH)), MAX_RANK + len(params.hidden))
+            scores = self._list_scores(query, user)
+            if params.boosts:
+                wanted = np.concatenate([wanted, *self._favored(params.boosts, scores, depth / share)])
+            positions = self._positions_in(members, _likeliest(scores, members.by_list, depth), wanted)
             rows = [self._rows(positions)]
         if not len(positions):
             return NO_ITEMS
         estimates = self._gains_at(positions, user, params.hidden, members.removed)
         if user.shifts_version:
             estimates += self._shifts.take(positions)
+        if params.boosts:
+            estimates += params.boosts.of(self._items_at(positions))
         start = 0
         for codes, term_values in rows:
             estimates[start : start + len(codes)] += query.estimate(codes) + term_values @ user.weights
             start += len(codes)
-        return np.sort(self._items[positions[near_top(estimates, params.length, query.error)]]).astype(np.int64)
+        return np.sort(self._items_at(positions[near_top(estimates, params.length, query.error)]))
 
     def _follow_shifts(self, version: int) -> None:
         """An item in fashion may lie in a list that is not, so those that have risen most are always looked at."""
@@ -123,24 +133,28 @@ class IndexedRetriever:
         distinct = np.concatenate([others[:1], others[1:][others[1:] > others[:-1]]], dtype=np.int64)
         return np.concatenate([members.in_lists(lists), members.among(distinct)])
 
-    def _likeliest(self, query: QuantizedQuery, user: UserTerms, by_list: ListCounts, depth: int) -> Ints:
-        """The lists whose centroids score highest, as many as it takes to hold `depth` members."""
-        scores = query.estimate(self._index.arrays.center_codes) + self._center_values @ user.weights + by_list.absent
-        if user.shifts_version:
-            scores += self._center_shifts
-        count = int(1.5 * depth / by_list.mean) + 1
-        while True:
-            lists = best(scores, count)
-            enough = int(by_list.counts[lists].cumsum().searchsorted(depth))
-            if enough < len(lists) or len(lists) < count:
-                return lists[: enough + 1]
-            count *= 2
+    def _list_scores(self, query: QuantizedQuery, user: UserTerms) -> Floats:
+        scores = query.estimate(self._index.arrays.center_codes) + self._center_values @ user.weights
+        return scores + self._center_shifts if user.shifts_version else scores
+
+    def _favored(self, boosts: Boosts, list_scores: Floats, reach: float) -> Iterator[Ints]:
+        """A boosted item can win from a less likely list, so those are looked for further, by their factor.
+
+        `reach` is how many items, allowed or not, the lists of the search hold.
+        """
+        for selection, lead in boosts.favored:
+            if selection.size <= _RISEN_ITEMS:
+                yield selection.items
+            else:
+                members, share = self._members_of(selection), selection.size / len(self._items)
+                depth = max(int(reach * min(share * math.exp(min(lead, 20)), 1)), _RISEN_ITEMS)
+                yield self._items_at(members.in_lists(_likeliest(list_scores, members.by_list, depth)))
 
     def _members_of(self, allowed: Selection) -> Members | EditedMembers:
         base = allowed.base
         if base not in self._members:
             is_whole = base.size == len(self._items)
-            positions = None if is_whole else self._sorted_positions(base.items)
+            positions = None if is_whole else self._positions_in_order(base)
             self._members[base] = Members(positions, self._list_bounds)
         if allowed is base:
             return self._members[base]
@@ -148,6 +162,14 @@ class IndexedRetriever:
             edits = map(self._sorted_positions, (allowed.added, allowed.removed))
             self._edited[allowed] = EditedMembers(self._members[base], *edits)
         return self._edited[allowed]
+
+    def _positions_in_order(self, selection: Selection) -> Ints:
+        if 16 * selection.size < len(self._items):
+            return self._sorted_positions(selection.items)
+        return selection.mask(len(self._items)).take(self._items).nonzero()[0]  # quicker than sorting so many
+
+    def _items_at(self, positions: Ints) -> Ints:
+        return self._items.take(positions).astype(np.int64)
 
     def _positions_of(self, items: Ints) -> Ints:
         return self._positions.take(items).astype(np.int64)
@@ -157,3 +179,14 @@ class IndexedRetriever:
 
     def _rows(self, positions: Ints) -> _Rows:
         return self._index.arrays.codes.take(positions, 0), self._term_values.take(positions, 0)
+
+
+def _likeliest(scores: Floats, by_list: ListCounts, depth: int) -> Ints:
+    """The lists whose centroids score highest, as many as it takes to hold `depth` members."""
+    scores, count = scores + by_list.absent, int(1.5 * depth / by_list.mean) + 1
+    while True:
+        lists = best(scores, count)
+        enough = int(by_list.counts[lists].cumsum().searchsorted(depth))
+        if enough < len(lists) or len(lists) < count:
+            return lists[: enough + 1]
+        count *= 2

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Ints
+from splitrec.model.arrays import Ints
 from splitrec.model.inference.score import Score, UserTerms
 from splitrec.model.retrieval.base import NO_ITEMS, SearchParams
-from splitrec.model.retrieval.topk import near_top, top_floor
+from splitrec.model.retrieval.topk import ROUNDING_ERROR, near_top, top_floor
 
-_ROUNDING_ERROR = 2e-4
 _LOWEST = -1e30  # only minus infinity is below it
 _SCANNED_FROM = 48  # fewer live items are all scored in full
 
@@ -31,34 +30,32 @@ class LiveRetriever:
         if user.moves_live:
             (moved,) = ((user.moved >= first) & (user.moved < first + count)).nonzero()
             estimates[user.moved[moved] - first] += user.gains[moved]
-        return first + places[near_top(estimates[places], params.length, _ROUNDING_ERROR)]
+        gains = params.boosts.of(first + places) if params.boosts else 0
+        return first + places[near_top(estimates[places] + gains, params.length, ROUNDING_ERROR)]
 
     def by_crowd(self, user: UserTerms, params: SearchParams) -> Ints:
         """Eligible items, among which are those that the crowd scores highest for this user. Some may recur."""
         if not (crowd := user.crowd):
             return NO_ITEMS
         terms, (_, followers, scores, _) = self._score.live, crowd
-        leaders = terms.crowd_leaders.first(params, params.length + len(params.hidden) + len(user.query.seen))
+        boosts = params.boosts
+        leaders = terms.crowd_leaders.with_boosts(boosts).first(
+            params, params.length + len(params.hidden) + len(user.query.seen)
+        )
         self._is_barred[params.hidden] = True
         is_out = self._is_barred.take(followers)
         if params.allowed or self._rows.live:
-            is_out |= ~self._is_allowed(followers, params)
-        scores = np.where(is_out, -np.inf, scores)
+            is_out |= ~params.is_allowed(followers, self._rows.trained)
+        scores = np.where(is_out, -np.inf, scores + boosts.of(followers) if boosts else scores)
         self._is_barred[user.query.seen] = True
         leaders = leaders[~self._is_barred.take(leaders)]
-        leaders = leaders[(-terms.crowd_scores.take(leaders)).argsort(kind="stable")[: params.length]]
+        leading = terms.crowd_scores.take(leaders)
+        if boosts:
+            leading += boosts.of(leaders)
+        order = (-leading).argsort(kind="stable")[: params.length]
+        leaders, leading = leaders[order], leading[order]
         self._is_barred[params.hidden] = self._is_barred[user.query.seen] = False
         # No gain is negative, so the last place takes at least what it would among the followers or the leaders alone.
-        leading = terms.crowd_scores.take(leaders)
         last_leader = leading.item(-1) if len(leaders) == params.length else _LOWEST
-        floor = max(top_floor(scores, params.length), last_leader) - _ROUNDING_ERROR
+        floor = max(top_floor(scores, params.length), last_leader) - ROUNDING_ERROR
         return np.concatenate([followers[scores >= floor], leaders[leading >= floor]])
-
-    def _is_allowed(self, items: Ints, params: SearchParams) -> Bools:
-        """The items are in ascending order."""
-        first = self._rows.trained
-        is_allowed = params.allowed.contains(items) if params.allowed else items < first
-        if len(items) and items[-1] >= first:
-            (live,) = ((items >= first) & (items < first + len(params.allowed_live))).nonzero()
-            is_allowed[live] = params.allowed_live[items[live] - first]
-        return is_allowed

@@ -9,7 +9,7 @@ from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.selection import Selection, is_in_sorted
 from splitrec.model.retrieval.topk import best
 
-_CACHED_ITEMS = 2000  # enough for the deepest page after the most exclusions
+_CACHED_ITEMS = 2000  # enough for nearly any page, after what is hidden
 
 
 class PopularItems:
@@ -20,9 +20,14 @@ class PopularItems:
 
     def top(self, params: SearchParams) -> Ints:
         """The items, most popular first."""
-        items = self._cached_leaders(params.allowed)
+        items = self._cached_leaders(params.allowed)[:_CACHED_ITEMS]
+        is_all = len(items) < _CACHED_ITEMS
         if len(params.hidden):
             items = items[~np.isin(items, params.hidden)]
+        if len(items) < params.length and not is_all:
+            items = params.allowed.items if params.allowed else np.arange(len(self._popularity))
+            items = items[~np.isin(items, params.hidden)]
+            return items[best(self._popularity[items], params.length)]
         return items[: params.length]
 
     def _cached_leaders(self, allowed: Selection | None) -> Ints:

@@ -40,6 +40,31 @@ class Selection:
     def contains(self, items: Ints) -> Bools:
         return is_in_sorted(items, self._items)
 
+    def mask(self, trained: int) -> Bools:
+        """Whether each of the bundle's items is in it. The caller must not change the array."""
+        mask = np.zeros(trained, bool)
+        mask[self.items] = True
+        return mask
+
+
+class MaskedSelection(Selection):
+    """A selection that is held as a mask, as a filter's is. Once the mask has changed, it must not be used."""
+
+    def __init__(self, mask: Bools) -> None:
+        self._mask, self.size = mask, int(np.count_nonzero(mask))
+
+    @cached_property
+    def items(self) -> Ints:
+        return self._mask.nonzero()[0]
+
+    def contains(self, items: Ints) -> Bools:
+        if not self.size:
+            return np.zeros(len(items), bool)
+        return self._mask.take(items, mode="clip") & (items < len(self._mask))
+
+    def mask(self, trained: int) -> Bools:
+        return self._mask
+
 
 class EditedSelection(Selection):
     """A base with at most `base.max_edits` items added or removed. Both arrays are ascending."""

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Ints
 
+ROUNDING_ERROR = 2e-4  # between a score and its estimate by a matrix product
 _GROUP = 32
 
 

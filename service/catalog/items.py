@@ -1,56 +1,109 @@
 """The fields that the shop has set on an item, as the store keeps them. docs/formats.md describes the bytes."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
 
+from splitrec.model.attributes.values import ADDED_AT, GROUP, IMAGE, OWN_FIELDS, PREFIX, URL, parse_name, parse_value
 from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.service.responses import Item
 from splitrec.service.stores.base import ItemRecord
 
-# The fields that this release knows, each with the test that a stored value must pass. The store keeps any others.
+DELETED = "deleted"
+
+
+def _is_text(value: object) -> bool:
+    return value is None or isinstance(value, str)
+
+
+# Beside attributes, the fields that this release knows, each with the test that a stored value must pass. The store
+# keeps any others.
 _IS_VALID: dict[str, Callable[[Any], bool]] = {
-    "title": lambda value: value is None or isinstance(value, str),
+    **dict.fromkeys(("title", GROUP, URL, IMAGE), _is_text),
     "categories": lambda value: isinstance(value, list) and all(isinstance(name, str) for name in value),
-    "available": lambda value: isinstance(value, bool),
+    **dict.fromkeys(("available", DELETED), lambda value: isinstance(value, bool)),
+    ADDED_AT: lambda value: value is None or (isinstance(value, int | float) and 0 < value * SECOND_US < LATEST_US),
 }
 
 
-def pack_item(item: str, fields: dict[str, Any]) -> ItemRecord:
-    """A change that sets these fields. None removes a field, except that a null title is kept, to hide the bundle's."""
+def stored_name(field: str) -> str:
+    return field if field in OWN_FIELDS else PREFIX + field
+
+
+def pack_item(item: str, fields: Mapping[str, Any]) -> ItemRecord:
+    """A change that sets these fields, by their stored names.
+
+    None removes a field that no bundle has. For any other it is kept, to hide the bundle's.
+    """
     packed = {
-        name: b"" if value is None and name != "title" else orjson.dumps(value)
+        name: b"" if value is None and not _may_be_bundled(name) else orjson.dumps(value)
         for name, value in fields.items()
         if name != "item"
     }
     return ItemRecord(item, packed)
 
 
-def known_fields(record: ItemRecord, catalog: Catalog) -> dict[str, Any]:
-    """The fields that the bundle or the store has for an item. The store's override the bundle's, unless damaged."""
-    at = catalog.index.get(record.item)
-    bundled = {} if at is None else {"title": catalog.titles[at], "categories": catalog.categories[at]}
-    return bundled | _readable_fields(record)
+def bundled_fields(item: str, catalog: Catalog) -> dict[str, Any]:
+    if (at := catalog.index.get(item)) is None:
+        return {}
+    fields = {stored_name(name): value for name, value in catalog.fields_of(at).items()}
+    return {"title": catalog.titles[at], "categories": catalog.categories[at], **fields}
 
 
-def is_damaged(record: ItemRecord) -> bool:
+def filterable(known: Mapping[str, Any]) -> dict[str, Any]:
+    """Of an item's known fields, those that a `FieldTable` holds, by its names for them."""
+    return {
+        name.removeprefix(PREFIX): value
+        for name, value in known.items()
+        if name in OWN_FIELDS or name.startswith(PREFIX)
+    }
+
+
+def is_damaged(record: ItemRecord, readable: Mapping[str, Any]) -> bool:
     """Whether some of what is stored for the item cannot be read, and so counts as not set."""
-    return record.is_damaged or len(_readable_fields(record)) < len(record.fields.keys() & _IS_VALID)
+    return record.is_damaged or any(name not in readable and _is_known(name) for name in record.fields)
 
 
-def item_of(record: ItemRecord, catalog: Catalog) -> Item:
-    """The item with a default for each field that is not known."""
-    defaults: dict[str, Any] = {"title": None, "categories": [], "available": True}
-    return Item(record.item, **defaults | known_fields(record, catalog), in_model=record.item in catalog.index)
+def item_of(record: ItemRecord, catalog: Catalog) -> Item | None:
+    """The item with a default for each field that is not known, or None if it has been deleted.
+
+    The store's fields override the bundle's, unless they are damaged.
+    """
+    if (known := bundled_fields(record.item, catalog) | readable_fields(record)).get(DELETED):
+        return None
+    fields = {name: value for name, value in filterable(known).items() if value is not None}
+    group, url, image, added_s = (fields.pop(name, None) for name in OWN_FIELDS)
+    added_at, in_model = format_added(added_s) if added_s else None, record.item in catalog.index
+    return Item(record.item, *description_of(known), in_model, fields, group, url, image, added_at)
 
 
-def _readable_fields(record: ItemRecord) -> dict[str, Any]:
+def description_of(known: Mapping[str, Any]) -> tuple[str | None, list[str], bool]:
+    return known.get("title"), known.get("categories", []), known.get("available", True)
+
+
+def format_added(added_s: float) -> str:
+    return format_time(round(added_s * SECOND_US))
+
+
+def readable_fields(record: ItemRecord) -> dict[str, Any]:
     fields = {}
-    for name, is_valid in _IS_VALID.items():
-        if name in record.fields:
-            with suppress(orjson.JSONDecodeError):
-                if is_valid(value := orjson.loads(record.fields[name])):
-                    fields[name] = value
+    for name, packed in record.fields.items():
+        try:
+            if name.startswith(PREFIX):
+                parse_name(name.removeprefix(PREFIX))
+                fields[name] = None if (value := orjson.loads(packed)) is None else parse_value(value)
+            elif name in _IS_VALID and _IS_VALID[name](value := orjson.loads(packed)):
+                fields[name] = value
+        except ValueError:
+            continue
     return fields
+
+
+def _is_known(name: str) -> bool:
+    return name in _IS_VALID or name.startswith(PREFIX)
+
+
+def _may_be_bundled(name: str) -> bool:
+    return name == "title" or name in OWN_FIELDS or name.startswith(PREFIX)

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service import metrics
-from splitrec.service.catalog.items import is_damaged, item_of
+from splitrec.service.catalog.items import (
+    DELETED,
+    bundled_fields,
+    description_of,
+    filterable,
+    is_damaged,
+    item_of,
+    readable_fields,
+)
 from splitrec.service.log_config import log
 from splitrec.service.responses import Item
 from splitrec.service.stores.base import PAGE, Cursor, ItemRecord, Store
@@ -45,9 +53,8 @@ class CatalogReplica:
                 if lost:
                     self._unconfirmed, self._changed = self._unconfirmed | self._changed, set()
                     self._unconfirmed_live = set(self._live.live_items.row_of)
+                    self._live.deleted.clear()
                 self._changed.update(self._apply(records))
-                if damaged := sum(map(is_damaged, records)):
-                    log(logging.WARNING, "stored items have damaged fields, which count as not set", items=damaged)
                 if len(records) < PAGE:
                     break
             for item in self._unconfirmed_live:
@@ -58,12 +65,19 @@ class CatalogReplica:
 
     def _apply(self, records: Iterable[ItemRecord]) -> list[int]:
         """Gives the rows of those items that the bundle has."""
-        indexes = []
+        indexes, damaged = [], 0
         for record in records:
-            item = item_of(record, self._bundled)
-            if item.in_model:
-                indexes.append(self._bundled.index[item.item])
-            self._unconfirmed_live.discard(item.item)
-            self._live.put(item.item, item.title, item.categories, item.available)
+            stored, item = readable_fields(record), record.item
+            damaged += is_damaged(record, stored)
+            if (at := self._bundled.index.get(item)) is not None:
+                indexes.append(at)
+            self._unconfirmed_live.discard(item)
+            if stored.get(DELETED):
+                self._live.delete(item)
+            else:
+                known = bundled_fields(item, self._bundled) | stored
+                self._live.put(item, *description_of(known), filterable(known))
+        if damaged:
+            log(logging.WARNING, "stored items have damaged fields, which count as not set", items=damaged)
         self._terms.catch_up()
         return indexes

@@ -3,6 +3,7 @@
 from typing import Any
 
 from splitrec.model.ranking.explain import Recommendation, Row
+from splitrec.model.ranking.why_not import Verdict
 from splitrec.service import responses
 from splitrec.service.http.request import JSON, NDJSON
 
@@ -15,7 +16,8 @@ COLUMNS = {"user": ["u1", "u1"], "item": ["tent", "stove"], "timestamp": [_TIME,
 CANDIDATES = {"user": "u1", "k": 2, "candidates": ["stove", "capo"]}
 VISIT = {"events": [{"item": "tent", "timestamp": _TIME}]}
 MERGE = {"from": "visitor-7", "into": "u1"}
-ITEM_CHANGES = [{"item": "tent", "title": "Tent", "available": True}]
+ITEM_CHANGES = [{"item": "tent", "title": "Tent", "available": True, "attributes": {"price": 90, "stock": ["DE"]}}]
+WHY_NOT = {"item": "tarp", "request": {"user": "u1", "filter": {"price": {"$lte": 50}}}}
 
 EVENTS_REPLY = responses.EventsReply(1, 0, 0, _MODEL, [responses.EventResult("allocated", _THREAD, True)])
 IMPORT_REPLY = responses.ImportReply(2, 0, 0, 0, _MODEL)
@@ -24,6 +26,8 @@ ROWS = responses.RowsReply("u1", _MODEL, "threads", _TIME, [Row(_THREAD, "tent",
 SIMILAR = responses.SimilarReply("tent", _MODEL, [responses.Neighbor("tarp", 0.83, "Tarp")])
 THREADS = responses.ThreadsReply("u1", _MODEL, [responses.Thread(_THREAD, True, [_TENT], "Camping")], [])
 DELETED = responses.DeleteReply("u1")
+DELETED_ITEM = responses.DeleteItemReply("tent")
+VERDICT = Verdict("tarp", 14, False, None, "It is at rank 14", 3.1, {"interests": 2.6, "history": 0.5})
 MERGED = responses.MergeReply("u1", 3)
 ITEMS_REPLY = responses.ItemsReply(1, 0)
 ITEM = responses.Item("tent", "Tent", ["Camping"], available=True, in_model=True)

@@ -15,8 +15,9 @@ from starlette.types import Receive, Scope
 
 from splitrec.service.engine import Engine
 from splitrec.service.http.admission import LARGE_BODIES, MEDIUM_BODIES, Admission, HeavyWork
+from splitrec.service.http.common import MAX_FIELDS
 from splitrec.service.http.errors import invalid, validated
-from splitrec.service.http.schemas import MAX_FIELDS, as_batch, check_batch_size
+from splitrec.service.http.schemas import as_batch, check_batch_size
 from splitrec.service.low_priority import GROUP_SIZE
 
 T = TypeVar("T")

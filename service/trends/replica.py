@@ -70,7 +70,7 @@ class TrendReplica:
         """Before there is a model, an item need not be described: any that has been counted is live."""
         if not self._catalog.trained:
             for item in counted:
-                if self._catalog.find(item) is None:
+                if self._catalog.find(item) is None and item not in self._catalog.deleted:
                     self._catalog.put(item, None, [], available=True)
         self._live.catch_up()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -83,7 +84,7 @@ async def _write(settings: StoreSettings, catalog: Catalog | None, drafts: dict[
             if output.columns == EVENT_COLUMNS:
                 columns, rows = exporter.event_columns, exporter.event_rows()
             else:
-                columns, rows = exporter.item_columns, exporter.item_rows(catalog)
+                columns, rows = partial(exporter.item_columns, catalog), exporter.item_rows(catalog)
             counts[output] = await export_files.write_rows(draft, columns, rows)
     finally:
         await store.close()

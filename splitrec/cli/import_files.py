@@ -17,7 +17,9 @@ from splitrec.transfer import importer
 def import_files(
     columns: LogFlags,
     events: Annotated[Path | None, Argument(help="A log, in any form that `train` reads.")] = None,
-    items: Annotated[Path | None, Option(help="A file of items' titles, categories and availability.")] = None,
+    items: Annotated[
+        Path | None, Option(help="A file of items' titles, categories, availability and attributes.")
+    ] = None,
     url: Annotated[str, Option(help="The running service.")] = "http://127.0.0.1:8000",
     key: Annotated[str, Option(help="A write key; with --items, an admin key.")] = "",
 ) -> None:
@@ -26,7 +28,7 @@ def import_files(
         raise SplitrecError("give a log, or --items")
     with progress_bar() as progress:
         log = read_log(events, columns.options(), progress) if events else None
-    changes = read_item_changes(items, columns.item_col) if items else None
+        changes = read_item_changes(items, columns.item_col, progress) if items else None
     with progress_bar() as progress, importer.connect(url, key, progress) as client:
         if changes is not None:
             unknown = importer.send_items(client, changes, progress)

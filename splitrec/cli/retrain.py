@@ -18,6 +18,7 @@ from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.scratch import scratch_folder
+from splitrec.service.catalog.items import DELETED, filterable
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import open_store
 from splitrec.training.data.dataset import DataFiles, read_dataset
@@ -47,7 +48,7 @@ def retrain(
     with scratch_folder(Path(tempfile.gettempdir(), "retrain")) as scratch, progress_bar() as progress:
         progress.stage("Exporting")
         events, out = scratch / "events.jsonl", scratch / "bundle"
-        described = read_items(flags.items) if flags.items else serving.catalog if serving else None
+        described = read_items(flags.items, progress=progress) if flags.items else serving.catalog if serving else None
         count, items = asyncio.run(_export(reading_settings(store, key_prefix), events, described))
         if not count:
             _stop("the store has no events. Check --store and --key-prefix", TOO_FEW_EVENTS)
@@ -84,20 +85,18 @@ def _serving(models: Path) -> Bundle | None:
 
 
 async def _export(settings: StoreSettings, events: Path, described: Catalog | None) -> tuple[int, Catalog | None]:
-    """Writes the events. Gives their number, and the items that have a title or a category, with the store's first."""
+    """Writes the events. Gives their number, and what is known of the items, where the store's fields win."""
     store = open_store(settings, create=False)
     try:
         exporter = Exporter(store, warn=say)
         count = await export_files.write_rows(events, exporter.event_columns, exporter.event_rows())
-        rows = [
-            (row["item"], row.get("title"), list(row.get("categories", ())))
-            async for row in exporter.item_rows(described)
-        ]
+        known = {item: fields async for item, fields in exporter.items(described) if not fields.get(DELETED)}
     finally:
         await store.close()
-    has_content = any(title or categories for _, title, categories in rows)
-    ids, titles, categories = map(list, zip(*rows, strict=True)) if has_content else ([], [], [])
-    return count, Catalog(ids, titles, categories) if has_content else None
+    titles = [own.get("title") for own in known.values()]
+    categories = [own.get("categories", []) for own in known.values()]
+    items = Catalog(list(known), titles, categories).with_fields(list(map(filterable, known.values())))
+    return count, items if any(titles) or any(categories) or items.fields else None
 
 
 def _stop(reason: str, status: int) -> NoReturn:

@@ -134,7 +134,8 @@ def refresh(
 ) -> None:
     """Add new catalog items to a bundle, without training."""
     check_destination(out)
-    catalog = read_items(items)
+    with progress_bar() as progress:
+        catalog = read_items(items, progress=progress)
     from splitrec.training.export.refresh import refresh_bundle
 
     added, left_out = refresh_bundle(current_bundle(bundle), catalog, out)

@@ -9,9 +9,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
+from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import SplitrecError, quoted
+from splitrec.training.data.readers.attributes import as_exact_text
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, escape
-from splitrec.transfer.exporter import NEVER_SET, TITLE_CLEARED, VALUE, Row
+from splitrec.transfer.exporter import ATTRIBUTES, FURTHER_ITEM_COLUMNS, NEVER_SET, VALUE, Row
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 _ANY_SEPARATOR = re.compile("[,;\t]")
@@ -49,7 +51,7 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
     return (
         keys in (list(columns), [*columns, VALUE])
         if columns == EVENT_COLUMNS
-        else set(keys) <= {*columns, TITLE_CLEARED}
+        else set(keys) <= {*columns, *FURTHER_ITEM_COLUMNS, ATTRIBUTES}
     )
 
 
@@ -84,7 +86,8 @@ def _writer(file: TextIO, columns: Sequence[str], separator: str | None) -> Call
     plain.writerow(columns)
 
     def write(row: Row) -> None:
-        cells = [_cell(name, row.get(name)) for name in columns]
+        exact = {PREFIX + name: escape(as_exact_text(value)) for name, value in row.get(ATTRIBUTES, {}).items()}
+        cells = [exact.get(name) or _cell(name, row.get(name)) for name in columns]
         # A spreadsheet may split at any of these, and so make a formula of `a;=1+1`, unless the cell is in quotes.
         (quoting if _ANY_SEPARATOR.search("".join(cells)) else plain).writerow(cells)
 

@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from splitrec.model.attributes.values import ADDED_AT, OWN_FIELDS, PREFIX
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.times import format_time
-from splitrec.service.catalog.items import is_damaged, known_fields
+from splitrec.service.catalog.items import DELETED, bundled_fields, format_added, is_damaged, readable_fields
 from splitrec.service.errors import UnavailableError
 from splitrec.service.history.events import Event, HistoryVersion, read_events
 from splitrec.service.stores.base import Cursor, ItemRecord, Store, StoredHistory
@@ -16,7 +17,10 @@ Row = dict[str, Any]
 
 # The categories of an item that never had any. JSON has `[]` for it, but a table tells it from a list that was cleared.
 NEVER_SET = ()
-TITLE_CLEARED, VALUE = "title_cleared", "value"
+VALUE, ATTRIBUTES = "value", "attributes"
+# Readers take an empty cell to mean no change, so what the shop has cleared or deleted needs columns of its own.
+TITLE_CLEARED, FIELDS_CLEARED, ITEM_DELETED = "title_cleared", "fields_cleared", "item_deleted"
+FURTHER_ITEM_COLUMNS = (TITLE_CLEARED, *OWN_FIELDS, FIELDS_CLEARED, ITEM_DELETED)
 _USERS_AT_ONCE = 100
 _PLACES_NAMED = 20
 _NO_CATALOG = Catalog([], [], [])
@@ -47,27 +51,37 @@ class Exporter:
                 return (*EVENT_COLUMNS, VALUE)
         return EVENT_COLUMNS
 
-    async def item_columns(self) -> tuple[str, ...]:
-        """Readers take an empty title to mean no change, so a title that the shop has cleared needs a column."""
-        async for record in self._item_records():
-            if TITLE_CLEARED in _item_row(record, _NO_CATALOG):
-                return (*ITEM_COLUMNS, TITLE_CLEARED)
-        return ITEM_COLUMNS
+    async def item_columns(self, catalog: Catalog | None = None) -> tuple[str, ...]:
+        """A table has a further column only if some item needs it. The catalog is read once to find those."""
+        names = set[str]()
+        async for row in Exporter(self._store, warn=lambda _: None).item_rows(catalog):
+            names.update(row, (PREFIX + name for name in row.get(ATTRIBUTES, ())))
+        attributes = sorted(name for name in names if name.startswith(PREFIX))
+        return (*ITEM_COLUMNS, *(name for name in FURTHER_ITEM_COLUMNS if name in names), *attributes)
 
     async def item_rows(self, catalog: Catalog | None) -> AsyncIterator[Row]:
-        """Give the store's items and a bundle's, where the store's fields win. Only the ids are held in memory."""
-        catalog, given = catalog or _NO_CATALOG, set()
+        async for item, stored in self._stored_items(catalog := catalog or _NO_CATALOG):
+            yield _item_row(item, stored, bundled_fields(item, catalog))
+
+    async def items(self, catalog: Catalog | None) -> AsyncIterator[tuple[str, dict[str, Any]]]:
+        """Give the store's items and a bundle's, with their fields by their stored names. The store's win."""
+        async for item, stored in self._stored_items(catalog := catalog or _NO_CATALOG):
+            yield item, bundled_fields(item, catalog) | stored
+
+    async def _stored_items(self, catalog: Catalog) -> AsyncIterator[tuple[str, dict[str, Any]]]:
+        """Give what the store has for each of its items, and for the bundle's others. Only ids are held in memory."""
+        given = set()
         async for record in self._item_records():
             if record.item in given:  # An item that changes during the export comes a second time.
                 continue
             given.add(record.item)
-            if is_damaged(record):
+            if is_damaged(record, stored := readable_fields(record)):
                 self.damaged_items += 1
                 self._warn(f"The stored item {record.item!r} has a damaged field")
-            yield _item_row(record, catalog)
+            yield record.item, stored
         for item in catalog.ids:
             if item not in given:
-                yield _item_row(ItemRecord(item), catalog)
+                yield item, {}
 
     def _readable_events(self, user: str, history: StoredHistory) -> list[Event]:
         try:
@@ -90,11 +104,18 @@ class Exporter:
                 yield record
 
 
-def _item_row(record: ItemRecord, catalog: Catalog) -> Row:
-    stored = known_fields(record, _NO_CATALOG)
-    row = {"item": record.item} | known_fields(record, catalog)
+def _item_row(item: str, stored: Row, bundled: Row) -> Row:
+    if stored.get(DELETED):
+        return {"item": item, "available": False, ITEM_DELETED: True}
+    known = bundled | stored
+    row = {"item": item} | {name: known[name] for name in ITEM_COLUMNS if name in known}
     if "categories" not in stored and row.get("categories") == []:
         row["categories"] = NEVER_SET
     if "title" in stored and not str(stored["title"] or "").strip():
         row[TITLE_CLEARED] = True
+    row |= {name: format_added(own) if name == ADDED_AT else own for name in OWN_FIELDS if (own := known.get(name))}
+    if cleared := [name for name in OWN_FIELDS if name in known and not known[name]]:
+        row[FIELDS_CLEARED] = cleared
+    if attributes := {name.removeprefix(PREFIX): own for name, own in known.items() if name.startswith(PREFIX)}:
+        row[ATTRIBUTES] = attributes
     return row

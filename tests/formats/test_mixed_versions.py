@@ -33,11 +33,17 @@ def release(tmp_path_factory):
     return folder
 
 
+def scored(reply):
+    """The releases give other reasons for the same list."""
+    return [{key: entry[key] for key in ("item", "score", "title")} for entry in reply["items"]]
+
+
 def test_old_and_new_workers_share_a_store(release, sample, sample_store):
     models, user, limit = sample / "models", USERS[1], ("--history-limit", 8)
     with serving(models, sample_store, *limit, cwd=release) as old, serving(models, sample_store, *limit) as new:
         assert ["warnings" in recommend(server, user) for server in (old, new)] == [False, True]
-        assert answers(new)["items"] == answers(old)["items"]
+        for found, expected in zip(answers(new)["items"], answers(old)["items"], strict=True):
+            assert found.items() >= expected.items()
 
         # Each takes the other's events, through trims by both.
         events = [(item, T0 + 10 + n) for n, item in enumerate(SHOP_ITEMS[:15])]
@@ -46,7 +52,7 @@ def test_old_and_new_workers_share_a_store(release, sample, sample_store):
             assert statuses(post(writer, user, event)) == ["allocated"]
             assert statuses(post(reader, user, event)) == ["duplicate"]
         assert [event | {"value": None} for event in stored(old, user)] == stored(new, user)
-        assert_same_list(*(recommend(server, user, at=T0 + 100)["items"] for server in (old, new)))
+        assert_same_list(*(scored(recommend(server, user, at=T0 + 100)) for server in (old, new)))
 
         # The old worker serves an event with further fields, and keeps them when it trims.
         rich = IncomingEvent(user, "rich", "tent", "purchase", (T0 + 99) * 10**6, '{"value":9.5}')
@@ -89,5 +95,5 @@ def test_the_release_serves_a_bundle_of_today(release, bundle, tmp_path):
     for cwd in (release, None):
         with serving(bundle.folder, f"sqlite:///{tmp_path}/store.db", cwd=cwd) as server:
             post(server, "u", ("tent", T0), ("capo", T0 + 1))
-            lists.append(recommend(server, "u", at=T0 + 9)["items"])
+            lists.append(scored(recommend(server, "u", at=T0 + 9)))
     assert_same_list(*lists)

@@ -1,44 +1,20 @@
 """Lists with live items and counts, from every retriever, against the plain reading of the score that training fits."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.history import History
 from splitrec.model.inference.score import Score
 from splitrec.model.live import items as live_items
 from splitrec.model.live.counting import CountBatch
 from splitrec.model.live.trends import PAIR_HALF_LIVES_S
-from splitrec.model.live.weights import PAIR_PRIOR, RECENT_EVENTS, LiveWeights
+from splitrec.model.live.weights import PAIR_PRIOR, RECENT_EVENTS
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
-from splitrec.model.retrieval.gpu import GpuRetriever
-from splitrec.training.export.refresh import write_with_items
 from tests.support.data import SHOP_ITEMS, T0
-
-NEW = [f"new-{number}" for number in range(90)]
-NOW_US = T0 * 10**6
-
-
-def random_weights(rng):
-    weights = {name: rng.normal(0, 0.4, own.shape).astype("f4") for name, own in vars(LiveWeights()).items()}
-    return replace(LiveWeights(**weights), crowd_bias=np.full(1, 3, "f4"), usual_totals=np.ones(6, "f4"))
-
-
-def fill(pipeline, rng):
-    for number, item in enumerate(NEW):
-        pipeline.catalog.put(item, None, [["Camping"], ["Coffee"], []][number % 3], available=number % 10 > 0)
-    pipeline.catalog.put("tarp", None, ["Camping"], available=False)
-    ids = SHOP_ITEMS[:40] + NEW
-    events = [(T0 - int(rng.integers(9000)), rng.choice(ids), rng.choice(ids, 3).tolist()) for _ in range(900)]
-    pipeline.live.trends.add(CountBatch.of([(time_s, str(item), before) for time_s, item, before in events]))
-    pipeline.live.catch_up()
-    return pipeline
+from tests.support.pipelines import NEW, NOW_US, RETRIEVERS, fill, live_pipeline
 
 
 def ask(pipeline, items, **fields):
@@ -78,17 +54,9 @@ def plain_scores(pipeline, batch):
     return scores
 
 
-@pytest.fixture(scope="module", params=["exact", "indexed", "exhaustive", "device"])
+@pytest.fixture(scope="module", params=RETRIEVERS)
 def pipeline(request, bundle, tmp_path_factory):
-    rng = np.random.default_rng(0)
-    if request.param == "indexed":
-        write_with_items(bundle, bundle.catalog, bundle.tables, out := tmp_path_factory.mktemp("indexed") / "bundle", 0)
-        bundle = open_bundle(out)
-    scan = None if request.param == "exhaustive" else bundle.scan
-    pipeline = Pipeline.of(replace(bundle, scan=scan, live_weights=random_weights(rng)))
-    if request.param == "device":
-        pipeline.ranker = Ranker(pipeline.ranker.score, GpuRetriever(pipeline.ranker.score, "cpu"))
-    return fill(pipeline, rng)
+    return live_pipeline(request.param, bundle, tmp_path_factory)
 
 
 @given(

@@ -1,5 +1,7 @@
 """The pipeline's rules and the live catalog, against plain statements of both."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +11,10 @@ from splitrec.model.history import History
 from splitrec.model.ranking import rules
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.placing import Listing, place
 from splitrec.model.ranking.request import NO_HISTORY, Filters, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.top_k import TopK
+from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.popular import PopularItems
 
 names = st.lists(st.sampled_from("abcd"), max_size=3)
@@ -17,6 +22,15 @@ names = st.lists(st.sampled_from("abcd"), max_size=3)
 
 def context(catalog, **fields):
     return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_HISTORY)
+
+
+def spread(whole, by_thread, diversity, length):
+    def source(top):
+        return SimpleNamespace(top=lambda params: top.take(slice(params.length)))
+
+    asked = context(LiveCatalog(Catalog([], [], [])), diversity=diversity, k=length)
+    sources = [(slot, source(top)) for slot, top in by_thread.items()]
+    return place(Listing(asked, SearchParams(length), source(whole), lambda: sources))
 
 
 def search(catalog, categories):
@@ -73,12 +87,9 @@ def test_a_selection_is_made_again_only_when_it_changes():
 def test_a_longer_spread_list_extends_a_shorter_and_repeats_nothing(orders, diversity, length):
     def listed(length):
         whole, *by_thread = (
-            rules.TopK(np.array(order[:length]), np.zeros(length), np.full(length, slot))
-            for slot, order in enumerate(orders)
+            TopK(np.array(order), np.zeros(12), np.full(12, slot)) for slot, order in enumerate(orders)
         )
-        return rules.spread_over_threads(
-            context(None, diversity=diversity), whole, rules.OtherLists(lambda: by_thread)
-        ).items.tolist()
+        return spread(whole, dict(enumerate(by_thread, 1)), diversity, length).items.tolist()
 
     assert sorted(listed(12)) == list(range(12))
     assert listed(length) == listed(12)[:length]
@@ -88,22 +99,20 @@ def test_a_longer_spread_list_extends_a_shorter_and_repeats_nothing(orders, dive
 def test_a_spread_list_follows_a_plain_reading_of_the_rule(seed, diversity):
     rng = np.random.default_rng(seed)
     threads = rng.permutation(5)[: rng.integers(5)].tolist()
-    whole = rules.TopK(rng.permutation(40)[:25], rng.random(25), rng.integers(6, size=25))
+    whole = TopK(rng.permutation(40)[:25], rng.random(25), rng.integers(6, size=25))
     by_thread = {
-        slot: rules.TopK(rng.permutation(40)[:length], rng.random(length), np.full(length, slot))
+        slot: TopK(rng.permutation(40)[:length], rng.random(length), np.full(length, slot))
         for slot in threads
         for length in [rng.choice([0, 3, 25])]
     }
     expected = []
-    for place in range(25):
-        is_spread = int((place + 1) * diversity + 1e-9) > int(place * diversity + 1e-9)
+    for at in range(25):
+        is_spread = int((at + 1) * diversity + 1e-9) > int(at * diversity + 1e-9)
         turns = sorted(threads, key=[slot for *_, slot in expected].count) if is_spread else []
         offered = [entry for top in (*map(by_thread.get, turns), whole) for entry in zip(*top, strict=True)]
         expected.append(next(entry for entry in offered if entry[0] not in [item for item, *_ in expected]))
-    spread = rules.spread_over_threads(
-        context(None, diversity=diversity), whole, rules.OtherLists(lambda: list(by_thread.values()))
-    )
-    assert list(zip(*spread, strict=True)) == expected
+    found = spread(whole, by_thread, diversity, 25)
+    assert list(zip(found.items, found.slots, strict=True)) == [(item, slot) for item, _, slot in expected]
 
 
 def test_a_rule_that_is_added_in_one_place_reaches_every_kind_of_list(bundle, monkeypatch):

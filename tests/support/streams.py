@@ -24,11 +24,12 @@ def typed_rows(users=500, seed=0):
     rng, rows = np.random.default_rng(seed), []
     for user in range(users):
         topic = int(rng.integers(5))
-        items = [f"t{topic}-{item}" for item in rng.permutation(8)[:4]]
+        *items, last = [f"t{topic}-{item}" for item in rng.permutation(8)[:5]]
         kinds = rng.permutation(["cart", "view", "view", "view"]).tolist()
         events = [(f"t{(topic + rng.integers(1, 5)) % 5}-{rng.integers(8)}", "skip", "")]
         events += [(item, kind, "") for item, kind in zip(items, kinds, strict=True)]
         events += [(items[kinds.index("cart")], "buy", 19.5), (items[0], "rate", 5), (items[1], "rate", 4)]
+        events += [(last, "view", "")]  # validation holds this out, so its figure rises as the model learns
         events += [(f"t{(topic + 1) % 5}-{rng.integers(8)}", "rate", 1)]
         rows += [
             (f"u{user}", item, T0 + 1000 * user + 60 * at, kind, value) for at, (item, kind, value) in enumerate(events)

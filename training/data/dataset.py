@@ -54,7 +54,7 @@ def read_dataset(
         progress.note(f"No row has the type {quoted(name)}. The service will still ignore it")
     for name in sorted({*settings.goal_types, *settings.negative_types} - set(log.types.values)):
         progress.note(f"No row has the type {quoted(name)}. The service will still give it its role")
-    items = read_items(files.items, files.options.item_col) if files.items else None
+    items = read_items(files.items, files.options.item_col, progress) if files.items else None
     if items:
         described = sum(item in items.index for item in histories.item_ids)
         if not described:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file
 
+from splitrec.model.attributes.values import ADDED_AT
 from splitrec.model.bundle import bundle
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.graphs import REPLAY
@@ -59,6 +60,8 @@ def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
     catalog, tables = with_new_items(
         old.catalog, old.runtime.tables, features, embeddings, items, old.manifest.settings
     )
+    if newest_s := max(filter(None, old.catalog.fields.get(ADDED_AT, ())), default=None):
+        catalog = catalog.with_added_at([newest_s + 1] * len(catalog))
     write_with_items(old, catalog, tables, out)
     return len(catalog) - len(old.catalog), sum(item not in catalog.index for item in items.ids)
 

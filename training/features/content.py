@@ -14,12 +14,14 @@ _TOPIC_WIDTH = 128
 
 
 def describe(ids: Sequence[str], items: Catalog | None) -> Catalog:
-    """Build a catalog of these ids, with the titles and categories that `items` has for them."""
+    """Build a catalog of these ids, with the titles, categories and fields that `items` has for them."""
     rows = [items.index.get(item) if items else None for item in ids]
+    fields = items.fields if items else {}
     return Catalog(
         list(ids),
         [items.titles[row] if items and row is not None else None for row in rows],
         [items.categories[row] if items and row is not None else [] for row in rows],
+        fields={name: [None if row is None else own[row] for row in rows] for name, own in fields.items()},
     )
 
 

@@ -6,6 +6,7 @@ from splitrec.service.http.routing import FastRoutes
 ROUTERS = [
     events.router,
     recommendations.router,
+    recommendations.admin_router,
     users.router,
     catalog.router,
     status.router,

@@ -6,25 +6,26 @@ from fastapi import Query
 from pydantic import TypeAdapter
 
 from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.why_not import Verdict
 from splitrec.service.engine import Engine
 from splitrec.service.http import examples
-from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS
+from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS, THREADS
+from splitrec.service.http.common import ItemInPath, UserInPath
 from splitrec.service.http.errors import validated
-from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine
-from splitrec.service.http.schemas import (
-    ItemInPath,
+from splitrec.service.http.list_requests import (
     PageQuery,
     RecommendBody,
     RecommendQuery,
     RowsBody,
     RowsQuery,
-    UserInPath,
+    WhyNotBody,
 )
+from splitrec.service.http.request import LimitedRequest
+from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine
 from splitrec.service.responses import RecommendReply, RowsReply, SimilarReply
 from splitrec.service.state.user_state import UserState
 
-router = guarded_router("read")
+router, admin_router = guarded_router("read"), guarded_router("admin")
 
 _USER: TypeAdapter[str] = TypeAdapter(UserInPath)
 _QUERY = TypeAdapter(RecommendQuery)
@@ -86,6 +87,16 @@ async def similar(
     if wanted.cost >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS)
     return request.with_warnings(engine.recommender.similar(item, wanted))
+
+
+@admin_router.post("/why-not", **examples.docs(examples.VERDICT, 404, body=examples.WHY_NOT))
+async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody) -> Verdict:
+    """An item's rank in a list and the parts of its score, or the rule that removed it."""
+    asked = body.request
+    await request.queue_for(THREADS, engine.store.node_of(asked.user or ""))
+    replay = await (engine.replays.replay(asked.user) if asked.user else engine.visit(asked.visit()))
+    await request.pacer.wait()
+    return engine.recommender.why_not(body.item, asked.request(asked.user, engine.now_us()), replay.state)
 
 
 async def _for_user_or_visitor(request: LimitedRequest, engine: Engine, body: RecommendBody | RowsBody) -> object:

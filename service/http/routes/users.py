@@ -11,9 +11,11 @@ from splitrec.service.history.rebuild import Replay
 from splitrec.service.history.threads import describe_threads
 from splitrec.service.http import examples
 from splitrec.service.http.admission import MERGES, THREADS
+from splitrec.service.http.common import UserInPath
+from splitrec.service.http.list_requests import ThreadsBody, ThreadsQuery
 from splitrec.service.http.request import JSON, LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, guarded_router
-from splitrec.service.http.schemas import Merge, ThreadsBody, ThreadsQuery, UserInPath
+from splitrec.service.http.schemas import Merge
 from splitrec.service.responses import DeleteReply, MergeReply, ThreadsReply
 
 router = guarded_router("admin")

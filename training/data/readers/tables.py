@@ -31,10 +31,13 @@ _HEADER_WITHIN_LINES = 50
 
 
 @contextmanager
-def open_table(path: Path, columns: Sequence[Column]) -> Iterator[Iterator[Row]]:
-    """The rows of a file. Any SplitrecError raised while it is open is prefixed with the file's name."""
+def open_table(path: Path, columns: Sequence[Column], with_further: bool = False) -> Iterator[Iterator[Row]]:
+    """The rows of a file. Any SplitrecError raised while it is open is prefixed with the file's name.
+
+    `with_further` ends each row with a dict of its other cells that are not empty, by their columns' names.
+    """
     with naming_file(path):
-        yield read_rows(path, columns)
+        yield read_rows(path, columns, with_further)
 
 
 @contextmanager
@@ -66,17 +69,17 @@ def open_text(path: Path) -> TextIO:
     return (gzip.open if is_gzipped(path) else open)(path, "rt", encoding="utf-8-sig", newline="")
 
 
-def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
+def read_rows(path: Path, columns: Sequence[Column], with_further: bool = False) -> Iterator[Row]:
     kind = format_of(path)
     if kind == "parquet":
-        yield from _parquet_rows(path, columns)
+        yield from _parquet_rows(path, columns, with_further)
         return
     with open_text(path) as text:
         if kind == "json":
-            yield from json_rows(text, columns)
+            yield from json_rows(text, columns, with_further=with_further)
         else:
             layout, rest = read_layout(text, columns)
-            yield from separated_rows(rest, layout, len(layout.top) + 1)
+            yield from separated_rows(rest, layout, len(layout.top) + 1, with_further)
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def read_layout(text: TextIO, columns: Sequence[Column]) -> tuple[Layout, Iterat
     return Layout(top[: above + 1], separator, header, positions, required), chain(top[above + 1 :], text)
 
 
-def separated_rows(text: Iterable[str], layout: Layout, first_line: int) -> Iterator[Row]:
+def separated_rows(text: Iterable[str], layout: Layout, first_line: int, with_further: bool = False) -> Iterator[Row]:
     header, positions, needed = layout.header, layout.positions, max(layout.required) + 1
     reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=True, strict=True)
     line, is_escaped = first_line, is_export(header)
@@ -112,7 +115,8 @@ def separated_rows(text: Iterable[str], layout: Layout, first_line: int) -> Iter
                 if is_escaped:
                     cells = list(map(unescape, cells))
                 cells += [""] * (len(header) - len(cells))
-                yield line, [None if at is None else cells[at] or None for at in positions]
+                wanted: list[object] = [None if at is None else cells[at] or None for at in positions]
+                yield line, [*wanted, _further(header, cells, positions)] if with_further else wanted
             line = first_line + reader.line_num
     except csv.Error as error:
         raise SplitrecError(f"line {line} is not valid CSV ({error}). Check its quotes") from None
@@ -132,7 +136,9 @@ def _find_header(top: Sequence[str], columns: Sequence[Column]) -> tuple[int, st
     return max(options, key=lambda option: (recognised(columns, option[2]), len(option[2]) > 1, -option[0]))
 
 
-def json_rows(text: Iterable[str], columns: Sequence[Column], first_line: int = 1) -> Iterator[Row]:
+def json_rows(
+    text: Iterable[str], columns: Sequence[Column], first_line: int = 1, with_further: bool = False
+) -> Iterator[Row]:
     positions = lru_cache(maxsize=256)(lambda keys: locate(columns, keys))
     for line, source in enumerate(text, first_line):
         if not source.strip():
@@ -148,7 +154,13 @@ def json_rows(text: Iterable[str], columns: Sequence[Column], first_line: int = 
         except SplitrecError as error:
             raise SplitrecError(f"line {line}: {error}") from None
         values = list(record.values())
-        yield line, [None if at is None or values[at] == "" else values[at] for at in found]
+        wanted = [None if at is None or values[at] == "" else values[at] for at in found]
+        yield line, [*wanted, _further(record, values, found)] if with_further else wanted
+
+
+def _further(names: Iterable[str], cells: Sequence[object], taken: Sequence[int | None]) -> dict[str, object]:
+    named = enumerate(zip(names, cells, strict=False))
+    return {name: cell for at, (name, cell) in named if at not in taken and cell not in (None, "")}
 
 
 def open_parquet(
@@ -169,12 +181,26 @@ def open_parquet(
     ]
 
 
-def _parquet_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
+def _parquet_rows(path: Path, columns: Sequence[Column], with_further: bool) -> Iterator[Row]:
     with scratch_database() as database:
         plain, picks = open_parquet(path, columns, database)
-        cells = ", ".join(pick[0] if pick else "NULL" for pick in picks)
-        for number, row in enumerate(database.rows(f"SELECT {cells} FROM read_parquet(?)", [str(plain)]), 1):
-            yield number, list(row)
+        table, count = database.connection.read_parquet(str(plain)), len(picks)
+        cells, taken = [pick[0] if pick else "NULL" for pick in picks], locate(columns, table.columns)
+        if with_further:
+            cells += [_typed_cell(f"#{at}", kind.id) for at, kind in enumerate(table.types, 1)]
+        for number, row in enumerate(database.rows(f"SELECT {', '.join(cells)} FROM read_parquet(?)", [str(plain)]), 1):
+            yield number, [*row[:count], _further(table.columns, row[count:], taken)] if with_further else list(row)
+
+
+def _typed_cell(column: str, kind: str) -> str:
+    """Build the SQL that reads a cell as the nearest of JSON's types."""
+    if kind in ("decimal", "float"):
+        return f"{column}::VARCHAR::DOUBLE"  # or 0.1 in single precision would gain digits
+    return (
+        column
+        if kind in ("boolean", "double", "list", "struct", "map") or "int" in kind.removesuffix("interval")
+        else f"{column}::VARCHAR"
+    )
 
 
 def _parquet_cell(column: str, kind: str) -> tuple[str, bool]:

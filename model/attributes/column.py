@@ -1,0 +1,119 @@
+"""One field of every item, as arrays that a filter can test all at once."""
+
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from splitrec.model.arrays import Bools, Ints
+from splitrec.model.attributes.values import Value, is_number
+
+Rows = Ints | slice
+
+_COMPARED_ONE_BY_ONE = 4  # up to so many codes, comparing with each is quicker than a lookup table
+
+
+class Column:
+    """A number is held as it is. Any other value is held as a *code*: its place in a list of the distinct values."""
+
+    def __init__(self, capacity: int, values: Sequence[Any] = ()) -> None:
+        """`values` are the first rows'. It is quickest where equal ones are one object, as they are in a bundle."""
+        self.codes = np.zeros(capacity, np.int32)  # 0 for a number, and for no value
+        self.numbers: NDArray[np.float64] | None = None  # NaN for any other. It is made for the first number
+        self.number_count = self.other_count = 0
+        self._start_codes()
+        _, firsts, which = np.unique(np.fromiter(map(id, values), np.int64, len(values)), True, True)
+        distinct = [values[row] for row in firsts.tolist()]
+        self.codes[: len(values)] = np.array(list(map(self._code, distinct)), np.int32)[which]
+        if any(map(is_number, distinct)):
+            self.numbers = np.full(capacity, np.nan)
+            self.numbers[: len(values)] = np.array([own if is_number(own) else np.nan for own in distinct])[which]
+            self.number_count = capacity - int(np.isnan(self.numbers).sum())
+        self.other_count, self._codes_kept = int(np.count_nonzero(self.codes)), len(self._values)
+
+    def __len__(self) -> int:
+        """How many items have a value."""
+        return self.number_count + self.other_count
+
+    def get(self, row: int) -> Value | None:
+        if (code := self.codes.item(row)) or self.numbers is None:
+            return self._values[code]
+        number = self.numbers.item(row)
+        return int(number) if number.is_integer() else None if number != number else number
+
+    def set(self, row: int, value: Value | None) -> bool:
+        """Gives whether that was a change."""
+        old = self.get(row)
+        if old == value and isinstance(old, bool) == isinstance(value, bool):
+            return False
+        if is_number(value) and self.numbers is None:
+            self.numbers = np.full(len(self.codes), np.nan)
+        if self.numbers is not None:
+            self.numbers[row] = value if is_number(value) else np.nan
+        code = self._code(value)
+        self.number_count += is_number(value) - is_number(old)
+        self.other_count += bool(code) - bool(self.codes.item(row))
+        self.codes[row] = code
+        if len(self._values) > 2 * self._codes_kept + len(self.codes) // 64:
+            self._drop_unused_codes()
+        return True
+
+    def exists(self, rows: Rows) -> Bools:
+        found = self.codes[rows] > 0
+        return found if self.numbers is None else found | ~np.isnan(self.numbers[rows])
+
+    def within(self, rows: Rows, low: float, high: float) -> Bools:
+        if self.numbers is None:
+            return np.zeros(len(self.codes[rows]), bool)
+        numbers = self.numbers[rows]
+        if low == -np.inf or high == np.inf:
+            return numbers <= high if low == -np.inf else numbers >= low
+        return (numbers >= low) & (numbers <= high)
+
+    def among(self, rows: Rows, others: Collection[str | bool], numbers: Collection[float]) -> Bools:
+        """Whether each value, or any entry of a list, is one of these."""
+        codes = self.codes[rows]
+        wanted = array("i", [self._code_of[value] for value in others if value in self._code_of])
+        for value in others:
+            wanted.extend(self._lists_with.get(value, ()))
+        if len(wanted) <= _COMPARED_ONE_BY_ONE:
+            found = np.zeros(len(codes), bool)
+            for code in wanted:
+                found |= codes == code
+        else:
+            is_wanted = np.zeros(len(self._values), bool)
+            is_wanted[np.frombuffer(wanted, np.int32)] = True
+            found = is_wanted.take(codes)
+        if numbers and self.numbers is not None:
+            found |= np.isin(self.numbers[rows], list(numbers))
+        return found
+
+    def _start_codes(self) -> None:
+        self._values: list[Value | None] = [None]
+        self._code_of: dict[Value, int] = {}
+        self._lists_with: dict[str | bool, array[int]] = {}  # the codes of the lists that have each text
+
+    def _code(self, value: Any) -> int:
+        if value is None or is_number(value):
+            return 0
+        if (code := self._code_of.get(value)) is None:
+            code = self._code_of[value] = len(self._values)
+            self._values.append(value)
+            for text in value if isinstance(value, tuple) else ():
+                self._lists_with.setdefault(text, array("i")).append(code)
+        return code
+
+    def _drop_unused_codes(self) -> None:
+        values, used = self._values, np.flatnonzero(np.bincount(self.codes))
+        self._start_codes()
+        renumbered = np.zeros(len(values), np.int32)
+        renumbered[used] = [self._code(values[code]) for code in used.tolist()]
+        self.codes, self._codes_kept = renumbered[self.codes], len(self._values)
+
+
+def as_tuples(lists: Iterable[list[str]]) -> list[tuple[str, ...] | None]:
+    """Lists as a column's values. An empty one is no value, and lists that were one object stay one."""
+    made: dict[int, tuple[str, ...] | None] = {}
+    return [made.get(id(own)) or made.setdefault(id(own), tuple(own) or None) for own in lists]

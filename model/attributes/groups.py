@@ -1,0 +1,44 @@
+"""Finding the variants of some items: all those that have the same `group`."""
+
+from math import isqrt
+
+import numpy as np
+
+from splitrec.model.arrays import Ints, ranges
+from splitrec.model.attributes.column import Column
+
+
+class Groups:
+    """The rows, sorted by group, and those that have changed since they were sorted."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._sort()
+
+    def __bool__(self) -> bool:
+        return self._column.other_count > 0
+
+    def note_change(self, row: int) -> None:
+        self._changed.add(row)
+
+    def with_variants(self, items: Ints) -> Ints:
+        """These items and their variants. Some may recur."""
+        if not (self and len(items)):
+            return items
+        if self._codes is not self._column.codes or len(self._changed) > isqrt(len(self._codes)):
+            self._sort()
+        wanted = np.unique(self._codes.take(items))
+        wanted = wanted[wanted > 0]
+        starts = self._sorted_codes.searchsorted(wanted)
+        found = self._rows.take(ranges(starts, self._sorted_codes.searchsorted(wanted, "right") - starts))
+        if self._changed:
+            found = np.concatenate([found, np.fromiter(self._changed, np.int64)])
+            found = found[np.isin(self._codes.take(found), wanted)]
+        return np.concatenate([items, found])
+
+    def _sort(self) -> None:
+        self._codes = self._column.codes  # the column replaces this array when it renumbers its codes
+        self._changed: set[int] = set()
+        rows = np.flatnonzero(self._codes)
+        keys = np.sort(self._codes[rows].astype(np.int64) << 32 | rows)
+        self._sorted_codes, self._rows = (keys >> 32).astype(np.int32), keys & 0xFFFFFFFF

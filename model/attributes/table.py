@@ -1,0 +1,71 @@
+"""Every item's fields as they stand now, by the model's rows, and which rows a filter matches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from splitrec.model.arrays import Bools, Ints
+from splitrec.model.attributes.column import Column, Rows, as_tuples
+from splitrec.model.attributes.filters import Filter
+from splitrec.model.attributes.groups import Groups
+from splitrec.model.attributes.values import CATEGORY, GROUP, ITEM, RESERVED_NAMES, Value
+from splitrec.model.bundle.catalog import Catalog
+
+
+class FieldTable:
+    def __init__(self, catalog: Catalog, available: Bools, rows_of: Callable[[Sequence[str]], Ints]) -> None:
+        """`available` has an entry for every row that there can be. Its owner changes it, and then calls `set`."""
+        self._available, self._rows_of, self.trained = available, rows_of, len(catalog)
+        given = {GROUP: [], **catalog.fields, CATEGORY: as_tuples(catalog.categories)}
+        self.columns = {name: Column(len(available), values) for name, values in given.items()}
+        self.groups = Groups(self.columns[GROUP])
+
+    @property
+    def attribute_names(self) -> list[str]:
+        return [name for name, column in self.columns.items() if len(column) and name not in RESERVED_NAMES]
+
+    def get(self, row: int, name: str) -> Value | None:
+        column = self.columns.get(name)
+        return None if column is None else column.get(row)
+
+    def of_item(self, row: int) -> dict[str, Value]:
+        return {name: value for name, column in self.columns.items() if (value := column.get(row)) is not None}
+
+    def set(self, row: int, fields: Mapping[str, Any]) -> bool:
+        """Replaces all of an item's fields, and gives whether that was a change."""
+        for name, value in fields.items():
+            if name not in self.columns and value is not None:
+                self.columns[name] = Column(len(self._available))
+        changed = [name for name, column in self.columns.items() if column.set(row, fields.get(name))]
+        for name in changed:
+            if name == GROUP:
+                self.groups.note_change(row)
+            elif not len(self.columns[name]) and name not in RESERVED_NAMES:
+                del self.columns[name]
+        return bool(changed)
+
+    def matches(self, filter: Filter, rows: Rows, of_part: Callable[[Filter], Bools] | None = None) -> Bools:
+        """A new array. `of_part` gives the matches of a filter's parts, where the caller has them at hand."""
+        if filter.kind == "available":
+            return self._available[rows].copy()
+        if filter.field:
+            return self._meets(filter, rows)
+        parts = [of_part(part) if of_part else self.matches(part, rows) for part in filter.parts]
+        if filter.kind == "not":
+            return ~parts[0]
+        found = parts[0].copy() if parts else np.ones_like(self._available[rows])
+        for part in parts[1:]:
+            (np.logical_and if filter.kind == "and" else np.logical_or)(found, part, out=found)
+        return found
+
+    def _meets(self, condition: Filter, rows: Rows) -> Bools:
+        if condition.field == ITEM:
+            found = np.full(len(self._available), condition.kind == "exists")
+            found[self._rows_of(list(map(str, condition.others)))] = True
+            return found[rows]
+        if (column := self.columns.get(condition.field)) is None:
+            return np.zeros_like(self._available[rows])
+        if condition.kind == "among":
+            return column.among(rows, condition.others, condition.numbers)
+        return column.exists(rows) if condition.kind == "exists" else column.within(rows, *condition.numbers)

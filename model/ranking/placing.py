@@ -1,0 +1,170 @@
+"""Filling a list's places from ranked items, under the rules that look at the list as a whole.
+
+Each such rule is a stage that takes a stream of entries and gives one. A stream gives only an entry that the list has
+room for at that moment, and whatever it gives is listed. No place depends on a later one, so pages agree.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from splitrec.model.attributes.filters import Filter, negated
+from splitrec.model.ranking.caps import Tally
+from splitrec.model.ranking.rules import RuleContext, pinned_items
+from splitrec.model.ranking.sources import Source
+from splitrec.model.ranking.top_k import PINNED, TopK
+from splitrec.model.ranking.variety import LOOKAHEAD, varied
+from splitrec.model.retrieval.base import MAX_RANK, SearchParams
+from splitrec.model.retrieval.selection import MaskedSelection
+
+Entry = tuple[int, float, int]  # an item, its score and its slot
+Stream = Iterator[Entry]
+Rank = Callable[[SearchParams], TopK]
+
+# Under caps, items are ranked in rounds of these sizes. An index looks at other items in each round, so the sizes must
+# not depend on the page.
+_FIRST_ROUND, _GROWTH = 24, 4
+
+
+class Listing(NamedTuple):
+    """All that it takes to make one list."""
+
+    context: RuleContext
+    params: SearchParams  # as `first_round` gives them
+    source: Source
+    by_thread: Callable[[], list[tuple[int, Source]]] = list  # each active thread's slot and source, likeliest first
+    to_explore: Rank | None = None
+
+
+def first_round(context: RuleContext, params: SearchParams) -> SearchParams:
+    if context.caps:
+        return params._replace(length=_FIRST_ROUND)
+    return params._replace(length=params.length + LOOKAHEAD) if context.request.variety else params
+
+
+def place(listing: Listing) -> TopK:
+    """The request's page."""
+    request, source = listing.context.request, listing.source
+    if listing.context.caps or request.variety or request.diversity or request.explore or request.pins:
+        top = Placer(listing).fill()
+    else:
+        top = source.top(listing.params)
+    return top.take(slice(request.offset, None)) if request.offset else top
+
+
+class Placer:
+    def __init__(self, listing: Listing) -> None:
+        self._listing, self._request, self._catalog = listing, listing.context.request, listing.context.catalog
+        self._length, self._pins = self._request.offset + self._request.k, pinned_items(listing.context)
+        self.tally = self._new_tally()
+
+    def fill(self) -> TopK:
+        """The list, down to the end of the request's page."""
+        stream, entries = self._varied(self._listing.source), []
+        for stage in (self._spread_over_threads, self._with_exploration, self._with_pins):
+            stream = stage(stream)
+        for entry in islice(stream, self._length):
+            if entry[2] != PINNED:
+                self.tally.add(entry[0])
+            entries.append(entry)
+        return _as_top(entries)
+
+    def _new_tally(self) -> Tally:
+        """Pinned items count toward the caps from the start, wherever they are to stand."""
+        tally = Tally(self._listing.context.caps, self._catalog.fields)
+        for item in self._pins.values():
+            tally.add(item)
+        return tally
+
+    def _ranked(self, rank: Rank, tally: Tally) -> Stream:
+        """Ranks further whenever it has to, leaving out all that the list has no room for."""
+        params = self._listing.params
+        while True:
+            top = rank(params)
+            entries = zip(top.items.tolist(), top.scores.tolist(), top.slots.tolist(), strict=True)
+            yield from (entry for entry in entries if tally.has_room(entry[0]))
+            if len(top.items) < params.length:
+                return
+            params = self._with_room(tally)._replace(length=min(_GROWTH * params.length, MAX_RANK))
+
+    def _with_room(self, tally: Tally) -> SearchParams:
+        params, catalog = self._listing.params, self._catalog
+        params = params._replace(hidden=np.concatenate([params.hidden, tally.listed()]))
+        if not (full := tuple(tally.full_values())):
+            return params
+        mask = catalog.matches.once(negated(Filter("or", parts=full))).mask
+        trained, live = mask[: catalog.trained], mask[catalog.trained : len(catalog.ids)]
+        if params.allowed:
+            trained &= params.allowed.mask(catalog.trained)
+        return params._replace(allowed=MaskedSelection(trained), allowed_live=live & params.allowed_live)
+
+    def _varied(self, source: Source) -> Stream:
+        """Variety reorders the list that the caps leave. That is done anew, and longer, if others take its places."""
+        length, variety = self._length, self._request.variety
+        while variety:
+            own, entries = self._new_tally(), []
+            for entry in islice(self._ranked(source.top, own), length + LOOKAHEAD):
+                own.add(entry[0])
+                entries.append(entry)
+            order = varied(_as_top(entries), length, variety, self._catalog).tolist()
+            yield from (entries[at] for at in order if self.tally.has_room(entries[at][0]))
+            if len(entries) <= length:
+                break
+            length *= 2
+        yield from self._ranked(source.top, self.tally)
+
+    def _spread_over_threads(self, overall: Stream) -> Stream:
+        """A share `diversity` of the places go to the thread with the fewest items so far, or else the likelier."""
+        if not (share := self._request.diversity):
+            yield from overall
+            return
+        queues = {slot: self._varied(source) for slot, source in self._listing.by_thread()}
+        served = dict.fromkeys(queues, 0)  # for the threads that still have items to give
+        for at in count():
+            entry = None
+            if _is_in_share(at, share):
+                while served and not (entry := next(queues[slot := min(served, key=served.__getitem__)], None)):
+                    del served[slot]
+            if not (entry := entry or next(overall, None)):
+                return
+            if entry[2] in served:
+                served[entry[2]] += 1
+            yield entry
+
+    def _with_exploration(self, usual: Stream) -> Stream:
+        """A share `explore` of the places go to items that few users have had."""
+        share, to_explore = self._request.explore, self._listing.to_explore
+        if not (share and to_explore):
+            yield from usual
+            return
+        little_known = self._ranked(to_explore, self.tally)
+        for at in count():
+            if not (entry := (_is_in_share(at, share) and next(little_known, None)) or next(usual, None)):
+                return
+            yield entry
+
+    def _with_pins(self, others: Stream) -> Stream:
+        """Where the other items run out, the pinned ones close up."""
+        if not self._pins:
+            yield from others
+            return
+        items = np.array(list(self._pins.values()))
+        scores, boosts = self._listing.source.scored(items).scores, self._listing.params.boosts
+        entries = zip(items.tolist(), (scores + boosts.of(items) if boosts else scores).tolist(), strict=True)
+        waiting = {position: (*entry, PINNED) for position, entry in zip(self._pins, entries, strict=True)}
+        for position in count(1):
+            if not (entry := waiting.pop(position, None) or next(others, None)):
+                break
+            yield entry
+        yield from waiting.values()
+
+
+def _is_in_share(place: int, share: float) -> bool:
+    return int((place + 1) * share + 1e-9) > int(place * share + 1e-9)
+
+
+def _as_top(entries: Sequence[Entry]) -> TopK:
+    items, scores, slots = zip(*entries, strict=True) if entries else ((), (), ())
+    return TopK(np.array(items, np.int64), np.array(scores, np.float32), np.array(slots, np.int64))
