@@ -25,7 +25,7 @@ Rank = Callable[[SearchParams], TopK]
 
 # Under caps, items are ranked in rounds of these sizes. An index looks at other items in each round, so the sizes must
 # not depend on the page.
-_FIRST_ROUND, _GROWTH = 24, 4
+_FIRST_ROUND, _GROWTH = 16, 4
 
 
 class Listing(NamedTuple):

@@ -20,12 +20,13 @@ from splitrec.model.retrieval.base import MAX_RANK, NO_ITEMS, SearchParams
 from splitrec.model.retrieval.boosts import Boosts
 from splitrec.model.retrieval.index import Index, QuantizedQuery
 from splitrec.model.retrieval.members import EditedMembers, ListCounts, Members
-from splitrec.model.retrieval.selection import Selection
+from splitrec.model.retrieval.selection import MaskedSelection, Selection
 from splitrec.model.retrieval.topk import best, near_top
 
 # A selection's rows are copied from this size. A request's own candidates are fewer, and are used only once.
 _COPY_FROM = 2048
 _RISEN_ITEMS = 1000
+_BROAD = 1 / 8  # of the catalog
 _LEAST_DEPTH = 0.25  # as a share of the index's own
 
 _Rows = tuple[NDArray[np.uint8], Floats]  # some positions' codes and term values
@@ -60,25 +61,19 @@ class IndexedRetriever:
 
     def _retrieve(self, user: UserTerms, params: SearchParams) -> Ints:
         query, allowed = QuantizedQuery(self._index, self._scan, user.query), params.allowed
-        members, wanted = self._members_of(allowed) if allowed else self._everything, user.moved
         if user.shifts_version:
             self._follow_shifts(user.shifts_version)
-            wanted = np.concatenate([wanted, self._risen])
         # Looking at all of a narrow selection is no more work than a search.
         if allowed and allowed.size <= self._index.depth + len(self._center_values):
-            positions, rows = self._whole(allowed, members)
+            positions, rows = self._whole(allowed, self._members_of(allowed))
         else:
-            share = allowed.size / len(self._items) if allowed else 1
-            # The fewer items are allowed, the more lists a depth reaches, and so the less depth it takes.
-            depth = max(int(self._index.depth * max(share**0.5, _LEAST_DEPTH)), MAX_RANK + len(params.hidden))
-            scores = self._list_scores(query, user)
-            if params.boosts:
-                wanted = np.concatenate([wanted, *self._favored(params.boosts, scores, depth / share)])
-            positions = self._positions_in(members, _likeliest(scores, members.by_list, depth), wanted)
+            positions = self._search(query, user, params)
             rows = [self._rows(positions)]
         if not len(positions):
             return NO_ITEMS
-        estimates = self._gains_at(positions, user, params.hidden, members.removed)
+        estimates = self._gains_at(
+            positions, user, np.concatenate([params.hidden, allowed.removed]) if allowed else params.hidden
+        )
         if user.shifts_version:
             estimates += self._shifts.take(positions)
         if params.boosts:
@@ -88,6 +83,29 @@ class IndexedRetriever:
             estimates[start : start + len(codes)] += query.estimate(codes) + term_values @ user.weights
             start += len(codes)
         return np.sort(self._items_at(positions[near_top(estimates, params.length, query.error)]))
+
+    def _search(self, query: QuantizedQuery, user: UserTerms, params: SearchParams) -> Ints:
+        """The allowed positions in the likeliest lists, and those of the items that other terms raise."""
+        allowed, scores, fewest = params.allowed, self._list_scores(query, user), MAX_RANK + len(params.hidden)
+        share = allowed.size / len(self._items) if allowed else 1
+        # With fewer items allowed, a depth reaches further down the lists, so less of it is needed.
+        depth = max(int(self._index.depth * max(share, _LEAST_DEPTH)), fewest)
+        wanted = [user.moved, self._risen] if user.shifts_version else [user.moved]
+        items = np.concatenate(
+            [*wanted, *(self._favored(params.boosts, scores, depth / share) if params.boosts else ())]
+        )
+        if not (isinstance(allowed, MaskedSelection) and share >= _BROAD):
+            members = self._members_of(allowed) if allowed else self._everything
+            return self._positions_in(members, _likeliest(scores, members.by_list, depth), items)
+        # A filter may come only once, and testing a few lists' items costs far less than placing all that it allows.
+        mask, reach = allowed.mask(len(self._items)), int(depth / share)
+        while True:
+            lists = _likeliest(scores, self._everything.by_list, reach)
+            positions = self._everything.in_lists(lists)
+            positions = positions[mask.take(self._items.take(positions))]
+            if len(positions) >= max(depth // 2, fewest) or reach >= len(self._items):
+                return np.concatenate([positions, self._outside(lists, items[mask.take(items)])])
+            reach *= 3
 
     def _follow_shifts(self, version: int) -> None:
         """An item in fashion may lie in a list that is not, so those that have risen most are always looked at."""
@@ -101,9 +119,9 @@ class IndexedRetriever:
             self._center_shifts = (totals / self._list_sizes).astype(np.float32)
             self._risen = items[best(np.where(shifts > 0, shifts, -np.inf), _RISEN_ITEMS)]
 
-    def _gains_at(self, positions: Ints, user: UserTerms, hidden: Ints, removed: Ints) -> Floats:
-        """What the history terms add at each position, or minus infinity for a hidden item or a removed position."""
-        moved, barred = self._positions_of(user.moved), np.concatenate([self._positions_of(hidden), removed])
+    def _gains_at(self, positions: Ints, user: UserTerms, hidden: Ints) -> Floats:
+        """What the history terms add at each position, or minus infinity for a hidden item."""
+        moved, barred = self._positions_of(user.moved), self._positions_of(hidden)
         self._gains[moved], self._gains[barred] = user.gains, -np.inf
         gains = self._gains.take(positions)
         self._gains[moved], self._gains[barred] = 0, 0
@@ -126,12 +144,15 @@ class IndexedRetriever:
 
     def _positions_in(self, members: Members | EditedMembers, lists: Ints, items: Ints) -> Ints:
         """The positions, each once, of the members that are in these lists or among these items."""
-        passed_over = members.by_list.counts > 0
+        return np.concatenate([members.in_lists(lists), members.among(self._outside(lists, items))])
+
+    def _outside(self, lists: Ints, items: Ints) -> Ints:
+        """The positions, each once, of those of these items that are in other lists."""
+        passed_over = np.ones(len(self._list_sizes), bool)
         passed_over[lists] = False
         others = self._positions.take(items[passed_over.take(self._index.arrays.lists.take(items))])
         others.sort()
-        distinct = np.concatenate([others[:1], others[1:][others[1:] > others[:-1]]], dtype=np.int64)
-        return np.concatenate([members.in_lists(lists), members.among(distinct)])
+        return np.concatenate([others[:1], others[1:][others[1:] > others[:-1]]], dtype=np.int64)
 
     def _list_scores(self, query: QuantizedQuery, user: UserTerms) -> Floats:
         scores = query.estimate(self._index.arrays.center_codes) + self._center_values @ user.weights

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Floats, Ints, ranges
-from splitrec.model.retrieval.base import NO_ITEMS
 from splitrec.model.retrieval.selection import is_in_sorted
 
 
@@ -26,8 +25,6 @@ class ListCounts(NamedTuple):
 
 class Members:
     """A selection's positions, ascending. Arrays as long as the index are made only if a search of lists needs them."""
-
-    removed = NO_ITEMS
 
     def __init__(self, positions: Ints | None, list_bounds: Ints) -> None:
         """None stands for every position. `list_bounds` has each list's first position, and then the last's end."""

@@ -57,11 +57,11 @@ class _Filtered(BaseModel):
         }
 
     def request(self, user: str | None, now_us: int) -> RecommendRequest:
-        return RecommendRequest(user, **{"at_us": now_us, **self._arguments})
+        return RecommendRequest(user, self._request.at_us or now_us, *self._request[2:])
 
     @cached_property
-    def _arguments(self) -> dict[str, Any]:
-        return self.arguments()
+    def _request(self) -> RecommendRequest:
+        return RecommendRequest(None, **{"at_us": 0, **self.arguments()})
 
 
 class PageQuery(_Filtered):

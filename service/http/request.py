@@ -17,6 +17,7 @@ from splitrec.service.engine import Engine
 from splitrec.service.http.admission import LARGE_BODIES, MEDIUM_BODIES, Admission, HeavyWork
 from splitrec.service.http.common import MAX_FIELDS
 from splitrec.service.http.errors import invalid, validated
+from splitrec.service.http.query import Parameters
 from splitrec.service.http.schemas import as_batch, check_batch_size
 from splitrec.service.low_priority import GROUP_SIZE
 
@@ -37,7 +38,7 @@ _MAX_GZIP_MEMBERS = 100
 class LimitedRequest(Request):
     """A request whose body is bounded in size and time, and is read as JSON whatever its content type says."""
 
-    parameters: Sequence[tuple[str, str]] = ()  # those of the URL that the route takes
+    parameters: Parameters = ()  # those of the URL that the route takes
     warnings: Sequence[str] = ()
 
     def __init__(

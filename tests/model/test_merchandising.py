@@ -104,7 +104,7 @@ def test_a_list_and_its_pages_follow_a_plain_reading_of_the_rules(market, seed):
     pins = {at: item for item, at in request.pins if item in may_be_pinned and matches(market.fields[item], where)}
     expected = placed([entry.item for entry in ranked], market.fields, request.caps, pins)
     assert market.ask(request) == expected
-    for offset, k in rng.integers([0, 1], [30, 12], (3, 2)).tolist():
+    for offset, k in rng.integers([0, 1], [30, 12], (pick(rng, [2, 2, 14]), 2)).tolist():  # a retriever may then copy
         assert market.ask(request, offset=offset, k=k) == expected[offset : offset + k]
 
     for item in rng.choice(POOL, 3).tolist():

@@ -1,5 +1,6 @@
 """The routes that list items."""
 
+from functools import lru_cache
 from typing import Annotated, Any, get_origin
 
 from fastapi import Query
@@ -20,6 +21,7 @@ from splitrec.service.http.list_requests import (
     RowsQuery,
     WhyNotBody,
 )
+from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine
 from splitrec.service.responses import RecommendReply, RowsReply, SimilarReply
@@ -29,22 +31,27 @@ router, admin_router = guarded_router("read"), guarded_router("admin")
 
 _USER: TypeAdapter[str] = TypeAdapter(UserInPath)
 _QUERY = TypeAdapter(RecommendQuery)
-_DEFAULT_QUERY = _QUERY.validate_python({})
 _REPEATABLE = {name for name, field in RecommendQuery.model_fields.items() if get_origin(field.annotation) is list}
 _COSTLY_FROM = 4  # plain requests
 _LONG_VISIT_EVENTS = 50
 
 
+def _query_of(parameters: Parameters) -> RecommendQuery:
+    fields: dict[str, Any] = {}
+    for name, value in parameters:
+        if name in _REPEATABLE:
+            fields.setdefault(name, []).append(value)
+        else:
+            fields[name] = value
+    return validated(_QUERY, fields, "query")
+
+
+_short_query_of = lru_cache(256)(_query_of)
+
+
 async def _read_recommend(request: LimitedRequest) -> tuple[LimitedRequest, Engine, str, RecommendQuery]:
-    query = _DEFAULT_QUERY
-    if request.parameters:
-        fields: dict[str, Any] = {}
-        for name, value in request.parameters:
-            if name in _REPEATABLE:
-                fields.setdefault(name, []).append(value)
-            else:
-                fields[name] = value
-        query = validated(_QUERY, fields, "query")
+    is_short = len(request.scope["query_string"]) <= REMEMBERED_BYTES
+    query = (_short_query_of if is_short else _query_of)(request.parameters)
     engine = await ready_engine(request)
     return request, engine, validated(_USER, request.scope["path_params"]["user"], "path", "user"), query
 
