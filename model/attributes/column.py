@@ -56,7 +56,7 @@ class Column:
         self.number_count += is_number(value) - is_number(old)
         self.other_count += bool(code) - bool(self.codes.item(row))
         self.codes[row] = code
-        if len(self._values) > 2 * self._codes_kept + len(self.codes) // 64:
+        if len(self._values) > 2 * self._codes_kept + len(self.codes) // 1024:
             self._drop_unused_codes()
         return True
 

@@ -33,7 +33,7 @@ curl '{url}/recommend/shopper-1?k=5'
 
 # A named row for each interest, and what is bought with a tent
 curl '{url}/rows/shopper-1?k=5'
-curl '{url}/recommend/shopper-1?k=5&strategy=together&item=tent&variety=0.5'
+curl '{url}/recommend/shopper-1?k=5&strategy=together&item=tent&variety=0.5&fields=price'
 
 # Be a new shopper: two clicks, then your own list
 curl '{url}/events' -H 'Content-Type: application/json' -d '{events}'

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -110,15 +111,15 @@ def test_tables_hold_no_formula_and_read_back_whole(cli, separator):
     log = read_log(events)
     rows = {(log.users[row], log.items[row], log.ids[row], log.types[row]) for row in range(len(log))}
     assert {row for row in rows if row[0] != "ann"} == {(text,) * 4 for text in TEXTS}
-    assert [change for _, change in read_item_changes(items)][:-2] == CHANGES[:-1]
+    assert [change for _, change in read_item_changes(items)][:-2] == [own | {"added_at": ANY} for own in CHANGES[:-1]]
 
 
 @pytest.mark.parametrize("name", ["items.csv", "items.jsonl"])
 def test_cleared_fields_stay_cleared(cli, name, bundle_path):
     assert cli("export", *STORE, "--items", name, "--model", bundle_path).returncode == 0
     changes = {change["item"]: change for _, change in read_item_changes(Path(name))}
-    assert changes["tent"] == {"item": "tent", "title": "Tent", "categories": []}
-    assert changes["tarp"] == {"item": "tarp", "title": None, "categories": ["Camping"]}
+    assert changes["tent"] == {"item": "tent", "title": "Tent", "categories": [], "added_at": ANY}
+    assert changes["tarp"] == {"item": "tarp", "title": None, "categories": ["Camping"], "added_at": ANY}
 
 
 def test_damage_is_named_and_the_rest_is_exported(cli):

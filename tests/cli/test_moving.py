@@ -1,5 +1,7 @@
 """Export, and import of what it writes."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from benchmarks.servers import serving
@@ -36,7 +38,7 @@ def test_a_deployment_moves_from_sqlite_to_a_cluster_and_back(source, bundle_pat
         for target, kind in [(cluster, "csv.gz"), (f"sqlite:///{tmp_path}/back.db", "jsonl")]:
             events, items = tmp_path / f"events.{kind}", tmp_path / f"items.{kind}"
             assert "156 events" in output_of("export", "--store", url, "--out", events, "--items", items)
-            assert [change for _, change in read_item_changes(items)] == CHANGES
+            assert [change for _, change in read_item_changes(items)] == [CHANGES[0], CHANGES[1] | {"added_at": ANY}]
             with serving(bundle_path, target, "--admin-keys", KEY) as moved:
                 moved.headers["Authorization"] = f"Bearer {KEY}"
                 output_of("import", events, "--items", items, "--url", moved.url, SPLITREC_KEY=KEY)

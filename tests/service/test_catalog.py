@@ -1,5 +1,7 @@
 """Changes to the catalog, through the real server and on each CPU retriever."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from benchmarks.servers import serving, wait_until
@@ -63,6 +65,7 @@ def test_field_case_11_lists_are_full_and_pages_distinct_among_unavailable_items
 
 def test_omitted_fields_stay_and_stored_ones_override_the_bundle(own_service, put, user):
     tarp = {"item": "tarp", "title": "Tarp", "categories": ["Camping"], "available": True, "in_model": True}
+    tarp |= {"attributes": {}, "group": None, "url": None, "image": None, "added_at": ANY}
     assert ok(own_service.get("/items/tarp")) == tarp
     put({"item": "tarp", "title": "<b>Plane</b>"}, {"item": "tarp", "categories": ["Sale", "größe/42"]})
     assert ok(own_service.get("/items/tarp")) == tarp | {"title": "<b>Plane</b>", "categories": ["Sale", "größe/42"]}
@@ -78,7 +81,7 @@ def test_an_item_that_the_model_lacks_is_kept(own_service, put, user):
     assert own_service.get(path).status_code == 404
     assert put({"item": f"../{user}"}, {"item": "tarp"}) == {"updated": 2, "not_in_model": 1}
     expected = {"item": f"../{user}", "title": None, "categories": [], "available": True, "in_model": False}
-    assert ok(own_service.get(path)) == expected
+    assert ok(own_service.get(path)).items() >= expected.items()
 
 
 def test_one_invalid_item_refuses_all(own_service):

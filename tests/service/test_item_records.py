@@ -3,11 +3,12 @@
 import sqlite3
 import time
 from contextlib import closing, contextmanager
+from dataclasses import astuple
 
 import pytest
 from redis import Redis
 
-from splitrec.service.catalog.items import is_damaged, known_fields, pack_item
+from splitrec.service.catalog.items import is_damaged, item_of, pack_item, readable_fields
 from splitrec.service.stores.base import ItemRecord
 from tests.support.harness import Worker
 
@@ -131,7 +132,7 @@ def test_damaged_items_do_not_stop_the_others(raw, worker, bundle, monkeypatch):
     assert hidden(worker) == hidden(worker) == {"tarp", "sleeping-bag"}
     assert logged == [{"items": 4}]
     record = worker.run(worker.store.read_item("tarp"))
-    assert known_fields(record, bundle.catalog) == {"title": "Tarp", "categories": ["Camping"], "available": False}
+    assert astuple(item_of(record, bundle.catalog))[:4] == ("tarp", "Tarp", ["Camping"], False)
 
 
 @pytest.mark.parametrize("damage", [b"\xff", b"[1]", b'{"a": 1}', b"7"])
@@ -139,6 +140,6 @@ def test_damaged_further_fields_are_left_out_until_they_are_set_again(raw, worke
     put(worker, "tent", group="tents", available=False)
     raw.damage_further_fields("tent", damage)
     record = worker.run(worker.store.read_item("tent"))
-    assert (record.fields, is_damaged(record)) == ({"available": b"false"}, True)
+    assert (record.fields, is_damaged(record, readable_fields(record))) == ({"available": b"false"}, True)
     put(worker, "tent", url="/tent")
     assert worker.run(worker.store.read_item("tent")) == ItemRecord("tent", {"available": b"false", "url": b'"/tent"'})

@@ -96,6 +96,7 @@ def everything_in(store_url):
 
 
 def test_a_visitor_gets_what_a_user_would_and_nothing_is_stored(own_service, user, thread_ids):
+    wait_for_counts()  # those of the user's events
     before = everything_in(own_service.store_url)
     shuffled = [*VISIT[::-1], VISIT[0]]
     reply = ok(own_service.post("/recommend", json={"events": shuffled, "at": T0}))

@@ -11,9 +11,10 @@ import httpx
 import pytest
 
 from splitrec.service import pacer, worker
+from splitrec.service.catalog import changes
 from splitrec.service.engine import Engine
-from splitrec.service.http import admission, app, request, schemas
-from splitrec.service.http.routes import catalog, users
+from splitrec.service.http import admission, app, list_requests, request, schemas
+from splitrec.service.http.routes import users
 from splitrec.service.recommend import Recommender
 from tests.support.data import SHOP_ITEMS
 from tests.support.replies import ok
@@ -113,12 +114,12 @@ COLUMNS = {"user": [f"u{n}" for n in range(510)], "item": ["tent"] * 510, "times
         ("POST /events", JUNK, request, "validated", 1),
         ("POST /events", JUNK, schemas.UserEvent, "incoming", 250),
         ("POST /events/import", COLUMNS, request, "from_json", 1),
-        ("PUT /items", [{"item": "x"}] * 510, catalog, "pack_item", 250),
+        ("PUT /items", [{"item": "x"}] * 510, changes, "pack_item", 250),
         ("POST /recommend", VISIT, Engine, "visit", 1),
         ("POST /threads", VISIT, users, "describe_threads", 1),
         ("GET /threads/u", None, users, "describe_threads", 1),
         ("GET /similar/tent", None, Recommender, "similar", 1),
-        ("GET /recommend/u?" + "exclude=tent&" * 500, None, schemas.RecommendQuery, "request", 1),
+        ("GET /recommend/u?" + "exclude=tent&" * 500, None, list_requests.RecommendQuery, "request", 1),
     ],
     ids=lambda value: value[:16] if isinstance(value, str) else "",
 )

@@ -13,6 +13,8 @@ from splitrec.training.train import train
 from tests.support.data import T0
 from tests.support.replies import items_of, ok, post, recommend, threads, wait_for_counts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -44,9 +46,10 @@ def test_the_demo_has_a_few_hundred_items_with_brands_prices_and_variants(server
 def test_similar_gives_alternatives_and_together_does_not(server, user, viewed):
     if viewed:
         post(server, user, *viewed)
-    for strategy, expected in (("similar", 4), ("together", 0)):
+    for strategy, is_tent in (("similar", True), ("together", False)):
         reply = recommend(server, user, strategy=strategy, item="tent", k=4)
-        assert (reply["source"], tents(items_of(reply))) == (strategy, expected)
+        others = (1 if viewed else 2) * is_tent  # three brands have one, and no variant of a seen one is listed
+        assert (reply["source"], tents(items_of(reply)), tents(items_of(reply)[:others])) == (strategy, others, others)
         assert {(own["reason"], own["because"]) for own in reply["items"]} == {(strategy, "tent")}
         assert {server.catalog[item]["category"] for item in items_of(reply)} == {"Camping"}
 

@@ -191,7 +191,7 @@ def test_items_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("item,price\na,1\n", "no item has a title"), ("item,title\na,X\na,Y\n", "line 3: .*another title")],
+    [("item,price\na,\n", "no item has a title"), ("item,title\na,X\na,Y\n", "line 3: .*another title")],
 )
 def test_a_bad_items_file_is_refused(tmp_path, content, message):
     (tmp_path / "items.csv").write_text(content)
@@ -213,7 +213,7 @@ def test_item_changes_have_only_the_fields_that_the_file_gives(tmp_path):
     [
         ("item,available\na,soon\n", "line 2: available is 'soon'"),
         ("item,available\na,1\na,0\n", "line 3: .* both available and not"),
-        ("item,price\na,3\n", "says nothing of its items"),
+        ("item,price\na,\n", "says nothing of its items"),
     ],
 )
 def test_unclear_item_changes_are_refused(tmp_path, content, message):
