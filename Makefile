@@ -28,7 +28,7 @@ test-all: install programs
 	$(PYTEST) $(ARGS)
 
 programs:
-	@.ci/install-programs || echo "*** redis-server or Chromium could not be installed: the tests that need them will be SKIPPED ***"
+	@.ci/install-programs || echo "*** redis-server, Chromium or Node could not be installed: the tests that need them will be SKIPPED ***"
 
 lint: install
 	$(BIN)/ruff check .

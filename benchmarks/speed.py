@@ -124,6 +124,17 @@ class Bench:
             result["recall"] = recalls_under_rules(open_bundle(bundle), histories, system_time_us())
         return result | {"items": size}
 
+    def scenario(self) -> Result:
+        """A scenario with an experiment, beside the same request spelled out. Its two variants do the same work."""
+        with self._serving(self._bundle(self._size, has_attributes=True)) as (_, _, service):
+            _send(service, "user-", self._histories(USERS, 20))
+            _add_live_items(service, self._histories(_LIVE_USERS, 5))
+            body = {"settings": rules.RULES, "variants": [{"name": name, "share": 0.5} for name in "ab"]}
+            service.put("/scenarios/home", json=body).raise_for_status()
+            queries = {"spelled out": rules.query(), "scenario": "?scenario=home", "rotate": "?scenario=home&rotate=0.2"}
+            load = Load(service, "recommend", "user-", USERS)
+            return {"reads": _in_turn({name: [replace(load, query=query)] for name, query in queries.items()})}
+
     def trained_recall(self) -> Result:
         """An index of the trained vectors themselves, though so few would be served without one."""
         bundle = open_bundle(self._bundle(self._size, index_from=0))
@@ -237,6 +248,7 @@ PARTS: dict[str, Callable[[Bench], Result]] = {
     "shop": Bench.shop,
     "trained-recall": Bench.trained_recall,
     "rules": Bench.rules,
+    "scenario": Bench.scenario,
     "large-rules": partial(Bench.rules, size=MILLION),
 }
 

@@ -7,6 +7,7 @@ from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.event_types import Roles
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service.catalog.replica import CatalogReplica
+from splitrec.service.experiments.tracker import Tracker
 from splitrec.service.history.bulk import BulkWriter
 from splitrec.service.history.events import IncomingEvent
 from splitrec.service.history.ingest import Ingestion
@@ -40,9 +41,11 @@ class Engine:
         now_us: Callable[[], int] = system_time_us,
         pacer: Pacer | None = None,
         recorder: TrendRecorder | None = None,
+        tracker: Tracker | None = None,
     ) -> None:
-        """A worker's engines share its `pacer` and its `recorder`."""
+        """A worker's engines share its `pacer`, its `recorder` and its `tracker`."""
         self.bundle, self.store, self.settings, self.now_us = bundle, store, settings, now_us
+        self.tracker = tracker or Tracker(store, now_us, settings.retention_s)
         self.pipeline = Pipeline.of(bundle, settings.device)
         self.replica = CatalogReplica(self.pipeline, store)
         self.trends, self.recorder = TrendReplica(self.pipeline, store), recorder or TrendRecorder(store, now_us)

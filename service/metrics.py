@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 _OWN = CollectorRegistry()
+_MOST_NAMED_VARIANTS, _named_variants = 200, set[tuple[str, str]]()
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
@@ -48,11 +49,23 @@ EVENTS_BY_OUTCOME = {outcome: _EVENTS.labels(outcome) for outcome in _OUTCOMES}
 _RECOMMENDATIONS = _counter("recommendations", "Requests for recommendations, by their source", "source")
 _SOURCES = ("threads", "recent", "popular", "trending", "newest", "similar", "together")
 LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in _SOURCES}
+BY_VARIANT = {
+    name: _counter(f"scenario_{name}", text, "scenario", "variant")
+    for name, text in {"lists": "Lists served", "clicks": "Events that name a list", "goals": "Goal events"}.items()
+}
+NOTES_DROPPED = _counter("notes_dropped", "Lists, clicks and goals that no result counts, as the store took too long")
 MODEL_WORKERS = _gauge("model_workers", "Workers that serve a model", "model")
 LIVE_ITEMS = Gauge(
     "splitrec_live_items", "Items that the model lacks, and that are served", registry=_OWN, multiprocess_mode="livemax"
 )
 WORKERS_BEHIND = _gauge("workers_behind", "Workers that could not load the published model")
+
+
+def count_for_variant(name: str, scenario: str, variant: str, amount: float) -> None:
+    """Scenarios come and go, and a series stays, so a worker names only the first so many variants that it meets."""
+    if len(_named_variants) < _MOST_NAMED_VARIANTS:
+        _named_variants.add((scenario, variant))
+    BY_VARIANT[name].labels(*(scenario, variant) if (scenario, variant) in _named_variants else ("*", "*")).inc(amount)
 
 
 def exposition() -> bytes:

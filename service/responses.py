@@ -42,8 +42,15 @@ class ImportReply:
     warnings: Warnings = field(default_factory=list)
 
 
+@dataclass(kw_only=True)
+class ListReply:
+    id: Annotated[str, Field(description="For the `recommendation` of the events that the list leads to")] = ""
+    scenario: str | None = None
+    variant: Annotated[str | None, Field(description="Null unless the scenario has variants")] = None
+
+
 @dataclass
-class RecommendReply:
+class RecommendReply(ListReply):
     user: User
     model: str
     source: Source
@@ -53,7 +60,7 @@ class RecommendReply:
 
 
 @dataclass
-class RowsReply:
+class RowsReply(ListReply):
     user: User
     model: str
     source: Source
@@ -71,7 +78,7 @@ class Neighbor:
 
 
 @dataclass
-class SimilarReply:
+class SimilarReply(ListReply):
     item: str
     model: str
     items: list[Neighbor]
@@ -169,6 +176,27 @@ class DeleteItemReply:
 class ItemsReply:
     updated: int
     not_in_model: Annotated[int, Field(description="How many of them the bundle lacks. Those are served as live items")]
+
+
+@dataclass
+class ScenarioReply:
+    name: str
+    version: Annotated[str, Field(description="Send it back with an edit, which then fails if another came first")]
+    started_at: Annotated[str, Field(description="When its variants last changed, and its results began")]
+    settings: dict[str, Any]
+    variants: list[dict[str, Any]]
+    warnings: Warnings = field(default_factory=list)
+
+
+@dataclass
+class ScenariosReply:
+    scenarios: list[ScenarioReply]
+
+
+@dataclass
+class DeleteScenarioReply:
+    name: str
+    status: Literal["deleted"] = "deleted"
 
 
 @dataclass

@@ -18,6 +18,7 @@ DEFAULT_MODELS = Path("models")
 Scope = Literal["read", "write", "admin"]
 
 _KEY = re.compile(r"[!-~]{16,256}")
+_SECRET = re.compile(r"[!-~]{32,256}")
 _ORIGIN = re.compile(r"\*|https?://[^/\s*]+")
 _KEY_PREFIX = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _HOST_NAME = re.compile(r"\*|([\w-]+(\.[\w-]+)*\.?|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?", re.ASCII)
@@ -52,15 +53,18 @@ class ServiceSettings(StoreSettings):
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1, le=256)
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    # These seven are lists, separated by commas.
+    # These eight are lists, separated by commas.
     read_keys: str = Field("", repr=False)
     write_keys: str = Field("", repr=False)
     admin_keys: str = Field("", repr=False)
+    token_secrets: str = Field("", repr=False)
     cors_origins: str = ""
     allowed_hosts: str = ""
     goal_types: str = ""
     negative_types: str = ""
     no_auth: bool = False
+    token_rate: float = Field(10, gt=0, le=10**6)
+    token_goals: bool = False
     history_limit: int = Field(HISTORY_LIMIT, ge=1, le=100_000)
     max_future_s: int = Field(3600, ge=0, le=10**9)
     max_requests: int = Field(512, ge=1, le=4096)
@@ -72,6 +76,13 @@ class ServiceSettings(StoreSettings):
     def _check_keys(cls, text: str) -> str:
         if text and not all(map(_KEY.fullmatch, _listed(text) or [""])):
             raise ValueError("a key is 16 to 256 ASCII characters with no space. Try: openssl rand -hex 24")
+        return text
+
+    @field_validator("token_secrets")
+    @classmethod
+    def _check_secrets(cls, text: str) -> str:
+        if text and not all(map(_SECRET.fullmatch, _listed(text) or [""])):
+            raise ValueError("a secret is 32 to 256 ASCII characters with no space. Try: openssl rand -hex 32")
         return text
 
     @field_validator("cors_origins")
@@ -93,7 +104,7 @@ class ServiceSettings(StoreSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_roles(*self.roles)
-        if not (self.scoped_keys or self.no_auth or _is_loopback(self.host)):
+        if not (self.is_locked or self.no_auth or _is_loopback(self.host)):
             raise ValueError(
                 f"anyone who can reach {self.host} could read and erase users' histories. Set keys (SPLITREC_ADMIN_KEYS"
                 "), or give --no-auth if the network or a proxy keeps strangers out"
@@ -104,6 +115,14 @@ class ServiceSettings(StoreSettings):
     def scoped_keys(self) -> list[tuple[str, Scope]]:
         texts: dict[Scope, str] = {"read": self.read_keys, "write": self.write_keys, "admin": self.admin_keys}
         return [(key, scope) for scope, text in texts.items() for key in _listed(text)]
+
+    @property
+    def secrets(self) -> list[str]:
+        return _listed(self.token_secrets)
+
+    @property
+    def is_locked(self) -> bool:
+        return bool(self.scoped_keys or self.secrets)
 
     @property
     def roles(self) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""A worker process's background tasks: it swaps in newly published models, and syncs its catalog and trends."""
+"""A worker process's background tasks: it swaps in newly published models, syncs its copies and stores its notes."""
 
 import asyncio
 import gc
@@ -17,6 +17,7 @@ from splitrec.model.retrieval.factory import check_device
 from splitrec.service import metrics
 from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError
+from splitrec.service.experiments.tracker import Tracker
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
 from splitrec.service.settings import ServiceSettings
@@ -24,6 +25,7 @@ from splitrec.service.stores import open_store
 from splitrec.service.trends.recorder import TrendRecorder
 
 _CATALOG_EVERY_S, _TRENDS_EVERY_S, _MODEL_EVERY_S, _TIDY_EVERY_S = 0.25, 0.25, 0.5, 1.0
+_NOTES_EVERY_S = 0.5
 _RETRY_DAMAGED_S = 30
 # At Python's own 700, the collector walks the objects of every batch in flight, which are about to be freed anyway.
 _COLLECT_AFTER_OBJECTS = 50_000
@@ -33,6 +35,7 @@ class Worker:
     def __init__(self, settings: ServiceSettings) -> None:
         self._settings, self._store = settings, open_store(settings)
         self._pacer, self._recorder = Pacer(), TrendRecorder(self._store, system_time_us)
+        self._tracker = Tracker(self._store, system_time_us, settings.retention_s)
         self._folder = settings.model_path
         self.engine = self._engine(starter_bundle()) if settings.awaits_model else open_newest(self._folder, self._load)
         self._refused, self._retry_at_s = "", 0.0
@@ -42,12 +45,15 @@ class Worker:
         with suppress(UnavailableError):
             await self._sync_catalog()
             await self.engine.trends.sync()
+            await self._tracker.scenarios.sync()
         self._serve(self.engine)
         gc.freeze()  # or each full collection would walk the whole catalog
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         jobs = [
             (_CATALOG_EVERY_S, self._sync_catalog),
             (_TRENDS_EVERY_S, self._sync_trends),
+            (_CATALOG_EVERY_S, self._tracker.scenarios.sync),
+            (_NOTES_EVERY_S, self._tracker.flush),
             (_TIDY_EVERY_S, self._tidy),
         ]
         if is_published(self._folder) or self.engine.bundle.id == UNTRAINED:
@@ -62,6 +68,8 @@ class Worker:
             await asyncio.wait(tasks)
             with suppress(UnavailableError):
                 await self._recorder.flush()
+            with suppress(UnavailableError):
+                await self._tracker.flush()
             await self._store.close()
             release_copies()
 
@@ -109,7 +117,9 @@ class Worker:
         return self._engine(bundle)
 
     def _engine(self, bundle: Bundle) -> Engine:
-        return Engine(bundle, self._store, self._settings, pacer=self._pacer, recorder=self._recorder)
+        return Engine(
+            bundle, self._store, self._settings, pacer=self._pacer, recorder=self._recorder, tracker=self._tracker
+        )
 
     async def _load_catalog(self, engine: Engine) -> None:
         while not engine.replica.is_loaded:

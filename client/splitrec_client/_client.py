@@ -3,18 +3,21 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, Unpack
 from urllib.parse import quote
 
 import httpx
 
 from . import _shapes as shapes
 from ._connection import ClientError, Connection, RetryPolicy, exponential_backoff
-from ._shapes import Id, Time, VisitorEvent
+from ._shapes import Id, VisitorEvent
 from ._stamps import stamped
 
 _MAX_BODY_BYTES = 4 * 2**20
 _MAX_BATCH = 10_000
+_OBJECTS = {"filter", "boosts", "pins", "caps"}
+_LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins", "events"}
+_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events")
 
 
 class Client:
@@ -63,83 +66,20 @@ class Client:
                 whole[name] += reply[name]
         return whole
 
-    def recommend(
-        self,
-        user: Id | None = None,
-        *,
-        events: Sequence[VisitorEvent] | None = None,
-        k: int | None = None,
-        offset: int = 0,
-        at: Time | None = None,
-        include_seen: bool = False,
-        exclude: Sequence[Id] = (),
-        category: Sequence[str] = (),
-        candidates: Sequence[Id | shapes.Candidate] | None = None,
-        thread: str | None = None,
-        diversity: float = 0,
-        strategy: str | None = None,
-        goal: str | None = None,
-        hide_type: Sequence[str] = (),
-        only_type: Sequence[str] = (),
-        explore: float = 0,
-        item: Id | Sequence[Id] = (),
-        variety: float = 0,
-        filter: shapes.Filter | None = None,
-        boosts: Sequence[shapes.Boost] = (),
-        caps: Mapping[str, int] | None = None,
-        fields: Sequence[str] = (),
-        pins: Sequence[shapes.Pin] = (),
-        keep_candidates: bool = False,
-        candidate_weight: float = 0,
-    ) -> shapes.RecommendReply:
-        """For a user, or for the `events` of an anonymous visitor. `k` is 10, or with `keep_candidates` all of them."""
-        body = {"user": user, "events": events, "offset": offset, "at": at, "include_seen": include_seen}
-        body |= {} if k is None else {"k": k}
-        body |= {"thread": thread, "diversity": diversity, **_filters(exclude, category, candidates)}
-        body |= _given(
-            strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
-        )
-        body |= _given(item=_listed(item), variety=variety, pins=list(pins), **_rules(filter, boosts, caps, fields))
-        body |= _given(keep_candidates=keep_candidates, candidate_weight=candidate_weight)
+    def recommend(self, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.RecommendReply:
+        """For a user, or for the `events` of an anonymous visitor. A `scenario` supplies what is left out."""
+        body = {"user": user, **_parameters(request, shapes.ListRequest)}
         return _with_warnings(self._connection.send("POST", "/recommend", _json(body)))
 
-    def why_not(self, item: Id, user: Id | None = None, /, **request: Any) -> shapes.Verdict:
-        """Where an item stands in a list. `request` has the fields of `POST /recommend`'s body."""
-        return self._connection.send("POST", "/why-not", _json({"item": item, "request": {"user": user, **request}}))
-
-    def rows(
-        self,
-        user: Id | None = None,
-        *,
-        events: Sequence[VisitorEvent] | None = None,
-        k: int = 10,
-        at: Time | None = None,
-        include_seen: bool = False,
-        exclude: Sequence[Id] = (),
-        category: Sequence[str] = (),
-        candidates: Sequence[Id | shapes.Candidate] | None = None,
-        strategy: str | None = None,
-        goal: str | None = None,
-        hide_type: Sequence[str] = (),
-        only_type: Sequence[str] = (),
-        explore: float = 0,
-        item: Id | Sequence[Id] = (),
-        variety: float = 0,
-        filter: shapes.Filter | None = None,
-        boosts: Sequence[shapes.Boost] = (),
-        caps: Mapping[str, int] | None = None,
-        fields: Sequence[str] = (),
-        candidate_weight: float = 0,
-    ) -> shapes.RowsReply:
+    def rows(self, user: Id | None = None, **request: Unpack[shapes.RowsRequest]) -> shapes.RowsReply:
         """A row of k items for each active thread."""
-        body = {"user": user, "events": events, "k": k, "at": at, "include_seen": include_seen}
-        body |= _filters(exclude, category, candidates)
-        body |= _given(
-            strategy=strategy, goal=goal, hide_type=_listed(hide_type), only_type=_listed(only_type), explore=explore
-        )
-        body |= _given(item=_listed(item), variety=variety, candidate_weight=candidate_weight)
-        body |= _given(**_rules(filter, boosts, caps, fields))
+        body = {"user": user, **_parameters(request, shapes.RowsRequest)}
         return _with_warnings(self._connection.send("POST", "/rows", _json(body)))
+
+    def why_not(self, about: Id, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.Verdict:
+        """Where an item stands in the list that `recommend` gives for the other arguments."""
+        body = {"item": about, "request": {"user": user, **_parameters(request, shapes.ListRequest)}}
+        return self._connection.send("POST", "/why-not", _json(body))
 
     def threads(
         self, user: Id | None = None, *, events: Sequence[VisitorEvent] | None = None, explain: bool = False
@@ -147,24 +87,9 @@ class Client:
         body = {"user": user, "events": events, "explain": explain}
         return _with_warnings(self._connection.send("POST", "/threads", _json(body)))
 
-    def similar(
-        self,
-        item: Id,
-        *,
-        k: int = 10,
-        offset: int = 0,
-        exclude: Sequence[Id] = (),
-        category: Sequence[str] = (),
-        variety: float = 0,
-        filter: shapes.Filter | None = None,
-        boosts: Sequence[shapes.Boost] = (),
-        caps: Mapping[str, int] | None = None,
-        fields: Sequence[str] = (),
-        pins: Sequence[shapes.Pin] = (),
-    ) -> shapes.SimilarReply:
-        query = {"k": k, "offset": offset, **_filters(exclude, category, None), **_given(variety=variety)}
-        for name, value in _given(pins=list(pins), **_rules(filter, boosts, caps, fields)).items():
-            query[name] = value if name == "fields" else _json(value).decode()
+    def similar(self, item: Id, **request: Unpack[shapes.SimilarRequest]) -> shapes.SimilarReply:
+        query = _parameters(request, shapes.SimilarRequest)
+        query |= {name: _json(query[name]).decode() for name in query.keys() & _OBJECTS}
         return _with_warnings(self._connection.send("GET", _path("similar", item), query=query))
 
     def put_items(self, items: Iterable[shapes.ItemChange]) -> shapes.ItemsReply:
@@ -190,6 +115,30 @@ class Client:
 
     def delete_user(self, user: Id) -> None:
         self._connection.send("DELETE", _path("users", user))
+
+    def put_scenario(
+        self,
+        name: str,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        variants: Sequence[shapes.Variant] = (),
+        version: str | None = None,
+    ) -> shapes.Scenario:
+        """Given the `version` that you read, or "" for a new scenario, it fails with 409 if another edit came first."""
+        body = {"settings": dict(settings or {}), "variants": list(variants), "version": version}
+        return self._connection.send("PUT", _path("scenarios", name), _json(body))
+
+    def scenario(self, name: str) -> shapes.Scenario:
+        return self._connection.send("GET", _path("scenarios", name))
+
+    def scenarios(self) -> list[shapes.Scenario]:
+        return self._connection.send("GET", "/scenarios")["scenarios"]
+
+    def delete_scenario(self, name: str) -> None:
+        self._connection.send("DELETE", _path("scenarios", name))
+
+    def results(self, scenario: str) -> shapes.ResultsReply:
+        return self._connection.send("GET", _path("scenarios", scenario) + "/results")
 
     def model(self) -> shapes.ModelReply:
         return self._connection.send("GET", "/model")
@@ -252,27 +201,17 @@ def _with_warnings(reply: Any) -> Any:
     return reply
 
 
-def _filters(
-    exclude: Sequence[Id], category: Sequence[str], candidates: Sequence[Id | shapes.Candidate] | None
-) -> dict[str, Any]:
-    given = {"exclude": exclude, "category": category, "candidates": candidates}
-    return {name: _listed(ids) for name, ids in given.items() if ids is not None}
+def _parameters(given: Mapping[str, Any], shape: Any) -> dict[str, Any]:
+    """Leaves out what is not set, which an older service would refuse. In a scenario, a zero overrides its setting."""
+    if unknown := given.keys() - shape.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    found = {name: _listed(value) if name in _LISTS else value for name, value in given.items() if value is not None}
+    return {name: own for name, own in found.items() if own or name in _EVEN_IF_EMPTY or "scenario" in found}
 
 
-def _rules(
-    filter: shapes.Filter | None, boosts: Sequence[shapes.Boost], caps: Mapping[str, int] | None, fields: Sequence[str]
-) -> dict[str, Any]:
-    return {"filter": dict(filter or {}), "boosts": list(boosts), "caps": dict(caps or {}), "fields": _listed(fields)}
-
-
-def _listed(ids: Id | Sequence[Any]) -> list[Any]:
+def _listed(values: Id | Iterable[Any]) -> list[Any]:
     """Text is a sequence too, but of letters, so it counts as one id."""
-    return [ids] if isinstance(ids, str | int) else list(ids)
-
-
-def _given(**parameters: Any) -> dict[str, Any]:
-    """Leaves out what is not set, which an older service would refuse."""
-    return {name: value for name, value in parameters.items() if value}
+    return [values] if isinstance(values, str | int) else list(values)
 
 
 def _path(route: str, name: Id) -> str:

@@ -17,6 +17,7 @@ class VisitorEvent(TypedDict):
     id: NotRequired[Id | None]
     type: NotRequired[str | None]
     value: NotRequired[float | None]
+    recommendation: NotRequired[str | None]
 
 
 class Event(VisitorEvent):
@@ -60,6 +61,95 @@ class Candidate(TypedDict):
     score: NotRequired[float | None]
 
 
+class _Rules(TypedDict, total=False):
+    scenario: str | None
+    k: int | None
+    exclude: Sequence[Id]
+    category: Sequence[str]
+    variety: float
+    filter: Filter | None
+    boosts: Sequence[Boost]
+    caps: dict[str, int] | None
+    fields: Sequence[str]
+
+
+class SimilarRequest(_Rules, total=False):
+    offset: int
+    pins: Sequence[Pin]
+
+
+class RowsRequest(_Rules, total=False):
+    events: Sequence[VisitorEvent] | None
+    at: Time | None
+    include_seen: bool
+    candidates: Sequence[Id | Candidate] | None
+    candidate_weight: float
+    strategy: str | None
+    goal: str | None
+    hide_type: Sequence[str]
+    only_type: Sequence[str]
+    explore: float
+    rotate: float
+    item: Id | Sequence[Id]
+
+
+class ListRequest(RowsRequest, SimilarRequest, total=False):
+    thread: str | None
+    diversity: float
+    keep_candidates: bool
+
+
+class Variant(TypedDict):
+    name: str
+    share: float
+    settings: NotRequired[Mapping[str, Any]]
+
+
+class Scenario(TypedDict):
+    name: str
+    version: str
+    started_at: str
+    settings: dict[str, Any]
+    variants: list[Variant]
+    warnings: list[str]
+
+
+class Lift(TypedDict):
+    estimate: float | None
+    low: float | None
+    high: float | None
+    finding: str
+
+
+class VariantResult(TypedDict):
+    name: str
+    share: float
+    users: int
+    lists: int
+    clicks: int
+    goals: int
+    value: float
+    lift: dict[str, Lift] | None
+
+
+class Results(TypedDict):
+    started_at: str
+    variants: list[VariantResult]
+    verdict: str
+    warnings: list[str]
+
+
+class ResultsReply(Results):
+    scenario: str
+    previous: Results | None
+
+
+class _List(TypedDict):
+    id: str
+    scenario: str | None
+    variant: str | None
+
+
 class Verdict(TypedDict):
     item: str
     rank: int | None
@@ -101,7 +191,7 @@ class Neighbor(TypedDict):
     attributes: dict[str, Any] | None
 
 
-class SimilarReply(TypedDict):
+class SimilarReply(_List):
     item: str
     model: str
     items: list[Neighbor]
@@ -114,7 +204,7 @@ class Recommendation(Neighbor):
     reason: str
 
 
-class _Personal(TypedDict):
+class _Personal(_List):
     user: str | None
     model: str
     source: Source

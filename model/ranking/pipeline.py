@@ -40,6 +40,7 @@ from splitrec.model.ranking.placing import Listing, first_round, place
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.related import SIMILAR_SHARPNESS, Related
 from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.rotation import Rotated, penalties_of
 from splitrec.model.ranking.rows import anchored, strengths, thread_headings
 from splitrec.model.ranking.rules import RuleContext, search_params
 from splitrec.model.ranking.sources import NO_SOURCE, ModelSource, Source
@@ -302,7 +303,10 @@ class Pipeline:
         request = context.request
         if request.candidate_weight and request.candidate_scores:
             source = Blend(source, request, self.catalog)
-        if not request.explore or source is NO_SOURCE:
+        is_empty = source is NO_SOURCE
+        if request.shown and (penalties := penalties_of(context)):
+            source, by_thread = Rotated(source, penalties), partial(_rotated_threads, by_thread, penalties)
+        if not request.explore or is_empty:
             return Listing(context, params, source, by_thread)
         to_explore = partial(self._exploration.top, request, scored=source.scored)
         return Listing(context, params, source, by_thread, to_explore)
@@ -327,6 +331,12 @@ class Pipeline:
 
 def _params(context: RuleContext) -> SearchParams:
     return first_round(context, search_params(context))
+
+
+def _rotated_threads(
+    by_thread: Callable[[], list[tuple[int, Source]]], penalties: dict[int, float]
+) -> list[tuple[int, Source]]:
+    return [(slot, Rotated(source, penalties)) for slot, source in by_thread()]
 
 
 def _is_personal(request: RecommendRequest, history: ThreadedHistory) -> bool:

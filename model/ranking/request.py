@@ -67,6 +67,8 @@ class RecommendRequest(NamedTuple):
     candidate_scores: Mapping[str, float] = MappingProxyType({})
     candidate_weight: float = 0.0
     fields: Sequence[str] = ()  # to return with each item
+    rotate: float = 0.0
+    shown: Sequence[tuple[int, Sequence[str]]] = ()  # for `rotate`: the times and items of the user's earlier lists
 
     @property
     def is_about_items(self) -> bool:

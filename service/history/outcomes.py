@@ -16,6 +16,14 @@ class Outcome(NamedTuple):
     assignment: Assignment | None = None
     warning: str | None = None
 
+    @property
+    def is_stored(self) -> bool:
+        return self.status in ("allocated", "stored")
+
+    @property
+    def is_retry(self) -> bool:
+        return self == _REFUSED["duplicate"]
+
 
 # An imported event's outcome, by whether the model can use it. Its thread is worked out with the user's next state.
 UNTHREADED = {True: Outcome("allocated"), False: Outcome("stored")}

@@ -47,10 +47,10 @@ def create_app() -> ASGIApp:
             outer,
             allow_origins=settings.origins,
             allow_methods=["GET", "HEAD", "POST", "PUT", "DELETE"],
-            allow_headers=["Authorization", "Content-Encoding", "Idempotency-Key", "X-Request-ID"],
-            expose_headers=["Retry-After", "X-Request-ID"],
+            allow_headers=["Authorization", "Content-Encoding", "Idempotency-Key", "If-Match", "X-Request-ID"],
+            expose_headers=["ETag", "Retry-After", "X-Request-ID"],
         )
-    return outer if settings.scoped_keys else BrowserGuard(outer, settings)
+    return outer if settings.is_locked else BrowserGuard(outer, settings)
 
 
 class _Shortcut:

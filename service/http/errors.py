@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from splitrec.model.errors import NotFoundError
-from splitrec.service.errors import UnavailableError
+from splitrec.service.errors import ConflictError, UnavailableError
 from splitrec.service.responses import Problem
 
 T = TypeVar("T")
@@ -57,6 +57,8 @@ def response_to(error: Exception) -> Response:
             return json_response({"detail": list(map(_problem, error.errors()[:_MAX_PROBLEMS]))}, 422)
         case NotFoundError():
             return json_response({"detail": str(error)}, 404)
+        case ConflictError():
+            return json_response({"detail": str(error)}, 409)
         case HTTPException():
             return json_response({"detail": error.detail}, error.status_code, error.headers)
         case ClientDisconnect():

@@ -5,6 +5,7 @@ from typing import Any
 from splitrec.model.ranking.explain import Recommendation, Row
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.service import responses
+from splitrec.service.experiments.results import ResultsReply, VariantResult
 from splitrec.service.http.request import JSON, NDJSON
 
 _MODEL, _THREAD, _TIME = "3f9a1c07b2d4", "9c41e2a07f13", "2026-01-05T10:00:00Z"
@@ -28,6 +29,17 @@ THREADS = responses.ThreadsReply("u1", _MODEL, [responses.Thread(_THREAD, True, 
 DELETED = responses.DeleteReply("u1")
 DELETED_ITEM = responses.DeleteItemReply("tent")
 VERDICT = Verdict("tarp", 14, False, None, "It is at rank 14", 3.1, {"interests": 2.6, "history": 0.5})
+SCENARIO_BODY: dict[str, Any] = {
+    "settings": {"k": 8, "hide_type": ["purchase"]},
+    "variants": [
+        {"name": "personal", "share": 0.5},
+        {"name": "trending", "share": 0.5, "settings": {"strategy": "trending"}},
+    ],
+}
+SCENARIO = responses.ScenarioReply("home", "5be1f0c2a9d47e36", _TIME, **SCENARIO_BODY)
+SCENARIOS, DELETED_SCENARIO = responses.ScenariosReply([SCENARIO]), responses.DeleteScenarioReply("home")
+_FIRST = VariantResult("personal", 0.5, 12, 30, 4, 1, 35.0, None)
+RESULTS = ResultsReply(_TIME, [_FIRST], "There is not enough data yet.", [], "home")
 MERGED = responses.MergeReply("u1", 3)
 ITEMS_REPLY = responses.ItemsReply(1, 0)
 ITEM = responses.Item("tent", "Tent", ["Camping"], available=True, in_model=True)
@@ -42,8 +54,9 @@ _ERRORS: dict[int, tuple[str, object]] = {
         "The key lacks the scope, or a browser's origin or host is not allowed",
         "this route needs a key with the scope 'admin'",
     ),
-    404: ("There is no such item or active thread", "the model does not know this item"),
+    404: ("There is no such item, scenario or active thread", "the model does not know this item"),
     408: ("The body came too slowly", "the body did not arrive within 30 s"),
+    409: ("Someone else's change came first", "someone else has changed this scenario"),
     413: ("The body is too large", "a request body may be at most 4 MiB"),
     415: (
         "The body is compressed, but not with gzip, or a merge is not marked as JSON",
@@ -53,6 +66,7 @@ _ERRORS: dict[int, tuple[str, object]] = {
         "Something is invalid, and nothing was done",
         [{"loc": ["body", 0], "msg": "is empty", "type": "value_error"}],
     ),
+    429: ("A user's token is over its rate. Wait for `Retry-After`", "this user's token is over its rate"),
     503: ("Send the request again, after `Retry-After`", "the service is overloaded: too many requests are waiting"),
 }
 

@@ -1,15 +1,17 @@
 """The pydantic models of requests for lists and threads, with their limits."""
 
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import (
     BaseModel,
     Field,
+    field_validator,
     model_validator,
 )
 
-from splitrec.model.attributes.values import MAX_ATTRIBUTES
+from splitrec.model.attributes.filters import all_of, among
+from splitrec.model.attributes.values import CATEGORY, MAX_ATTRIBUTES
 from splitrec.model.ranking.request import (
     ITEM_STRATEGIES,
     MAX_CATEGORIES,
@@ -35,9 +37,13 @@ from splitrec.service.http.merchandising import (
 from splitrec.service.http.schemas import VisitorEvent
 
 MAX_VISITOR_EVENTS = 1000
+MAX_ROW_LENGTH = 100
+SCENARIO_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+_MERGES_KEPT = 16
 
 
-class _Filtered(BaseModel):
+class ListQuery(BaseModel):
+    scenario: Annotated[str, Field(pattern=SCENARIO_NAME)] | None = Field(None, description="Stored settings to use")
     exclude: list[Id] = list_field(MAX_EXCLUDED, "Items to leave out")
     category: list[Id] = list_field(MAX_CATEGORIES, "Only items with one of these")
     variety: float = Field(0, ge=0, le=1, description="How far to avoid items like those already listed")
@@ -45,6 +51,36 @@ class _Filtered(BaseModel):
     boosts: Boosts = Field(default_factory=list, description="Each multiplies the odds of the items that match")
     caps: Caps = Field(default_factory=dict, description="At most so many items with one value. `group` has 1")
     fields: list[FieldName] = list_field(MAX_ATTRIBUTES, "Attributes to return with each item. `*` gives them all")
+
+    @model_validator(mode="after")
+    def _check_when_whole(self) -> Self:
+        if not self.scenario:
+            self.check()
+        return self
+
+    def check(self) -> None:
+        """Raises ValueError if the parameters do not go together. Each class adds its own checks."""
+
+    def over(self, settings: "ListQuery") -> Self:
+        """These parameters, and the stored ones that they leave out. The filters of both add up."""
+        if (kept := self._merged.get(id(settings))) is None:
+            if len(self._merged) >= _MERGES_KEPT:
+                self._merged.clear()
+            kept = self._merged[id(settings)] = settings, self._over(settings)  # held, so that its id is not reused
+        return cast(Self, kept[1])
+
+    def _over(self, settings: "ListQuery") -> Self:
+        taken = {name: getattr(settings, name) for name in settings.model_fields_set & type(self).model_fields.keys()}
+        fields = taken | {name: getattr(self, name) for name in self.model_fields_set}
+        filters = [own for own in (settings.filter, self.filter) if own]
+        if settings.category and "category" in self.model_fields_set:
+            filters.append(among(CATEGORY, settings.category))
+        fields |= {"filter": all_of(*filters) if filters else None, "exclude": settings.exclude + self.exclude}
+        return cast(Self, self.model_construct(**fields))
+
+    @cached_property
+    def _merged(self) -> dict[int, tuple["ListQuery", "ListQuery"]]:
+        return {}
 
     def arguments(self) -> dict[str, Any]:
         """Those of a `RecommendRequest`. Each class adds its own."""
@@ -64,22 +100,21 @@ class _Filtered(BaseModel):
         return RecommendRequest(None, **{"at_us": 0, **self.arguments()})
 
 
-class PageQuery(_Filtered):
+class PageQuery(ListQuery):
     k: int = Field(10, ge=1, le=MAX_RANK, description="How many items")
     offset: int = Field(0, ge=0, lt=MAX_RANK, description=f"How many to skip. With k, at most {MAX_RANK}")
     pins: Pins = Field(default_factory=list, description="Items to put at fixed positions")
 
-    @model_validator(mode="after")
-    def _check_rank(self) -> Self:
+    def check(self) -> None:
+        super().check()
         if self.k + self.offset > MAX_RANK:
             raise ValueError(f"k and offset may add up to at most {MAX_RANK}")
-        return self
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"k": self.k, "offset": self.offset, "pins": [pin.parsed() for pin in self.pins]}
 
 
-class _Personal(_Filtered):
+class _Personal(ListQuery):
     at: Time | None = Field(None, description="The time to recommend for; now by default")
     include_seen: bool = Field(False, description="Whether items in the history may be recommended")
     strategy: Strategy = Field(
@@ -92,6 +127,7 @@ class _Personal(_Filtered):
     hide_type: list[Id] = list_field(MAX_TYPES, "Only items that the user has had with these types count as seen")
     only_type: list[Id] = list_field(MAX_TYPES, "Rank only items that the user has had with these types")
     explore: float = Field(0, ge=0, le=1, description="The share of places for items that few users have had")
+    rotate: float = Field(0, ge=0, le=1, description="How far to lower items that the user was shown and passed over")
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {
@@ -102,6 +138,7 @@ class _Personal(_Filtered):
             "hide_types": self.hide_type,
             "only_types": self.only_type,
             "explore": self.explore,
+            "rotate": self.rotate,
             "items": self.item,
         }
 
@@ -110,26 +147,25 @@ class RecommendQuery(_Personal, PageQuery):
     thread: Id | None = Field(None, description="Only for this active thread")
     diversity: float = Field(0, ge=0, le=1, description="The share of places that go to the threads in turn")
 
-    @model_validator(mode="after")
-    def _check_strategy(self) -> Self:
+    def check(self) -> None:
+        super().check()
         if self.thread and self.strategy != "personal":
             raise ValueError(f"strategy={self.strategy} has no threads, so it takes no `thread`")
         if self.strategy in ITEM_STRATEGIES and not self.item:
             raise ValueError(f"strategy={self.strategy} needs `item`: the product on the page, or the cart's lines")
-        return self
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"thread": self.thread, "diversity": self.diversity}
 
 
 class RowsQuery(_Personal):
-    k: int = Field(10, ge=1, le=100, description="How many items in each row")
+    k: int = Field(10, ge=1, le=MAX_ROW_LENGTH, description="How many items in each row")
 
-    @model_validator(mode="after")
-    def _check_strategy(self) -> Self:
+    def check(self) -> None:
+        if self.k > MAX_ROW_LENGTH:
+            raise ValueError(f"a row has at most {MAX_ROW_LENGTH} items, and the scenario's k is {self.k}")
         if self.strategy in ITEM_STRATEGIES:
             raise ValueError(f"strategy={self.strategy} gives one list and no rows. Ask /recommend for it")
-        return self
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"k": self.k, "in_rows": True}
@@ -156,7 +192,7 @@ class _UserOrVisitor(StrictBody):
         return [event.incoming("", "visitor", position) for position, event in enumerate(self.events or [])]
 
 
-class _Candidates(_UserOrVisitor, _Filtered):
+class _Candidates(_UserOrVisitor, ListQuery):
     candidates: Candidates | None = Field(None, description="Rank only these. Unknown ones are left out")
     candidate_weight: float = Field(0, ge=0, le=1, description="How much the candidates' own scores count")
 
@@ -176,17 +212,29 @@ class _Candidates(_UserOrVisitor, _Filtered):
 class RecommendBody(_Candidates, RecommendQuery):
     keep_candidates: bool = Field(False, description="Every candidate comes back. `k` is then all of them by default")
 
-    @model_validator(mode="after")
-    def _check_candidates(self) -> Self:
+    def check(self) -> None:
+        super().check()
         if self.keep_candidates and self.candidates is None:
             raise ValueError("keep_candidates needs `candidates`")
-        return self
 
     def arguments(self) -> dict[str, Any]:
         found = super().arguments() | {"keep_candidates": self.keep_candidates}
         if self.keep_candidates and "k" not in self.model_fields_set:
             found["k"] = len(self.candidates or ()) + len(self.pins)
         return found
+
+
+class ScenarioSettings(StrictBody, _Personal, PageQuery):
+    """Any parameters of a list but `scenario`, `at`, `thread` and `candidates`."""
+
+    diversity: float = Field(0, ge=0, le=1)
+    keep_candidates: bool = False
+    candidate_weight: float = Field(0, ge=0, le=1)
+
+    @field_validator("scenario", "at")
+    @classmethod
+    def _refuse(cls, _: object) -> None:
+        raise ValueError("belongs in a request, and not in a scenario")
 
 
 class WhyNotBody(StrictBody):

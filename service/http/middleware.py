@@ -11,14 +11,15 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
 
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from prometheus_client import Counter, Histogram
 
 from splitrec.service import metrics
 from splitrec.service.http.admission import Admission
-from splitrec.service.http.auth import Keys
+from splitrec.service.http.auth import Keys, without_token
 from splitrec.service.http.errors import response_to
 from splitrec.service.http.request import LimitedRequest
+from splitrec.service.http.tokens import RateLimit
 from splitrec.service.log_config import log
 from splitrec.service.settings import Scope, ServiceSettings
 from splitrec.service.worker import Worker
@@ -33,7 +34,12 @@ class Middleware:
     """Each route calls it, as only a route knows its pattern and the scope of key that it needs."""
 
     def __init__(self, worker: Worker, settings: ServiceSettings) -> None:
-        self._worker, self._keys, self._access_log = worker, Keys(settings.scoped_keys), settings.access_log
+        self._worker, self._keys, self._access_log = (
+            worker,
+            Keys(settings.scoped_keys, settings.secrets),
+            settings.access_log,
+        )
+        self._rate_limit = RateLimit(settings.token_rate)
         self._admission = Admission(settings.max_requests)
         # Each route that needs no key is admitted apart from all others, so that probes answer under any overload.
         self._open_admissions: dict[str, Admission] = defaultdict(lambda: Admission(_MAX_OPEN_REQUESTS))
@@ -43,14 +49,22 @@ class Middleware:
     def is_full(self) -> bool:
         return self._admission.is_full
 
-    async def serve(self, request: Request, route: str, scope: Scope | None, handler: Handler) -> Response:
+    async def serve(
+        self, request: Request, route: str, scope: Scope | None, handler: Handler, takes_tokens: bool = False
+    ) -> Response:
         started_s, headers = time.perf_counter(), dict(request.scope["headers"])
         admission = self._admission if scope else self._open_admissions[route]
         try:
-            if scope:
-                self._keys.check(headers.get(b"authorization", b""), scope)
+            request.scope["query_string"], url_token = without_token(request.scope["query_string"])
+            if grant := self._keys.check(headers.get(b"authorization", b""), url_token, scope) if scope else None:
+                if not takes_tokens:
+                    raise HTTPException(
+                        403, f"this route needs a key with the scope '{scope}', and takes no user's token"
+                    )
+                self._rate_limit.take(grant.user, 1)
             admission.enter()
             limited = LimitedRequest(request.scope, request.receive, route, headers, self._worker.engine, admission)
+            limited.grant, limited.rate_limit = grant, self._rate_limit
             try:
                 response = await handler(limited)
             finally:

@@ -19,6 +19,7 @@ from splitrec.service.http.common import MAX_FIELDS
 from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.query import Parameters
 from splitrec.service.http.schemas import as_batch, check_batch_size
+from splitrec.service.http.tokens import MAX_TOKEN_BODY_BYTES, Grant, RateLimit
 from splitrec.service.low_priority import GROUP_SIZE
 
 T = TypeVar("T")
@@ -40,6 +41,8 @@ class LimitedRequest(Request):
 
     parameters: Parameters = ()  # those of the URL that the route takes
     warnings: Sequence[str] = ()
+    grant: Grant | None = None  # if it came with a user's token, and no key
+    rate_limit: RateLimit
 
     def __init__(
         self,
@@ -70,6 +73,13 @@ class LimitedRequest(Request):
     def query_params(self) -> QueryParams:
         """FastAPI is shown only the known ones, as its time grows with the square of the number of names."""
         return QueryParams(list(self.parameters))
+
+    def check_user(self, user: str | None, cost: float = 1) -> None:
+        """For a route that takes tokens. `cost` is in plain lists or events, of which the first has been charged."""
+        if self.grant:
+            self.grant.check_user(user)
+            if cost > 1:
+                self.rate_limit.take(self.grant.user, cost - 1)
 
     def with_warnings(self, reply: T) -> T:
         """Adds this request's warnings to those of a reply."""
@@ -136,7 +146,7 @@ class LimitedRequest(Request):
         return body
 
     async def _read(self) -> bytes:
-        _check_size(int(self.raw_headers.get(b"content-length", 0)))
+        self._check_size(int(self.raw_headers.get(b"content-length", 0)))
         if self.scope.get(HAS_ARRIVED):
             message = await self.receive()
             if message["type"] == "http.disconnect":
@@ -153,8 +163,14 @@ class LimitedRequest(Request):
             raise HTTPException(408, f"the body did not arrive within {BODY_TIMEOUT_S} s") from None
         return b"".join(chunks)
 
+    def _check_size(self, size: int) -> None:
+        if size > MAX_BODY_BYTES:
+            raise HTTPException(413, f"a request body may be at most {MAX_BODY_BYTES // 2**20} MiB")
+        if self.grant and size > MAX_TOKEN_BODY_BYTES:
+            raise HTTPException(413, f"with a token, a request body may be at most {MAX_TOKEN_BODY_BYTES // 1024} KiB")
+
     def _count(self, size: int) -> None:
-        _check_size(self.body_bytes + size)
+        self._check_size(self.body_bytes + size)
         self._admission.take_bytes(size)
         self.body_bytes += size
 
@@ -187,8 +203,3 @@ class LimitedRequest(Request):
 
 def _is_small_object(value: object) -> bool:
     return isinstance(value, dict) and len(value) <= MAX_FIELDS
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HTTPException(413, f"a request body may be at most {MAX_BODY_BYTES // 2**20} MiB")

@@ -21,6 +21,7 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 ArgumentReader = Callable[[LimitedRequest], Awaitable[Sequence[object]]]
 
 _ARGUMENT_READERS: dict[Callable[..., Any], ArgumentReader] = {}
+_TOKEN_ENDPOINTS: set[Callable[..., Any]] = set()
 # This only describes the keys in the OpenAPI document. The middleware checks them, before any body is read.
 _BEARER = HTTPBearer(scheme_name="key", auto_error=False)
 
@@ -65,13 +66,20 @@ def fast_path(read_arguments: ArgumentReader) -> Callable[[Endpoint], Endpoint]:
     return mark
 
 
+def takes_tokens(endpoint: Endpoint) -> Endpoint:
+    """Marks a route that a user's token may call. It must call `request.check_user` before it does anything."""
+    _TOKEN_ENDPOINTS.add(endpoint)
+    return endpoint
+
+
 class GuardedRoute(APIRoute):
     key_scope: ClassVar[Scope | None] = None
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         if self.key_scope and "Scope: " not in self.description:
-            self.description += f"\n\nScope: `{self.key_scope}`."
+            or_token = ", or the user's token" if self.endpoint in _TOKEN_ENDPOINTS else ""
+            self.description += f"\n\nScope: `{self.key_scope}`{or_token}."
 
     @property
     def label(self) -> str:
@@ -80,7 +88,7 @@ class GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         by_fastapi, read_arguments = super().get_route_handler(), _ARGUMENT_READERS.get(self.endpoint)
-        label, known = self.label, self._parameter_names()
+        label, known, for_tokens = self.label, self._parameter_names(), self.endpoint in _TOKEN_ENDPOINTS
 
         async def handle(request: LimitedRequest) -> Response:
             if query := request.scope["query_string"]:
@@ -96,7 +104,7 @@ class GuardedRoute(APIRoute):
             return await by_fastapi(request)
 
         async def guarded(request: Request) -> Response:
-            return await request.scope["state"]["middleware"].serve(request, label, self.key_scope, handle)
+            return await request.scope["state"]["middleware"].serve(request, label, self.key_scope, handle, for_tokens)
 
         return guarded
 
@@ -117,7 +125,7 @@ def guarded_router(scope: Scope | None) -> APIRouter:
 
     if scope is None:
         return APIRouter(route_class=Route)
-    return APIRouter(route_class=Route, dependencies=[Security(_BEARER)], responses=error_examples(401, 403, 503))
+    return APIRouter(route_class=Route, dependencies=[Security(_BEARER)], responses=error_examples(401, 403, 429, 503))
 
 
 class FastRoutes:

@@ -57,6 +57,7 @@ class VisitorEvent(StrictBody):
     id: Id | None = None
     type: Id | None = None
     value: Value | None = None
+    recommendation: Id | None = Field(None, description="The `id` of the list that led to this event")
 
     def incoming(self, user: str, idempotency_key: str, position: int) -> IncomingEvent:
         if self.id:

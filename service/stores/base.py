@@ -17,6 +17,7 @@ TRIMMED_IDS_S = 86_400  # how long the ids of trimmed events are kept after a us
 NO_HISTORY = b""  # what `Store.delete` can expect in place of a head
 COUNT_BATCHES_AT_ONCE = 32
 COUNTS_KEPT_US = 5_000_000  # a batch stays in the log this long though a snapshot has it, for workers that are behind
+SHARDS = 16  # users' activity is spread over so many parts, each with its own totals
 _RETRY_S = 10
 
 T = TypeVar("T")
@@ -93,6 +94,25 @@ class CountLog(NamedTuple):
     batches: Sequence[tuple[int, bytes]]
 
 
+class Scenarios(NamedTuple):
+    stamp: bytes = b""  # it differs after every write, and is empty before the first
+    packed: bytes = b""
+
+
+class ActivityChange(NamedTuple):
+    """A user's new record and what it adds to the totals. Both are made only if the record is still `expected`."""
+
+    key: bytes
+    expected: bytes  # no bytes stand for no record, here and in `record`
+    record: bytes
+    expires_s: float
+    increments: Mapping[str, float]
+
+
+def shard_of(key: bytes) -> int:
+    return key[0] % SHARDS
+
+
 def store_failure(name: str, cause: object) -> UnavailableError:
     metrics.STORE_ERRORS.inc()
     return UnavailableError(f"{name} is unavailable: {str(cause) or 'it did not answer in time'}")
@@ -153,6 +173,22 @@ class Store(Protocol):
 
     async def put_snapshot(self, number: int, snapshot: bytes) -> None:
         """Replaces the batches up to this one. It does nothing if that is gone, or a newer snapshot is there."""
+
+    async def read_scenarios(self, known_stamp: bytes) -> Scenarios:
+        """It leaves out the scenarios themselves if their stamp is the known one."""
+
+    async def write_scenarios(self, expected_stamp: bytes, scenarios: Scenarios) -> bool: ...
+
+    async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
+        """The keys are of one shard."""
+
+    async def write_activity(self, changes: Sequence[ActivityChange]) -> list[bool]:
+        """Gives whether each was made. The keys are of one shard."""
+
+    async def read_totals(self, names: Sequence[str]) -> list[float]:
+        """Each is the sum over all shards."""
+
+    async def drop_totals(self, names: Sequence[str]) -> None: ...
 
     async def tidy(self) -> None:
         """Erases some of what has expired."""

@@ -20,6 +20,7 @@ from splitrec.service.stores import open_store
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
 from splitrec.transfer import export_files
 from splitrec.transfer.exporter import Exporter
+from splitrec.transfer.scenarios import SCENARIO_COLUMNS, scenario_rows
 
 _SHORTEST_TIMEOUT_S = 30
 
@@ -40,12 +41,20 @@ def export(
     # It has no variable: SPLITREC_ITEMS names the file that the other commands read, which this would replace.
     items: Annotated[Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the catalog.")] = None,
     model: Annotated[Path | None, Option(metavar="PATH", help="A bundle whose items join the store's.")] = None,
+    scenarios: Annotated[
+        Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the scenarios: .jsonl.")
+    ] = None,
 ) -> None:
-    """Write the stored events, the catalog or both, as `train` and `import` read them. The service may be running."""
+    """Write the stored events, catalog or scenarios, as `train` and `import` read them. The service may be running."""
     outputs = [_Output(out, "--out", "events", EVENT_COLUMNS)] if out else []
     outputs += [_Output(items, "--items", "items", ITEM_COLUMNS)] if items else []
+    outputs += [_Output(scenarios, "--scenarios", "scenarios", SCENARIO_COLUMNS)] if scenarios else []
+    if scenarios and export_files.is_table(scenarios):
+        raise SplitrecError(f"cannot write {scenarios}: scenarios do not fit a table, so its name must end in .jsonl")
     if not outputs:
-        raise SplitrecError("give --out for the events, --items for the catalog, or both with different files")
+        raise SplitrecError(
+            "give --out for the events, --items for the catalog, or both with different files. --scenarios is for those"
+        )
     settings = reading_settings(store, key_prefix)
     sqlite_file = Path(settings.store.removeprefix("sqlite:///")) if settings.store.startswith("sqlite:///") else None
     for output in outputs:
@@ -83,6 +92,8 @@ async def _write(settings: StoreSettings, catalog: Catalog | None, drafts: dict[
         for output, draft in drafts.items():
             if output.columns == EVENT_COLUMNS:
                 columns, rows = exporter.event_columns, exporter.event_rows()
+            elif output.columns == SCENARIO_COLUMNS:
+                columns, rows = exporter.event_columns, scenario_rows(store)  # only a table asks for columns
             else:
                 columns, rows = partial(exporter.item_columns, catalog), exporter.item_rows(catalog)
             counts[output] = await export_files.write_rows(draft, columns, rows)

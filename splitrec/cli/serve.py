@@ -4,6 +4,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from threading import Thread
 from typing import Annotated, Literal
 
 from typer import Option
@@ -44,6 +45,11 @@ def serve(
     read_keys: Annotated[str | None, Option(help=f"Keys for recommendations, {_KEYS}")] = None,
     write_keys: Annotated[str | None, Option(help=f"Keys for events, {_KEYS}")] = None,
     admin_keys: Annotated[str | None, Option(help=f"Keys for every route, {_KEYS}")] = None,
+    token_secrets: Annotated[str | None, Option(help=f"Secrets that sign users' tokens, {_KEYS}")] = None,
+    token_rate: Annotated[
+        float | None, Option(help=_help_with_default("token_rate", "Events and lists a second for a user's token."))
+    ] = None,
+    token_goals: Annotated[bool, Option("--token-goals", help="Let a user's token send goal events.")] = False,
     no_auth: Annotated[bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")] = False,
     cors_origins: Annotated[str | None, Option(help="Sites whose pages may call it, separated by commas.")] = None,
     allowed_hosts: AllowedHosts = None,
@@ -91,6 +97,7 @@ def demo(
     store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} [default: a temporary SQLite file]")] = None,
     key_prefix: KeyPrefix = None,
     allowed_hosts: AllowedHosts = None,
+    experiment: Annotated[bool, Option("--experiment", help="Run an experiment with simulated shoppers.")] = False,
 ) -> None:
     """Generate a small shop, train on it, load its shoppers and serve them."""
     # By default SIGTERM ends the process at once, and would leave the folder behind.
@@ -104,9 +111,12 @@ def demo(
         check_surroundings(settings)
         if store:
             say("The demo's shoppers will be added to the store that --store or SPLITREC_STORE names, and stay there")
+        from splitrec.demo.experiment import run_experiment
         from splitrec.demo.prepare import prepare
 
         with progress_bar() as progress:
             suggestions = prepare(folder, settings, progress)
         print(suggestions, flush=True)
+        if experiment:
+            Thread(target=run_experiment, args=[settings], daemon=True).start()
         run_workers(settings)

@@ -35,9 +35,9 @@ curl '{url}/recommend/shopper-1?k=5'
 curl '{url}/rows/shopper-1?k=5'
 curl '{url}/recommend/shopper-1?k=5&strategy=together&item=tent&variety=0.5&fields=price'
 
-# Be a new shopper: two clicks, then your own list
+# Be a new shopper: two clicks, then a list for both interests
 curl '{url}/events' -H 'Content-Type: application/json' -d '{events}'
-curl '{url}/recommend/me?k=5'
+curl '{url}/recommend/me?k=5&diversity=0.5'
 
 The API reference is at {url}/docs. Ctrl-C stops the demo."""
 _EPOCHS = 3

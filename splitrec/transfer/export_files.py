@@ -25,9 +25,13 @@ def check_name(path: Path) -> None:
         raise SplitrecError(f"cannot write {path}: its name must end in .csv, .tsv or .jsonl, with or without .gz")
 
 
+def is_table(path: Path) -> bool:
+    return bool(_SEPARATORS.get(_kind(path)))
+
+
 async def write_rows(path: Path, find_columns: Callable[[], Awaitable[Sequence[str]]], rows: AsyncIterator[Row]) -> int:
     """Write the rows, and count them. Only a table needs to know its columns."""
-    count, columns = 0, await find_columns() if _SEPARATORS[_kind(path)] else ()
+    count, columns = 0, await find_columns() if is_table(path) else ()
     with _opener(path)(path, "wt", encoding="utf-8", newline="") as file:
         write = _writer(file, columns, _SEPARATORS[_kind(path)])
         async for row in rows:

@@ -30,6 +30,11 @@ ADMIN = {
     "GET /items/{item}",
     "DELETE /items/{item}",
     "POST /why-not",
+    "GET /scenarios",
+    "PUT /scenarios/{name}",
+    "GET /scenarios/{name}",
+    "DELETE /scenarios/{name}",
+    "GET /scenarios/{name}/results",
 }
 WRITE = {"POST /events", "POST /events/import"}
 PUBLIC = OPEN | READ | ADMIN | WRITE
@@ -60,7 +65,9 @@ def test_each_scope_reaches_its_routes_with_their_examples_and_no_others(guarded
         body = (
             operation["requestBody"]["content"]["application/json"]["example"] if "requestBody" in operation else None
         )
-        method, path = route.format(user="u1", item="capo" if "DELETE" in route else "tent").split()
+        method, path = route.format(
+            user="u1", item="capo" if "DELETE" in route else "tent", name="old" if "DELETE" in route else "home"
+        ).split()
         expected = 200 if scope == "admin" or route in ALLOWED[scope] else 403 if scope else 401
         assert guarded.request(method, path, json=body, headers=bearer(scope)).status_code == expected, route
 

@@ -1,6 +1,6 @@
 """The routes. docs/api.md describes them."""
 
-from splitrec.service.http.routes import catalog, events, inspector, recommendations, status, users
+from splitrec.service.http.routes import catalog, events, inspector, recommendations, scenarios, status, users
 from splitrec.service.http.routing import FastRoutes
 
 ROUTERS = [
@@ -9,6 +9,7 @@ ROUTERS = [
     recommendations.admin_router,
     users.router,
     catalog.router,
+    scenarios.router,
     status.router,
     status.open_router,
     inspector.router,

@@ -1,23 +1,25 @@
 """The routes that take events."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from operator import attrgetter
 from typing import Annotated
 
-from fastapi import Header
+from fastapi import Header, HTTPException
 from pydantic import TypeAdapter
 
 from splitrec.model.ids import MAX_ID_LENGTH
 from splitrec.model.times import SECOND_US
 from splitrec.service.engine import Engine
 from splitrec.service.history.events import IncomingEvent
-from splitrec.service.history.outcomes import warnings_of
+from splitrec.service.history.outcomes import Outcome, warnings_of
 from splitrec.service.http import examples
 from splitrec.service.http.errors import validated
 from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import fast_path, guarded_router
+from splitrec.service.http.routing import fast_path, guarded_router, takes_tokens
 from splitrec.service.http.schemas import EventBatch, EventColumns, Events, UserEvent
+from splitrec.service.http.tokens import MAX_TOKEN_EVENTS
 from splitrec.service.low_priority import GROUP_SIZE
 from splitrec.service.responses import EventResult, EventsReply, ImportReply
 
@@ -42,6 +44,7 @@ async def _read_events(request: LimitedRequest) -> tuple[LimitedRequest, list[Us
 
 @router.post("/events", **examples.docs(examples.EVENTS_REPLY, body=examples.EVENTS))
 @fast_path(_read_events)
+@takes_tokens
 async def send_events(request: LimitedRequest, events: EventBatch, key: IdempotencyKey = "") -> EventsReply:
     """Store events. After a 503, send the whole request again."""
 
@@ -49,7 +52,11 @@ async def send_events(request: LimitedRequest, events: EventBatch, key: Idempote
         return [event.incoming(event.user, key, position) for position, event in enumerate(group, start)]
 
     engine = request.engine
-    outcomes = await engine.ingestion.ingest(await request.pacer.in_groups(events, with_ids))
+    if request.grant:
+        _check_for_token(request, events)
+    incoming = await request.pacer.in_groups(events, with_ids)
+    outcomes = await engine.ingestion.ingest(incoming)
+    _note(engine, incoming, (event.recommendation for event in events), outcomes)
     results = [
         EventResult(outcome.status, outcome.assignment.thread, outcome.assignment.opened)
         if outcome.assignment
@@ -61,6 +68,28 @@ async def send_events(request: LimitedRequest, events: EventBatch, key: Idempote
     accepted = len(results) - duplicates - expired
     reply = EventsReply(accepted, duplicates, expired, engine.bundle.id, results, warnings_of(outcomes))
     return request.with_warnings(reply)
+
+
+def _check_for_token(request: LimitedRequest, events: Sequence[UserEvent]) -> None:
+    if len(events) > MAX_TOKEN_EVENTS:
+        raise HTTPException(413, f"with a token, a request may have at most {MAX_TOKEN_EVENTS} events")
+    goals = () if request.engine.settings.token_goals else request.engine.updater.items.roles.goals
+    for position, event in enumerate(events):
+        request.check_user(event.user)
+        if event.type in goals:
+            raise HTTPException(403, f"event {position} is a goal, which a token cannot send. Send it from your server")
+    if events:
+        request.check_user(events[0].user, len(events))
+
+
+def _note(
+    engine: Engine, events: Sequence[IncomingEvent], list_ids: Iterable[str | None], outcomes: Sequence[Outcome]
+) -> None:
+    """Notes the clicks and the goals for experiments."""
+    goals = engine.updater.items.roles.goals
+    for event, list_id, outcome in zip(events, list_ids, outcomes, strict=False):
+        if (list_id or event.type in goals) and (outcome.is_stored or outcome.is_retry):
+            engine.tracker.note_event(event, list_id, event.type in goals, outcome.is_retry)
 
 
 async def _read_columns(request: LimitedRequest) -> tuple[LimitedRequest, EventColumns]:
@@ -77,6 +106,8 @@ async def import_events(request: LimitedRequest, columns: EventColumns) -> Impor
         events += columns.incoming(start, start + GROUP_SIZE)
     outcomes = await engine.ingestion.import_events(events)
     await engine.import_pacer.wait()
+    if engine.tracker.scenarios.by_name:
+        _note(engine, events, repeat(None), outcomes)
     counts, warnings = Counter(map(attrgetter("status"), outcomes)), warnings_of(outcomes)
     await engine.import_pacer.wait()  # freeing the events is a step too
     totals = counts["allocated"] + counts["stored"], counts["stored"], counts["duplicate"], counts["expired"]

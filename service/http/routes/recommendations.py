@@ -1,7 +1,7 @@
 """The routes that list items."""
 
 from functools import lru_cache
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, TypeVar, get_origin
 
 from fastapi import Query
 from pydantic import TypeAdapter
@@ -9,11 +9,13 @@ from pydantic import TypeAdapter
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.service.engine import Engine
+from splitrec.service.experiments.scenario import Variant, new_list_id
 from splitrec.service.http import examples
 from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS, THREADS
 from splitrec.service.http.common import ItemInPath, UserInPath
-from splitrec.service.http.errors import validated
+from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.list_requests import (
+    ListQuery,
     PageQuery,
     RecommendBody,
     RecommendQuery,
@@ -23,11 +25,13 @@ from splitrec.service.http.list_requests import (
 )
 from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
 from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine
-from splitrec.service.responses import RecommendReply, RowsReply, SimilarReply
+from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine, takes_tokens
+from splitrec.service.responses import ListReply, RecommendReply, RowsReply, SimilarReply
 from splitrec.service.state.user_state import UserState
 
 router, admin_router = guarded_router("read"), guarded_router("admin")
+
+Reply = TypeVar("Reply", bound=ListReply)
 
 _USER: TypeAdapter[str] = TypeAdapter(UserInPath)
 _QUERY = TypeAdapter(RecommendQuery)
@@ -58,28 +62,32 @@ async def _read_recommend(request: LimitedRequest) -> tuple[LimitedRequest, Engi
 
 @router.get("/recommend/{user:text}", response_model=RecommendReply, **examples.docs(examples.LIST, 404, 422))
 @fast_path(_read_recommend)
+@takes_tokens
 async def recommend(
     request: LimitedRequest, engine: ReadyEngine, user: UserInPath, query: Annotated[RecommendQuery, Query()]
 ) -> object:
     """The user's best items, each with the interest that it serves."""
-    return await _ranked(request, query.request(user, engine.now_us()))
+    return await _ranked(request, query, user)
 
 
 @router.post("/recommend", response_model=RecommendReply, **examples.docs(examples.LIST, 404, body=examples.CANDIDATES))
+@takes_tokens
 async def recommend_by_body(request: LimitedRequest, engine: ReadyEngine, body: RecommendBody) -> object:
     """The best items for a user or an anonymous visitor, from the catalog or from `candidates`."""
     return await _for_user_or_visitor(request, engine, body)
 
 
-@router.get("/rows/{user:text}", response_model=RowsReply, **examples.docs(examples.ROWS, 422))
+@router.get("/rows/{user:text}", response_model=RowsReply, **examples.docs(examples.ROWS, 404, 422))
+@takes_tokens
 async def rows(
     request: LimitedRequest, engine: ReadyEngine, user: UserInPath, query: Annotated[RowsQuery, Query()]
 ) -> object:
     """A row of items for each of the user's active threads. No item is in two rows."""
-    return await _ranked(request, query.request(user, engine.now_us()))
+    return await _ranked(request, _as_given(query, request), user)
 
 
-@router.post("/rows", response_model=RowsReply, **examples.docs(examples.ROWS, body=examples.VISIT))
+@router.post("/rows", response_model=RowsReply, **examples.docs(examples.ROWS, 404, body=examples.VISIT))
+@takes_tokens
 async def rows_by_body(request: LimitedRequest, engine: ReadyEngine, body: RowsBody) -> object:
     """A row for each active thread of a user or an anonymous visitor."""
     return await _for_user_or_visitor(request, engine, body)
@@ -90,10 +98,10 @@ async def similar(
     request: LimitedRequest, engine: ReadyEngine, item: ItemInPath, query: Annotated[PageQuery, Query()]
 ) -> SimilarReply:
     """The items nearest to this one."""
-    wanted = query.request(None, engine.now_us())
+    wanted, variant = await _wanted(engine, _as_given(query, request), None)
     if wanted.cost >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS)
-    return request.with_warnings(engine.recommender.similar(item, wanted))
+    return _labelled(request.with_warnings(engine.recommender.similar(item, wanted)), variant)
 
 
 @admin_router.post("/why-not", **examples.docs(examples.VERDICT, 404, body=examples.WHY_NOT))
@@ -102,20 +110,64 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     asked = body.request
     await request.queue_for(THREADS, engine.store.node_of(asked.user or ""))
     replay = await (engine.replays.replay(asked.user) if asked.user else engine.visit(asked.visit()))
+    wanted, _ = await _wanted(engine, asked, asked.user)
     await request.pacer.wait()
-    return engine.recommender.why_not(body.item, asked.request(asked.user, engine.now_us()), replay.state)
+    return engine.recommender.why_not(body.item, wanted, replay.state)
+
+
+def _as_given(query: ListQuery, request: LimitedRequest) -> ListQuery:
+    """FastAPI sets each parameter that the URL lacks to its default, which would then win over a scenario's."""
+    if not query.scenario:
+        return query
+    return query.model_construct(**{name: getattr(query, name) for name, _ in request.parameters})
 
 
 async def _for_user_or_visitor(request: LimitedRequest, engine: Engine, body: RecommendBody | RowsBody) -> object:
+    request.check_user(body.user)
     if len(body.events or ()) > _LONG_VISIT_EVENTS:
         await request.queue_for(LONG_VISITS)
-    visitor = None if body.user else (await engine.visit(body.visit())).state
-    return await _ranked(request, body.request(body.user, engine.now_us()), visitor)
+    return await _ranked(request, body, body.user, None if body.user else (await engine.visit(body.visit())).state)
 
 
-async def _ranked(request: LimitedRequest, wanted: RecommendRequest, visitor: UserState | None = None) -> object:
+async def _ranked(
+    request: LimitedRequest, query: ListQuery, user: str | None, visitor: UserState | None = None
+) -> object:
     """Costly lists wait here, so that few of them are ahead of a plain one in the queue of their store's node."""
-    engine = request.engine
-    if wanted.cost >= _COSTLY_FROM:
-        await request.queue_for(COSTLY_LISTS, engine.store.node_of(wanted.user or ""))
-    return request.with_warnings(await engine.recommender.recommend(wanted, visitor))
+    request.check_user(user)
+    engine, now_us = request.engine, request.engine.now_us()
+    wanted, variant = await _wanted(engine, query, user, now_us)
+    request.check_user(user, cost := wanted.cost)
+    if cost >= _COSTLY_FROM:
+        await request.queue_for(COSTLY_LISTS, engine.store.node_of(user or ""))
+    reply = request.with_warnings(await engine.recommender.recommend(wanted, visitor))
+    if user and (variant or wanted.rotate):
+        engine.tracker.note_list(user, now_us, variant, _items_of(reply) if wanted.rotate else [])
+    return _labelled(reply, variant)
+
+
+async def _wanted(
+    engine: Engine, query: ListQuery, user: str | None, now_us: int | None = None
+) -> tuple[RecommendRequest, Variant | None]:
+    """The request in full: with the settings of the user's variant, and with what `rotate` remembers."""
+    variant = None
+    if query.scenario:
+        variant = (await engine.tracker.scenarios.find(query.scenario)).variant_for(user)
+        query = query.over(variant.settings)
+        try:
+            query.check()
+        except ValueError as error:
+            raise invalid(["scenario"], str(error), "value_error") from None
+    wanted = query.request(user, now_us or engine.now_us())
+    return wanted._replace(shown=await engine.tracker.shown_to(user)) if wanted.rotate and user else wanted, variant
+
+
+def _items_of(reply: RecommendReply | RowsReply) -> list[str]:
+    lists = [row.items for row in reply.rows] if isinstance(reply, RowsReply) else [reply.items]
+    return [entry.item for entries in lists for entry in entries]
+
+
+def _labelled(reply: Reply, variant: Variant | None) -> Reply:
+    reply.id = new_list_id(variant)
+    if variant:
+        reply.scenario, reply.variant = variant.scenario, variant.name
+    return reply

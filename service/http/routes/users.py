@@ -14,13 +14,14 @@ from splitrec.service.http.admission import MERGES, THREADS
 from splitrec.service.http.common import UserInPath
 from splitrec.service.http.list_requests import ThreadsBody, ThreadsQuery
 from splitrec.service.http.request import JSON, LimitedRequest
-from splitrec.service.http.routing import CurrentEngine, guarded_router
+from splitrec.service.http.routing import CurrentEngine, guarded_router, takes_tokens
 from splitrec.service.http.schemas import Merge
 from splitrec.service.responses import DeleteReply, MergeReply, ThreadsReply
 
 router = guarded_router("admin")
 
 _MAX_EVENTS_IN_A_STEP = 2000
+_MERGE_COST = 10  # against a token's rate
 
 
 @router.get("/threads/{user:text}", **examples.docs(examples.THREADS, 422))
@@ -57,14 +58,22 @@ async def _require_json(request: LimitedRequest) -> None:
 @router.post(
     "/users/merge", dependencies=[Depends(_require_json)], **examples.docs(examples.MERGED, body=examples.MERGE)
 )
+@takes_tokens
 async def merge(request: LimitedRequest, engine: CurrentEngine, body: Merge) -> MergeReply:
     """Move one user's events into another's history. Safe to repeat."""
+    request.check_user(body.into, _MERGE_COST)
+    if request.grant and body.source != request.grant.merge_from:
+        raise HTTPException(403, "a token can merge only the user in its `merge_from`")
     await request.queue_for(MERGES, engine.store.node_of(body.into))
-    return MergeReply(body.into, await merge_users(engine, body.source, body.into))
+    moved = await merge_users(engine, body.source, body.into)
+    if body.source != body.into:
+        await engine.tracker.merge(body.source, body.into)
+    return MergeReply(body.into, moved)
 
 
 @router.delete("/users/{user:text}", **examples.docs(examples.DELETED, 422))
 async def delete_user(engine: CurrentEngine, user: UserInPath) -> DeleteReply:
-    """Erase the user's events and state. Safe to repeat."""
+    """Erase the user's events, state and part in experiments. Safe to repeat."""
     await engine.store.delete(user)
+    await engine.tracker.erase(user)
     return DeleteReply(user)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import chain
 from urllib.parse import quote, unquote
 
-from splitrec.service.stores.base import CACHE_SLOTS
+from splitrec.service.stores.base import CACHE_SLOTS, SHARDS
 
 HISTORY = ("head", "events")
 # The stored name of an event index is `trail`.
@@ -20,6 +20,7 @@ TRIMMED = ("head", "trimmed")
 EVERYTHING = (*RECORD, "events", "trimmed")
 _ITEMS = ("fields", "changes", "writes")
 _COUNTS = ("counts", "snapshot_number", "snapshot")
+_ACTIVITY = ("records", "expiry", "totals")
 
 _UNRESERVED = re.compile("[A-Za-z0-9_.~-]+")  # what `quote` would leave as it is
 
@@ -34,6 +35,8 @@ class Keys:
         self._prefix = prefix
         self.items = [f"{prefix}:items:{{1}}:{name}" for name in _ITEMS]
         self.counts = [f"{prefix}:items:{{1}}:{name}" for name in _COUNTS]
+        self.scenarios = f"{prefix}:items:{{1}}:scenarios"
+        self.activity = [[f"{prefix}:activity:{{{shard}}}:{name}" for name in _ACTIVITY] for shard in range(SHARDS)]
         self.any_head = f"{prefix}:{{*}}:head"
 
     def of(self, user: str, names: Sequence[str]) -> list[str]:

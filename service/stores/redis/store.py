@@ -2,11 +2,12 @@
 
 import hashlib
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any
 
 from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError, RedisError
@@ -16,7 +17,9 @@ from splitrec.service.stores.base import (
     COUNT_BATCHES_AT_ONCE,
     COUNTS_KEPT_US,
     PAGE,
+    SHARDS,
     TRIMMED_IDS_S,
+    ActivityChange,
     Cache,
     CountLog,
     Cursor,
@@ -24,8 +27,10 @@ from splitrec.service.stores.base import (
     ItemRecord,
     Lifetimes,
     Record,
+    Scenarios,
     StoredHistory,
     Write,
+    shard_of,
     store_failure,
 )
 from splitrec.service.stores.item_rows import WRITES_KEPT, page_of, record_of
@@ -51,6 +56,7 @@ class RedisStore:
         self._keys, self._name = keys.Keys(key_prefix), f"Redis at {addresses}"
         self._scheme = url.partition("://")[0]
         self._is_cluster = self._scheme.endswith("+cluster")
+        self._shards = cycle(range(SHARDS))
 
     async def check(self) -> None:
         def probe(user: str) -> Command:
@@ -132,11 +138,42 @@ class RedisStore:
     async def put_snapshot(self, number: int, snapshot: bytes) -> None:
         await self._run("put_snapshot", [(3, *self._keys.counts, number, snapshot, COUNTS_KEPT_US)])
 
+    async def read_scenarios(self, known_stamp: bytes) -> Scenarios:
+        return Scenarios(*(await self._run("read_scenarios", [(1, self._keys.scenarios, known_stamp)]))[0])
+
+    async def write_scenarios(self, expected_stamp: bytes, scenarios: Scenarios) -> bool:
+        call: Command = (1, self._keys.scenarios, expected_stamp, *scenarios)
+        return bool((await self._run("write_scenarios", [call], durable=True))[0])
+
+    async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
+        (records,) = await self._send([("HMGET", self._keys.activity[shard_of(keys[0])][0], *keys)])
+        return [record or b"" for record in records]
+
+    async def write_activity(self, changes: Sequence[ActivityChange]) -> list[bool]:
+        values: list[Any] = []
+        for *change, increments in changes:
+            values += (*change, len(increments), *chain(*increments.items()))
+        return list(map(bool, await self._write_activity(shard_of(changes[0].key), values)))
+
+    async def read_totals(self, names: Sequence[str]) -> list[float]:
+        by_shard = await self._send([("HMGET", totals, *names) for *_, totals in self._keys.activity])
+        return [sum(float(own or 0) for own in parts) for parts in zip(*by_shard, strict=True)]
+
+    async def drop_totals(self, names: Sequence[str]) -> None:
+        await self._send([("HDEL", totals, *names) for *_, totals in self._keys.activity])
+
     async def tidy(self) -> None:
-        """Redis expires keys by itself."""
+        """Redis expires keys by itself. Users' activity is in hashes, of which this sweeps one each time."""
+        shard = next(self._shards)
+        if any(await self._send([("ZCOUNT", self._keys.activity[shard][1], "-inf", int(time.time()))])):
+            await self._write_activity(shard, [])
 
     async def close(self) -> None:
         await self._connection.close()
+
+    async def _write_activity(self, shard: int, values: Sequence[Any]) -> list[int]:
+        call: Command = (3, *self._keys.activity[shard], int(time.time()), PAGE, *values)
+        return (await self._run("write_activity", [call], durable=True))[0]
 
     async def _get(self, users: Sequence[str], names: Sequence[str]) -> list[bytes]:
         """The values of these keys for each user in turn, with no bytes for a key that is missing."""

@@ -23,12 +23,16 @@ _LATER_TABLES = {
     "item_writes": "(last INTEGER PRIMARY KEY, first INTEGER NOT NULL, id BLOB NOT NULL)",
     "counts": "(number INTEGER PRIMARY KEY, batch BLOB NOT NULL)",
     "count_snapshot": "(number INTEGER PRIMARY KEY, snapshot BLOB NOT NULL)",
+    "scenarios": "(stamp BLOB NOT NULL, scenarios BLOB NOT NULL)",
+    "activity": "(key BLOB PRIMARY KEY, expires_s REAL NOT NULL, record BLOB NOT NULL)",
+    "totals": "(name TEXT PRIMARY KEY, total REAL NOT NULL) WITHOUT ROWID",
 }
 _INDEXES_AND_TRIGGERS = [
     "INDEX IF NOT EXISTS events_by_user ON events (user)",
     "INDEX IF NOT EXISTS caches_by_expiry ON caches (expires_s)",
     "INDEX IF NOT EXISTS retentions_by_expiry ON retentions (expires_s)",
     "INDEX IF NOT EXISTS trimmed_by_expiry ON trimmed (expires_s)",
+    "INDEX IF NOT EXISTS activity_by_expiry ON activity (expires_s)",
     # As a trigger, this also holds when a worker of an earlier release erases the user.
     """TRIGGER IF NOT EXISTS trimmed_go_with_head AFTER DELETE ON heads
         BEGIN DELETE FROM trimmed WHERE user = old.user; END""",

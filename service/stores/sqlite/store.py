@@ -12,6 +12,7 @@ from splitrec.service.stores.base import (
     NO_HISTORY,
     PAGE,
     TRIMMED_IDS_S,
+    ActivityChange,
     Cache,
     CountLog,
     Cursor,
@@ -19,10 +20,11 @@ from splitrec.service.stores.base import (
     ItemRecord,
     Lifetimes,
     Record,
+    Scenarios,
     StoredHistory,
     Write,
 )
-from splitrec.service.stores.sqlite import counts, items
+from splitrec.service.stores.sqlite import activity, counts, items
 from splitrec.service.stores.sqlite.database import Database
 
 _LIVE_HEADS = "heads LEFT JOIN retentions USING (user) WHERE (expires_s IS NULL OR expires_s > ?)"
@@ -31,6 +33,7 @@ _EXPIRED = {
     "users": f"SELECT user FROM retentions WHERE expires_s <= ? LIMIT {PAGE}",
     "caches": f"SELECT rowid FROM caches WHERE expires_s <= ? LIMIT {PAGE}",
     "trimmed": f"SELECT trimmed.rowid FROM trimmed LEFT JOIN heads USING (user) WHERE expires_s <= ? LIMIT {PAGE}",
+    "activity": f"SELECT activity.rowid FROM activity LEFT JOIN heads ON 0 WHERE expires_s <= ? LIMIT {PAGE}",
 }
 
 
@@ -94,13 +97,31 @@ class SqliteStore:
     async def put_snapshot(self, number: int, snapshot: bytes) -> None:
         await self._database.write(lambda db: counts.put_snapshot(db, number, snapshot))
 
+    async def read_scenarios(self, known_stamp: bytes) -> Scenarios:
+        return await self._database.read(lambda db: activity.read_scenarios(db, known_stamp))
+
+    async def write_scenarios(self, expected_stamp: bytes, scenarios: Scenarios) -> bool:
+        return await self._database.write(lambda db: activity.write_scenarios(db, expected_stamp, scenarios))
+
+    async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
+        return await self._database.read(lambda db: [activity.read_record(db, key) for key in keys])
+
+    async def write_activity(self, changes: Sequence[ActivityChange]) -> list[bool]:
+        return await self._database.write(lambda db: [activity.write_record(db, change) for change in changes])
+
+    async def read_totals(self, names: Sequence[str]) -> list[float]:
+        return await self._database.read(lambda db: activity.read_totals(db, names))
+
+    async def drop_totals(self, names: Sequence[str]) -> None:
+        await self._database.write(lambda db: activity.drop_totals(db, names))
+
     async def tidy(self) -> None:
         now = (time.time(),)
 
         def erase(db: Connection) -> None:
             for (user,) in db.execute(_EXPIRED["users"], now).fetchall():
                 _erase(db, user)
-            for table in ("caches", "trimmed"):
+            for table in ("caches", "trimmed", "activity"):
                 db.execute(f"DELETE FROM {table} WHERE rowid IN ({_EXPIRED[table]})", now)
 
         if await self._database.read(lambda db: any(db.execute(query, now).fetchall() for query in _EXPIRED.values())):

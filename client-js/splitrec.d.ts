@@ -1,0 +1,142 @@
+export type Id = string | number;
+export type Attribute = string | number | boolean | string[];
+/** Such as `{price: {$lte: 50}, stock: "DE"}`. */
+export type Filter = Record<string, unknown>;
+
+export interface Options {
+  url: string;
+  /** On a server. Never put a key in a page. */
+  key?: string;
+  /** In a page: the user's token, or a function that fetches one, which is called again when that has expired. */
+  token?: string | (() => string | Promise<string>);
+  /** Whom events and lists are for, unless they say. By default it is the token's user. */
+  user?: Id;
+  /** How long an event waits for others to share its request. 500 by default. */
+  flushAfterMs?: number;
+  /** How often a request is repeated after a temporary failure. 4 by default. */
+  retries?: number;
+  /** 10,000 by default. */
+  timeoutMs?: number;
+  /** It is told of failures in the background, and of each refused event. By default it logs a warning. */
+  onError?: (error: SplitrecError) => void;
+}
+
+export interface UserEvent {
+  item: Id;
+  user?: Id;
+  type?: string;
+  value?: number;
+  /** By default, when it arrives. A browser's clock may be wrong. */
+  timestamp?: Date | string | number;
+  id?: Id;
+  /** The `id` of the list that led to it. */
+  recommendation?: string;
+}
+
+export interface RowsRequest {
+  user?: Id;
+  /** An anonymous visitor's history, in place of `user`. It needs a key. */
+  events?: Omit<UserEvent, "user">[];
+  scenario?: string;
+  k?: number;
+  at?: Date | string | number;
+  strategy?: "personal" | "trending" | "newest" | "similar" | "together";
+  item?: Id[];
+  goal?: string;
+  include_seen?: boolean;
+  hide_type?: string[];
+  only_type?: string[];
+  exclude?: Id[];
+  category?: string[];
+  filter?: Filter;
+  boosts?: { filter: Filter; factor: number }[];
+  caps?: Record<string, number>;
+  candidates?: (Id | { item: Id; score?: number })[];
+  candidate_weight?: number;
+  variety?: number;
+  explore?: number;
+  rotate?: number;
+  fields?: string[];
+}
+
+export interface ListRequest extends RowsRequest {
+  offset?: number;
+  thread?: string;
+  diversity?: number;
+  pins?: { item: Id; position: number }[];
+  keep_candidates?: boolean;
+}
+
+export interface Recommendation {
+  item: string;
+  title: string | null;
+  score: number;
+  thread: string | null;
+  because: string | null;
+  reason: string;
+  /** Those of the request's `fields` that the item has. */
+  attributes: Record<string, Attribute> | null;
+}
+
+export interface Reply {
+  id: string;
+  user: string | null;
+  scenario: string | null;
+  variant: string | null;
+  model: string;
+  source: string;
+  at: string;
+  warnings: string[];
+}
+
+export interface List extends Reply {
+  items: Recommendation[];
+}
+
+export interface Row {
+  thread: string | null;
+  name: string | null;
+  strength: number;
+  because: string | null;
+  because_title: string | null;
+  items: Recommendation[];
+}
+
+export interface Rows extends Reply {
+  rows: Row[];
+}
+
+export class SplitrecError extends Error {
+  /** Null if the service was out of reach. */
+  status: number | null;
+  detail: unknown;
+  retryAfterMs: number;
+  /** The events that were dropped because of it, if any. */
+  events: UserEvent[];
+}
+
+/** The parts of an element that `watch` uses, so that these types need no DOM library. */
+export interface Watchable {
+  addEventListener(type: string, listener: (event: any) => void, options?: any): void;
+  contains(other: any): boolean;
+}
+
+export class Splitrec {
+  constructor(options: Options);
+  /** Queues an event. It is sent with others, within `flushAfterMs`, before the next list, or when the page is hidden. */
+  track(event: UserEvent): void;
+  /** Queues a `view` that is attributed to this list. */
+  click(list: Pick<Reply, "id" | "user">, item: Id, event?: Partial<UserEvent>): void;
+  /** Attributes clicks on the element's children that have `data-splitrec-item`. It returns a function that stops that. */
+  watch(element: Watchable, list: Pick<Reply, "id" | "user">): () => void;
+  /** Sends the queued events. If it rejects, they are still queued. */
+  flush(): Promise<void>;
+  recommend(request?: ListRequest): Promise<List>;
+  rows(request?: RowsRequest): Promise<Rows>;
+  /** Moves a visitor's history into an account's, by default this client's user. */
+  merge(from: Id, into?: Id): Promise<{ user: string; moved: number }>;
+  /** Any other route, with retries. Percent-encode the ids in `path`. */
+  request<T = unknown>(method: "GET" | "POST" | "PUT" | "DELETE", path: string, body?: unknown): Promise<T>;
+  /** Flushes, and stops listening to the page. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,228 @@
+// The client of splitrec, for Node and browsers. splitrec.d.ts describes it.
+
+const BATCH_EVENTS = 100; // the most that a user's token may send at once
+const BATCH_BYTES = 60_000; // a beacon may have 64 KiB
+const MOST_WAITING = 10_000;
+const LONGEST_PAUSE_MS = 30_000;
+const TEMPORARY = [null, 408, 429, 502, 503, 504];
+
+export class SplitrecError extends Error {
+  constructor(status, detail, retryAfterMs = 0) {
+    super(`${status ?? "no answer"}: ${typeof detail === "string" ? detail : JSON.stringify(detail)}`);
+    Object.assign(this, { name: "SplitrecError", status, detail, retryAfterMs, events: [] });
+  }
+}
+
+export class Splitrec {
+  #options;
+  #token;
+  #waiting = []; // events stay here until the service has answered for them
+  #timer;
+  #sending = Promise.resolve();
+  #listening = new AbortController();
+
+  constructor(options) {
+    const defaults = { flushAfterMs: 500, retries: 4, timeoutMs: 10_000, onError: (error) => console.warn(error) };
+    this.#options = { ...defaults, ...options, url: options.url.replace(/\/+$/, "") };
+    if (typeof options.token === "string") this.#token = options.token;
+    if (typeof document !== "undefined") {
+      const { signal } = this.#listening;
+      document.addEventListener("visibilitychange", () => document.hidden && this.#leave(), { signal });
+      addEventListener("pagehide", () => this.#leave(), { signal });
+      this.#credential().catch(this.#options.onError); // a page that is closing cannot wait for a token
+    }
+  }
+
+  track(event) {
+    // The id is fixed before the first try, so that no retry stores the event twice.
+    const whole = JSON.parse(JSON.stringify({ ...event, id: event.id ?? randomId() }));
+    if (this.#waiting.length >= MOST_WAITING) {
+      this.#options.onError(Object.assign(new SplitrecError(null, "too many events are waiting"), { events: [whole] }));
+      return;
+    }
+    this.#waiting.push(whole);
+    this.#flushIn(this.#options.flushAfterMs);
+  }
+
+  click(list, item, event = {}) {
+    this.track({ user: list.user ?? undefined, type: "view", ...event, item, recommendation: list.id });
+  }
+
+  watch(element, list) {
+    const stop = new AbortController();
+    const onClick = (event) => {
+      const clicked = event.target.closest("[data-splitrec-item]");
+      if (clicked && element.contains(clicked) && event.button < 2) this.click(list, clicked.dataset.splitrecItem);
+    };
+    for (const name of ["click", "auxclick"]) element.addEventListener(name, onClick, { signal: stop.signal });
+    return () => stop.abort();
+  }
+
+  flush() {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    const sent = this.#sending.then(() => this.#sendWaiting());
+    this.#sending = sent.catch(() => {});
+    return sent;
+  }
+
+  recommend(request = {}) {
+    return this.#list("/recommend", request);
+  }
+
+  rows(request = {}) {
+    return this.#list("/rows", request);
+  }
+
+  async merge(from, into) {
+    await this.flush();
+    return this.request("POST", "/users/merge", { from, into: into ?? (await this.#user()) });
+  }
+
+  async request(method, path, body) {
+    const text = JSON.stringify(body);
+    for (let retried = 0, isRenewed = false; ; retried++) {
+      try {
+        return await this.#fetch(method, path, text);
+      } catch (error) {
+        if (error.status === 401 && typeof this.#options.token === "function" && !isRenewed) {
+          [this.#token, isRenewed] = [undefined, true];
+        } else if (TEMPORARY.includes(error.status) && retried < this.#options.retries) {
+          const pauseMs = Math.min(Math.max(100 * 2 ** retried, error.retryAfterMs), LONGEST_PAUSE_MS);
+          await new Promise((resume) => setTimeout(resume, pauseMs * (1 + Math.random() / 2)));
+        } else throw error;
+      }
+    }
+  }
+
+  async close() {
+    this.#listening.abort();
+    await this.flush();
+  }
+
+  /** Waiting events go first, so that the list reflects them. A failure to send them does not hold it up for long. */
+  async #list(path, request) {
+    let timer;
+    const patience = new Promise((resume) => (timer = setTimeout(resume, 1000)));
+    await Promise.race([this.#flushOrReport(), patience]);
+    clearTimeout(timer);
+    const user = request.user ?? (request.events ? undefined : await this.#user());
+    return this.request("POST", path, { ...request, user });
+  }
+
+  #flushIn(delayMs) {
+    this.#timer ??= setTimeout(() => this.#flushOrReport(), delayMs);
+  }
+
+  /** Events that could not be delivered are tried again later, unless that alone would keep Node running. */
+  async #flushOrReport() {
+    try {
+      await this.flush();
+    } catch (error) {
+      this.#options.onError(error);
+      if (this.#timer === undefined && !this.#listening.signal.aborted) {
+        this.#flushIn(LONGEST_PAUSE_MS);
+        this.#timer.unref?.();
+      }
+    }
+  }
+
+  async #sendWaiting() {
+    while (this.#waiting.length) await this.#send(firstBatch(this.#waiting));
+  }
+
+  /** The service refuses a batch for one bad event, so a refused batch is halved until that one is found. */
+  async #send(events) {
+    try {
+      const user = await this.#user();
+      await this.request("POST", "/events", withUser(events, user));
+    } catch (error) {
+      if (![403, 413, 422].includes(error.status)) throw error;
+      if (events.length > 1) {
+        await this.#send(events.slice(0, events.length >> 1));
+        return this.#send(events.slice(events.length >> 1));
+      }
+      this.#options.onError(Object.assign(error, { events }));
+    }
+    const done = new Set(events);
+    this.#waiting = this.#waiting.filter((event) => !done.has(event));
+  }
+
+  /** A beacon outlives the page, but has no answer. So its events stay waiting, in case the page is shown again. */
+  #leave() {
+    const { url, key, user } = this.#options;
+    if (key) return void this.#flushOrReport(); // a key cannot go in a URL
+    const target = `${url}/events${this.#token ? `?token=${encodeURIComponent(this.#token)}` : ""}`;
+    for (let rest = this.#waiting.filter((event) => !beaconed.has(event)); rest.length; ) {
+      const events = firstBatch(rest);
+      if (!navigator.sendBeacon(target, JSON.stringify(withUser(events, user ?? subjectOf(this.#token))))) return;
+      for (const event of events) beaconed.add(event);
+      rest = rest.slice(events.length);
+    }
+  }
+
+  async #credential() {
+    const { key, token } = this.#options;
+    if (typeof token === "function") this.#token ??= await token();
+    return key ?? this.#token;
+  }
+
+  async #user() {
+    await this.#credential();
+    return this.#options.user ?? subjectOf(this.#token);
+  }
+
+  async #fetch(method, path, body) {
+    const credential = await this.#credential();
+    const headers = { "Content-Type": "application/json", ...(credential && { Authorization: `Bearer ${credential}` }) };
+    const signal = AbortSignal.timeout(this.#options.timeoutMs);
+    let reply, text;
+    try {
+      reply = await fetch(this.#options.url + path, { method, headers, body, signal });
+      text = await reply.text();
+    } catch (error) {
+      throw new SplitrecError(null, error.message);
+    }
+    const json = parsed(text);
+    if (reply.ok && json) return json;
+    throw new SplitrecError(reply.status, json?.detail ?? text, 1000 * Number(reply.headers.get("Retry-After")) || 0);
+  }
+}
+
+const beaconed = new WeakSet();
+
+function firstBatch(events) {
+  let [count, bytes] = [0, 0];
+  for (const event of events.slice(0, BATCH_EVENTS)) {
+    bytes += new TextEncoder().encode(JSON.stringify(event)).length + 300; // with room for the user
+    if (count && bytes > BATCH_BYTES) break;
+    count++;
+  }
+  return events.slice(0, count);
+}
+
+function withUser(events, user) {
+  return events.map((event) => ({ ...event, user: event.user ?? user }));
+}
+
+/** `crypto.randomUUID` is missing on pages that are not served over HTTPS. */
+function randomId() {
+  return Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+function subjectOf(token) {
+  try {
+    const bytes = atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
+    return JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))).sub;
+  } catch {
+    return undefined; // the service says what is wrong with a token
+  }
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined; // a proxy's page, say
+  }
+}

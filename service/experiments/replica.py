@@ -1,0 +1,122 @@
+"""Each worker's copy of the scenarios, and changing them. The store keeps them all as one value."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from splitrec.model.errors import NotFoundError, quoted
+from splitrec.service.errors import ConflictError
+from splitrec.service.experiments.activity import total_names
+from splitrec.service.experiments.scenario import Experiment, Scenario
+from splitrec.service.http.scenario_schemas import ScenarioBody
+from splitrec.service.log_config import log
+from splitrec.service.stores.base import Scenarios, Store, retry_on_conflict
+
+MAX_SCENARIOS = 100
+
+Stored = dict[str, Any]
+
+
+class ScenarioReplica:
+    def __init__(self, store: Store, now_us: Callable[[], int]) -> None:
+        self._store, self._now_us, self._syncing = store, now_us, asyncio.Lock()
+        self._stamp, self._stored = b"", dict[str, Stored]()
+        self.by_name: dict[str, Scenario] = {}
+        self.by_experiment: dict[str, Scenario] = {}
+        self._syncs_begun = self._syncs_ended = 0
+
+    async def find(self, name: str) -> Scenario:
+        """One that another worker has only just saved is found too."""
+        if name not in self.by_name:
+            await self.sync()
+        if name not in self.by_name:
+            raise NotFoundError(f"there is no scenario {quoted(name)}")
+        return self.by_name[name]
+
+    async def sync(self) -> None:
+        """Callers that wait together share the next read."""
+        begun = self._syncs_begun
+        async with self._syncing:
+            if self._syncs_ended <= begun:
+                self._syncs_begun += 1
+                stamp, packed = await self._store.read_scenarios(self._stamp)
+                if stamp != self._stamp:
+                    self._take(stamp, packed)
+                self._syncs_ended = self._syncs_begun
+
+    async def put(self, name: str, body: ScenarioBody, given: Stored, expected: str | None) -> list[str]:
+        """`given` is the body's JSON. `expected` is the version to replace, "" for none, or None for any.
+
+        Gives warnings.
+        """
+
+        def saved(old: Scenario | None) -> Stored:
+            if old and old.given == given:  # perhaps a retry
+                return self._stored[name]
+            _check_version(old, expected)
+            if name not in self._stored and len(self._stored) >= MAX_SCENARIOS:
+                raise ConflictError(f"there are {MAX_SCENARIOS} scenarios already. Delete one")
+            if old and old.given["variants"] == given["variants"]:
+                experiments = old.experiment, old.previous
+            else:
+                experiments = Experiment.of(body, self._now_us()), old.experiment if old else None
+            listed = {"experiment": list(experiments[0]), "previous": experiments[1] and list(experiments[1])}
+            return {"version": secrets.token_hex(8), "given": given, **listed}
+
+        old, warnings = await self._change(name, saved), []
+        if old and old.given != given and expected is None:
+            warnings.append(
+                f"it replaced the version {old.version} unseen. Send `version` to be stopped by another's edit"
+            )
+        if old and old.given["variants"] != given["variants"]:
+            warnings.append("the variants changed, so the results start again. The earlier ones are under `previous`")
+        return warnings
+
+    async def delete(self, name: str, expected: str | None) -> None:
+        await self._change(name, lambda old: _check_version(old, expected) if old else None)
+
+    async def _change(self, name: str, changed: Callable[[Scenario | None], Stored | None]) -> Scenario | None:
+        """Gives the scenario as it was."""
+
+        async def attempt() -> list[Scenario | None] | None:
+            await self.sync()
+            old = self.by_name.get(name)
+            stored = {key: own for key, own in (self._stored | {name: changed(old)}).items() if own}
+            scenarios = Scenarios(secrets.token_hex(8).encode(), orjson.dumps(stored))
+            return [old] if await self._store.write_scenarios(self._stamp, scenarios) else None
+
+        (old,) = await retry_on_conflict(attempt)
+        await self.sync()
+        new = self.by_name.get(name)
+        kept = [new.experiment, new.previous] if new else []
+        for experiment in (old.experiment, old.previous) if old else ():
+            if experiment and experiment not in kept:
+                await self._store.drop_totals(total_names(experiment))
+        return old
+
+    def _take(self, stamp: bytes, packed: bytes) -> None:
+        """A scenario that cannot be read, such as a newer release's, is kept in the store and is not served."""
+        try:
+            stored = dict(orjson.loads(packed or b"{}"))
+        except (ValueError, TypeError):
+            stored = {}
+            log(logging.ERROR, "the stored scenarios are damaged, and count as none")
+        found = {}
+        for name, own in stored.items():
+            try:
+                is_same = name in self.by_name and own == self._stored[name]
+                found[name] = self.by_name[name] if is_same else Scenario(name, own)
+            except (ValueError, KeyError, TypeError):
+                log(logging.ERROR, "a stored scenario cannot be read, and is not served", scenario=name)
+        self._stamp, self._stored, self.by_name = stamp, stored, found
+        self.by_experiment = {scenario.experiment.id: scenario for scenario in found.values()}
+
+
+def _check_version(old: Scenario | None, expected: str | None) -> None:
+    if expected not in (None, old.version if old else ""):
+        what = "deleted" if not old else "changed" if expected else "created"
+        raise ConflictError(f"someone else has {what} this scenario. Read it again, and repeat your change")
