@@ -131,7 +131,11 @@ class Bench:
             _add_live_items(service, self._histories(_LIVE_USERS, 5))
             body = {"settings": rules.RULES, "variants": [{"name": name, "share": 0.5} for name in "ab"]}
             service.put("/scenarios/home", json=body).raise_for_status()
-            queries = {"spelled out": rules.query(), "scenario": "?scenario=home", "rotate": "?scenario=home&rotate=0.2"}
+            queries = {
+                "spelled out": rules.query(),
+                "scenario": "?scenario=home",
+                "rotate": "?scenario=home&rotate=0.2",
+            }
             load = Load(service, "recommend", "user-", USERS)
             return {"reads": _in_turn({name: [replace(load, query=query)] for name, query in queries.items()})}
 

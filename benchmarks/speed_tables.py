@@ -56,6 +56,20 @@ def _ratios(small: Result, large: Result, shop: Result) -> Iterator[list[str]]:
     return ([name, f"{value:.2f}×"] for name, value in ratios.items())
 
 
+def _rules(small: Result, large: Result, scenario: Result) -> Iterator[list[str]]:
+    def row(name: str, work: str, other: str, *results: Result) -> list[str]:
+        ratios = [f"{own['reads'][work]['per_s'] / own['reads'][other]['per_s']:.2f}×" for own in results]
+        return [name, *ratios, ""][:3]
+
+    yield row("No rules, to the floor", "plain", "floor", small, large)
+    yield row("A filter, a boost and a cap, to the floor", "rules", "floor", small, large)
+    yield row("… with another price range in every request", "varying", "floor", small, large)
+    yield row("Those rules during 1,000 changes a second, to without", "changing", "rules", small, large)
+    yield row("Those rules in a scenario with an experiment, to spelled out", "scenario", "spelled out", scenario)
+    yield row("… with `rotate` too", "rotate", "spelled out", scenario)
+    yield ["A worker's peak memory", *(f"{own['peak_mb']:,.0f} MB" for own in (small, large))]
+
+
 def _race(results: Results) -> Iterator[list[str]]:
     for data_set in sets.RACED:
         saved = results.of(data_set.name)
@@ -91,6 +105,14 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "loads": table(["Work", "Requests/s", "Floor", "p50, ms", "p99, ms"], _loads(small, large)),
         "ratios": table(["Measure", "Ratio"], _ratios(small, large, speed["shop"])),
+        "rules": table(
+            ["Measure", f"{small['items']:,} items", "1,000,000"],
+            _rules(speed["rules"], speed["large-rules"], speed["scenario"]),
+        ),
+        "recall under rules": table(
+            ["Those rules", "A narrow filter", "A strong boost", "Two boosts"],
+            [[f"{share:.3f}" for name, share in speed["large-rules"]["recall"].items() if name != "depth"]],
+        ),
         "recall": table(
             ["Catalog", "Depth", "No filter", "10% allowed", "1% allowed"],
             (

@@ -16,8 +16,6 @@ from splitrec.model.bundle.registry import open_newest
 from splitrec.model.live.starter import UNTRAINED, starter_bundle
 from splitrec.model.retrieval.factory import check_device
 from splitrec.model.scratch import scratch_folder
-from splitrec.service.server import check_surroundings
-from splitrec.service.server import serve as run_workers
 from splitrec.service.settings import ServiceSettings, settings_from
 
 _KEYS = "separated by commas. The variable keeps them out of `ps`."
@@ -83,13 +81,15 @@ def serve(
     settings = settings_from(ServiceSettings, **{name: value for name, value in locals().items() if value is not False})
     manifest = starter_bundle().manifest if settings.awaits_model else open_newest(settings.model_path, verify)
     check_device(settings.device, manifest.settings.scoring)
-    check_surroundings(settings)
+    from splitrec.service import server  # FastAPI takes a second to import, which the other commands are spared
+
+    server.check_surroundings(settings)
     if sys.stderr.isatty():  # elsewhere the log is all JSON
         served = "with no model" if manifest.id == UNTRAINED else f"model {manifest.id}"
         say(f"Serving {served} at {settings.url}, with the inspector at /ui. Ctrl-C stops it.")
         if manifest.id == UNTRAINED:
             say(f"It will take the first one published to {settings.model_path.absolute()} by `retrain` or `publish`")
-    run_workers(settings)
+    server.serve(settings)
 
 
 def demo(
@@ -108,7 +108,9 @@ def demo(
             ServiceSettings, model=folder / "bundle", store=store or f"sqlite:///{folder}/demo.db", **flags
         )
         check_device(settings.device, "softmax")
-        check_surroundings(settings)
+        from splitrec.service import server
+
+        server.check_surroundings(settings)
         if store:
             say("The demo's shoppers will be added to the store that --store or SPLITREC_STORE names, and stay there")
         from splitrec.demo.experiment import run_experiment
@@ -119,4 +121,4 @@ def demo(
         print(suggestions, flush=True)
         if experiment:
             Thread(target=run_experiment, args=[settings], daemon=True).start()
-        run_workers(settings)
+        server.serve(settings)

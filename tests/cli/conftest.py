@@ -23,3 +23,15 @@ def cli(tmp_path, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, end.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def output(cli):
+    """What a command prints, if it succeeds. In this process, torch is imported only once."""
+
+    def run(*arguments, **environment):
+        result = cli(*arguments, **environment)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run

@@ -46,16 +46,16 @@ def test_train_is_repeatable_and_accounts_for_every_row(shop, tmp_path):
 
 
 @pytest.mark.slow
-def test_train_goes_on_from_a_bundle_in_its_place(shop, tmp_path):
+def test_train_goes_on_from_a_bundle_in_its_place(cli, shop, tmp_path):
     log, out = tmp_path / "log.csv", tmp_path / "out"
     shutil.copy(shop.events, log)
-    assert splitrec("train", log, "--out", out, "--items", shop.items, *QUICK).returncode == 0
+    assert cli("train", log, "--out", out, "--items", shop.items, *QUICK).returncode == 0
     first = verify(out)
-    refused = splitrec("train", log, "--from", out, "--out", out)
+    refused = cli("train", log, "--from", out, "--out", out)
     assert (refused.returncode, "nothing new to learn" in refused.stderr, verify(out).id) == (1, True, first.id)
     with log.open("a", encoding="utf-8") as file:
         file.writelines(f"shopper-{n},kayak,{T0 + 400 * 86_400 + n},new,0\n" for n in range(1, 31))
-    result = splitrec("train", log, "--from", out, "--out", out)
+    result = cli("train", log, "--from", out, "--out", out)
     assert f"Going on from model {first.id}: 30 new events, 1 new items" in result.stderr
     assert verify(out).training["events"] == first.training["events"] + 30
     catalog = open_bundle(out).catalog
@@ -71,21 +71,19 @@ def test_a_long_stage_writes_its_time_left_to_a_log(capsys):
 
 
 @pytest.mark.slow
-def test_evaluate_prints_figures_beside_baselines(shop):
-    result = splitrec("evaluate", shop.events, "--split", "time", "--ties", "shuffle", *QUICK)
+def test_evaluate_prints_figures_beside_baselines(cli, shop):
+    result = cli("evaluate", shop.events, "--split", "time", "--ties", "shuffle", *QUICK)
     assert re.search(r"splitrec +popularity", result.stdout), result.stderr
     for figure in ("Precision", "Recall", "NDCG", "MRR"):
         assert len(re.findall(rf"^{figure}@(5|10)( +0\.\d{{4}}){{5}}$", result.stdout, re.MULTILINE)) == 2
 
 
 @pytest.mark.slow
-def test_tune_writes_settings_that_evaluate_reads(shop, tmp_path):
+def test_tune_writes_settings_that_evaluate_reads(cli, shop, tmp_path):
     config = tmp_path / "tuned.toml"
-    assert (
-        splitrec("tune", shop.events, "--out", config, "--minutes", 0.05, "--preset", "paper", *QUICK).returncode == 0
-    )
+    assert cli("tune", shop.events, "--out", config, "--minutes", 0.05, "--preset", "paper", *QUICK).returncode == 0
     assert read_config(config)["scoring"] == "paper"
-    report = json.loads(splitrec("evaluate", shop.events, "--config", config, "--keep-seen", "--json").stdout)
+    report = json.loads(cli("evaluate", shop.events, "--config", config, "--keep-seen", "--json").stdout)
     assert (report["cases"], report["keep_seen"], report["training"]["epochs"]) == (335, True, 1)
 
 

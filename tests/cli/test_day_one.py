@@ -7,7 +7,7 @@ import pytest
 from benchmarks.servers import SPLITREC, free_port, running, serving, wait_until
 from splitrec.model.bundle.registry import published_models
 from splitrec.training.data.readers.events import read_log
-from tests.support.commands import assert_fails, output_of, splitrec
+from tests.support.commands import assert_fails, output_of
 from tests.support.data import T0
 from tests.support.replies import items_of, ok, post, recommend, stored, wait_for_counts
 from tests.support.streams import news_rows, typed_rows, write_log
@@ -16,6 +16,7 @@ SMALL = ("--set", "width=16", "--epochs", 3)
 HEADER = ("user", "item", "timestamp", "type", "value")
 
 
+@pytest.mark.slow
 def test_with_no_model_it_answers_from_content_and_trends_and_then_takes_the_first(bundle, tmp_path):
     port, names = (
         free_port(),
@@ -46,26 +47,26 @@ def test_with_no_model_it_answers_from_content_and_trends_and_then_takes_the_fir
 
 
 @pytest.mark.slow
-def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(bundle, tmp_path):
+def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(cli, output, bundle, tmp_path):
     models, store, rows = tmp_path / "models", f"sqlite:///{tmp_path}/store.db", typed_rows(800)
     retrain = ("retrain", "--models", models, "--store", store)
     models.mkdir()
 
     def send(rows):
-        output_of("import", write_log(tmp_path / "events.csv", rows, HEADER), "--url", server.url)
+        output("import", write_log(tmp_path / "events.csv", rows, HEADER), "--url", server.url)
 
     with serving(models, store) as server:
-        assert splitrec(*retrain).returncode == 4
+        assert cli(*retrain).returncode == 4
         send(rows[:1800])
-        assert "Published model" in output_of(*retrain, "--set", "width=16", "--epochs", 1)
+        assert "Published model" in output(*retrain, "--set", "width=16", "--epochs", 1)
         wait_until(lambda: server.workers_on(published_models(models)[-1]), "the first model")
-        again = splitrec(*retrain)
+        again = cli(*retrain)
         assert (again.returncode, "too few" in again.stdout) == (4, True)
 
         send(rows[1800:4500])
-        assert "neither has learned from" in output_of(*retrain, "--epochs", 4)
+        assert "neither has learned from" in output(*retrain, "--epochs", 4)
         send(rows[4500:])
-        ruined = splitrec(
+        ruined = cli(
             *retrain,
             "--afresh",
             "--epochs",
@@ -79,29 +80,29 @@ def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(bundle, t
         )
         assert (ruined.returncode, "Not published: the new model is worse" in ruined.stdout) == (3, True)
         assert len(published_models(models)) == 2
-    assert "it has only 0 of the 40 items" in splitrec("publish", bundle.folder, "--to", models).stderr
-    assert_fails(splitrec("retrain", "--models", bundle.folder, "--store", store), "neither empty nor")
+    assert "it has only 0 of the 40 items" in cli("publish", bundle.folder, "--to", models).stderr
+    assert_fails(cli("retrain", "--models", bundle.folder, "--store", store), "neither empty nor")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
-def test_values_outlast_an_import_and_an_export(bundle_path, tmp_path, kind):
+def test_values_outlast_an_import_and_an_export(output, bundle_path, tmp_path, kind):
     rows = [("u", "tent", T0, "view", ""), ("u", "tent", T0 + 1, "buy", -19.5), ("u", "tarp", T0 + 2, "rate", 4)]
     store, out = f"sqlite:///{tmp_path}/store.db", tmp_path / f"out.{kind}"
     with serving(bundle_path, store) as server:
-        output_of("import", write_log(tmp_path / "in.csv", rows, HEADER), "--url", server.url)
-    output_of("export", "--store", store, "--out", out)
+        output("import", write_log(tmp_path / "in.csv", rows, HEADER), "--url", server.url)
+    output("export", "--store", store, "--out", out)
     assert str(read_log(out).values.tolist()) == "[nan, -19.5, 4.0]"
 
 
 @pytest.mark.slow
-def test_evaluate_replays_the_newest_hours(tmp_path):
+def test_evaluate_replays_the_newest_hours(cli, output, tmp_path):
     log = write_log(tmp_path / "events.csv", news_rows(3000))
     found = json.loads(
-        output_of("evaluate", log, "--split", "live", "--hours", 5, "--json", "--report", tmp_path / "r.html", *SMALL)
+        output("evaluate", log, "--split", "live", "--hours", 5, "--json", "--report", tmp_path / "r.html", *SMALL)
     )
     assert (found["live"]["events"], list(found["models"])) == (300, ["splitrec", "trending", "followers"])
     assert "300 events replayed" in (tmp_path / "r.html").read_text()
-    assert_fails(splitrec("evaluate", log, "--hours", 5), "need --split live")
-    assert_fails(splitrec("evaluate", log, "--split", "live", "--hours", 999), "Give fewer")
-    assert_fails(splitrec("evaluate", log, "--split", "live", "--goal", "buy"), "no row has the type 'buy'")
+    assert_fails(cli("evaluate", log, "--hours", 5), "need --split live")
+    assert_fails(cli("evaluate", log, "--split", "live", "--hours", 999), "Give fewer")
+    assert_fails(cli("evaluate", log, "--split", "live", "--goal", "buy"), "no row has the type 'buy'")

@@ -63,7 +63,7 @@ def test_a_variable_counts_unless_its_flag_is_given(cli, monkeypatch, arguments,
 def test_the_demo_uses_the_store_that_compose_names(cli, monkeypatch, redis_servers):
     compose, served = (Path(__file__).parents[2] / "docker-compose.yml").read_text(), []
     monkeypatch.setattr("splitrec.demo.prepare.write_shop", partial(write_shop, shoppers=20))
-    monkeypatch.setattr("splitrec.cli.serve.run_workers", served.append)
+    monkeypatch.setattr("splitrec.service.server.serve", served.append)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     with redis_servers.RedisServer() as store, redis.Redis.from_url(store.url) as keys:
         result = cli("demo", **{re.search(r"(\w+): redis://", compose)[1]: store.url}, SPLITREC_PORT=free_port())

@@ -117,16 +117,14 @@ def environment(request, repository, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("launcher", ["python -m splitrec", "splitrec"])
-def test_an_install_runs_the_readmes_commands_beside_a_users_own_modules(environment, launcher, tmp_path):
-    program, *arguments = launcher.split()
-    command, port = [environment / "bin" / program, *arguments], free_port()
+def test_an_install_runs_the_readmes_commands_beside_a_users_own_modules(environment, tmp_path):
+    command, port = [environment / "bin/python", "-m", "splitrec"], free_port()
     write_shop(tmp_path, end_s=T0, shoppers=20)
     write_users_own_modules(tmp_path)
     train, serve, load = in_readme("splitrec")
     output_of(*train, "--epochs", 1, "--set", "width=8", command=command, cwd=tmp_path)
     with running([*command, *serve, "--port", port], port, cwd=tmp_path) as client:
-        output_of(*load, "--url", client.url, command=command, cwd=tmp_path)
+        output_of(*load, "--url", client.url, command=[environment / "bin/splitrec"], cwd=tmp_path)
         assert recommend(client, "shopper-1")["source"] == "threads"
 
 

@@ -12,7 +12,6 @@ from splitrec.model.bundle.registry import current_bundle
 from splitrec.training.data.readers.items import read_item_changes
 from splitrec.training.export.refresh import refresh_bundle
 from splitrec.training.progress import Progress
-from tests.support.commands import output_of
 from tests.support.data import T0
 from tests.support.replies import items_of, ok, recommend
 from tests.support.small_shop import write_shop
@@ -82,7 +81,7 @@ def test_a_column_that_cannot_be_used_is_named_and_the_rest_is_read(tmp_path, na
 
 
 @pytest.mark.slow
-def test_fields_survive_training_refreshing_retraining_export_and_import(tmp_path):
+def test_fields_survive_training_refreshing_retraining_export_and_import(output, tmp_path):
     shop, models, store = (
         write_shop(tmp_path, end_s=T0, shoppers=100),
         tmp_path / "models",
@@ -92,7 +91,7 @@ def test_fields_survive_training_refreshing_retraining_export_and_import(tmp_pat
         "item,category,price,group,url\ntent,Camping,90,tents,/tent\ntarp,Camping,35,,/tarp\ncapo,Guitar,9,,\n"
     )
     small = ("--epochs", 1, "--set", "width=8")
-    output_of("train", shop.events, "--items", tmp_path / "fields.csv", "--out", tmp_path / "bundle", *small)
+    output("train", shop.events, "--items", tmp_path / "fields.csv", "--out", tmp_path / "bundle", *small)
     bundle = open_bundle(tmp_path / "bundle")
     new = Catalog(["peg"], [None], [["Camping"]]).with_fields([{"price": 1}])
     refresh_bundle(bundle.folder, new, bundle.folder)
@@ -111,15 +110,15 @@ def test_fields_survive_training_refreshing_retraining_export_and_import(tmp_pat
     with serving(bundle.folder, store) as server:
         assert items_of(recommend(server, "u", filter='{"price": {"$lt": 50}}', strategy="newest"))[0] == "peg"
         ok(server.put("/items", json=changes))
-        output_of("import", shop.events, "--url", server.url)
+        output("import", shop.events, "--url", server.url)
         expected = described(server)
     assert [own.get("attributes") for own in expected] == [{"stock": ["DE"]}, {"price": 35}, None, odd, {"price": 1}]
     for name, flags in [("items.tsv", ()), ("all.csv", ("--model", bundle.folder)), ("items.jsonl", ())]:
-        output_of("export", "--store", store, "--items", tmp_path / name, *flags)
+        output("export", "--store", store, "--items", tmp_path / name, *flags)
         with serving(bundle.folder, f"sqlite:///{tmp_path}/{name}.db") as server:
-            output_of("import", "--items", tmp_path / name, "--url", server.url)
+            output("import", "--items", tmp_path / name, "--url", server.url)
             assert described(server) == expected
-    output_of("retrain", "--models", models, "--store", store, "--items", tmp_path / "all.csv", *small)
+    output("retrain", "--models", models, "--store", store, "--items", tmp_path / "all.csv", *small)
     assert open_bundle(current_bundle(models)).catalog.fields["url"].count("/tarp") == 1
     with serving(models, store) as server:
         assert described(server) == expected

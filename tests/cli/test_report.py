@@ -6,18 +6,17 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import output_of
 from tests.support.data import SHOP_ITEMS
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.mark.slow
-def test_the_report_shows_the_figures_and_loads_nothing(page, shop, tmp_path):
+def test_the_report_shows_the_figures_and_loads_nothing(output, page, shop, tmp_path):
     with (tmp_path / "items.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("item", "title"), *((item, f"{MARKUP} {item}") for item in SHOP_ITEMS)])
     report, flags = tmp_path / "report.html", ("--epochs", 2, "--set", "width=16", "--items", tmp_path / "items.csv")
-    figures = json.loads(output_of("evaluate", shop.events, "--report", report, "--json", *flags))
+    figures = json.loads(output("evaluate", shop.events, "--report", report, "--json", *flags))
     page.goto(report.as_uri())
     for name, scored in figures["models"].items():
         expect(page.locator(".bars")).to_contain_text(f"{name}{scored['figures']['ndcg@10']:.4f}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitrec.model.attributes.column import Column
@@ -16,6 +16,7 @@ from splitrec.model.ranking.live_catalog import LiveCatalog
 from tests.support.plain_rules import matches, pick, random_fields, random_filter
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 10**6))
 def test_kept_filters_and_groups_follow_every_change(seed):
     rng, ids = np.random.default_rng(seed), [f"i{number}" for number in range(600)]

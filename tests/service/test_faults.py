@@ -27,6 +27,7 @@ def test_a_moved_primary_loses_and_doubles_nothing(redis_installed, bundle):
     assert result["events"] > 100
 
 
+@pytest.mark.slow
 def test_the_audit_notices_a_dead_shard_that_fails_other_users():
     result = {"lost": 0, "extra": 0, "wrong_threads": 0, "wrong_lists": 0, "answers": {"200": 9, "503": 3}}
     result["by_shard"] = {"down": {"503": 3}, "others": {"200": 5, "503": 1}, "ready": {"200": 4}}

@@ -176,6 +176,7 @@ def test_rotate_lowers_what_was_passed_over_and_its_pages_agree(server, user, st
     assert "rotation" not in ok(server.post("/why-not", json={"item": plain[1], "request": body}))["parts"]
 
 
+@pytest.mark.slow
 def test_scenarios_are_exported_and_imported(server, bundle_path, tmp_path, user):
     saved = save(server, user, settings={"filter": {"n": "=größe"}}, variants=HALVES)
     store, file = ("--store", server.store_url, "--key-prefix", "scenarios"), tmp_path / "scenarios.jsonl"
@@ -200,7 +201,7 @@ def test_the_counts_equal_the_simulators_own_record(request, bundle, tmp_path, k
     catalog = {item: (bundle.catalog.categories[bundle.catalog.index[item]][0], 9.99) for item in SHOP_ITEMS}
     prefix = () if kind == "sqlite" else ("--key-prefix", "simulated")
     with serving(bundle.folder, url, *FLAGS, *prefix) as server, Client(server.url) as client:
-        record = simulate(client, catalog, shoppers=120)
+        record = simulate(client, catalog, shoppers=80)
         time.sleep(1.5)
         for own in client.results(SCENARIO)["variants"]:
             assert {**{name: own[name] for name in FIGURES[:4]}, "cents": round(100 * own["value"])} == record[

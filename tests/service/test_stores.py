@@ -209,6 +209,7 @@ def test_a_wrong_password_or_an_unknown_certificate_is_refused(tls_url, old, new
     assert "hunter" not in str(failure.value)
 
 
+@pytest.mark.slow
 def test_a_write_and_its_retry_both_wait_for_the_replica(watched, bundle, user):
     url, (_, replica) = watched
     with Worker(bundle, url, wait_replicas=1, store_timeout_s=1) as worker:

@@ -62,6 +62,7 @@ def test_a_swap_a_damaged_bundle_and_a_rollback(folder, bundle, next_bundle_path
         wait_until(lambda: metric(server, "workers_behind") == 0, "the workers to be content")
 
 
+@pytest.mark.slow
 def test_what_cannot_be_published_or_rolled_back(folder, bundle_path, tmp_path):
     before = (folder / "published.json").read_text()
     (shutil.copytree(bundle_path, tmp_path / "damaged") / "step.onnx").write_text("")

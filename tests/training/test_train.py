@@ -10,6 +10,7 @@ from splitrec.training.progress import Progress
 from splitrec.training.train import train
 
 
+@pytest.mark.slow
 def test_train_writes_a_bundle_and_reports_only_through_progress(shop, tmp_path, capfd):
     reports, progress = [], Progress()
     progress.note = progress.stage = reports.append

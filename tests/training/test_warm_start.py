@@ -53,6 +53,7 @@ def start(tmp_path_factory):
     return open_bundle(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old", [OLD, []], ids=["whole log", "new events alone"])
 def test_new_items_are_learned_and_old_habits_are_kept(start, old):
     histories = later(histories_from(old + NEW), len(old)).compacted()
