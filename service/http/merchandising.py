@@ -13,7 +13,7 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError, from_json
 
 from splitrec.model.attributes import values
-from splitrec.model.attributes.filters import Filter, FilterError, parse_filter
+from splitrec.model.attributes.filters import MAX_CONDITIONS, Filter, FilterError, parse_filter
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.errors import quoted
 from splitrec.model.ids import parse_id
@@ -83,7 +83,18 @@ def _distinct(pins: list[PinJson]) -> list[PinJson]:
     return pins
 
 
-Boosts = Annotated[list[BoostJson], Field(max_length=MAX_BOOSTS, fail_fast=True), BeforeValidator(_from_texts)]
+def _few_conditions(boosts: list[BoostJson]) -> list[BoostJson]:
+    if sum(boost.filter.size for boost in boosts) > MAX_CONDITIONS:
+        raise ValueError(f"the boosts' filters have at most {MAX_CONDITIONS} conditions together")
+    return boosts
+
+
+Boosts = Annotated[
+    list[BoostJson],
+    Field(max_length=MAX_BOOSTS, fail_fast=True),
+    BeforeValidator(_from_texts),
+    AfterValidator(_few_conditions),
+]
 Pins = Annotated[
     list[PinJson], Field(max_length=MAX_PINS, fail_fast=True), BeforeValidator(_from_texts), AfterValidator(_distinct)
 ]

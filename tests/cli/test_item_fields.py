@@ -80,6 +80,20 @@ def test_a_column_that_cannot_be_used_is_named_and_the_rest_is_read(tmp_path, na
     assert cause in notes
 
 
+@pytest.mark.parametrize(
+    "cells", [("1,289.5", "1,200"), ("1.289,5", "1.200"), ("1\xa0289,5", "1200"), ("1.2895E+03", "1200")]
+)
+def test_numbers_are_read_as_spreadsheets_write_them(tmp_path, cells):
+    found, _ = read(tmp_path / "items.csv", "item;price\na;{}\nb;{}\n".format(*cells))
+    assert [own["attributes"]["price"] for own in found] == [1289.5, 1200]
+
+
+def test_amounts_that_are_read_as_text_are_named(tmp_path):
+    assert (
+        "is text, which no range matches: line 3 has '$5'" in read(tmp_path / "items.csv", "item,price\na,4\nb,$5\n")[1]
+    )
+
+
 @pytest.mark.slow
 def test_fields_survive_training_refreshing_retraining_export_and_import(output, tmp_path):
     shop, models, store = (

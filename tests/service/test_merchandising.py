@@ -102,6 +102,7 @@ def test_a_negative_event_hides_the_whole_group_from_lists_and_pins(server, user
         ({"filter": "{"}, ["filter"]),
         ({"boosts": [{"filter": {"a": {"$like": 1}}, "factor": 2}]}, ["boosts", 0, "filter", "a", "$like"]),
         ({"boosts": [{"filter": {}, "factor": 0}]}, ["boosts", 0, "factor"]),
+        ({"boosts": [{"filter": dict.fromkeys(map(str, range(60)), 1), "factor": 2}] * 2}, ["boosts"]),
         ({"pins": [{"item": "a", "position": 0}]}, ["pins", 0, "position"]),
         ({"pins": [{"item": item, "position": 1} for item in "ab"]}, ["pins"]),
         ({"caps": {"brand": "2"}}, ["caps", "brand"]),

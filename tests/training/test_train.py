@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.settings import make_settings
 from splitrec.training.data.dataset import DataFiles

@@ -13,8 +13,10 @@ Cell = tuple[int, Any]  # a line's number, and what it has in one column
 YES_OR_NO = dict.fromkeys(("true", "yes", "y"), True) | dict.fromkeys(("false", "no", "n"), False)
 _BLANKS = ("na", "n/a", "nan", "null", "none", "-")
 # Digits after a leading zero, or more than a float can hold, are a code.
-_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,14})([.,][0-9]+)?|\.[0-9]+)")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_WHOLE = r"(0|[1-9][0-9]{{0,14}}|[1-9][0-9]{{0,2}}([{0}\s][0-9]{{3}}){{1,4}})"
+_NUMBER = r"[-+]?(" + _WHOLE + r"([{1}][0-9]+)?|[{1}][0-9]+)(E[-+][0-9]{{1,2}})?"
+_WITH_POINT, _WITH_COMMA = (re.compile(_NUMBER.format(*marks), re.IGNORECASE) for marks in (",.", ".,"))
+_WITH_UNIT = re.compile(r"\D{0,4}\d[\d.,\s]*\D{0,4}")
 _UNNAMED = re.compile(r"(unnamed: [0-9]+)?")  # pandas's name for its index
 _KINDS = {bool: "true or false", int: "number", float: "number", str: "text", tuple: "list"}
 
@@ -36,6 +38,8 @@ def attribute_columns(
         except ValueError as error:
             note(f"The column {quoted(header)} is left out: {error}")
         else:
+            if is_text and not is_exact and (odd := _near_number(values)):
+                note(f"The column {quoted(header)} is text, which no range matches: line {odd[0]} has {quoted(odd[1])}")
             found.setdefault(name, []).extend(cell for cell in values if is_exact or cell[1] is not None)
     if found:
         note(f"Attributes: {', '.join(f'{quoted(name)} ({_kinds(cells)})' for name, cells in found.items())}")
@@ -61,21 +65,26 @@ def _reader_of(cells: Sequence[Cell]) -> Callable[[str], Any]:
     given = {cell for _, cell in cells if cell.lower() not in _BLANKS}
     if given and all(cell.lower() in YES_OR_NO for cell in given):
         return lambda cell: YES_OR_NO.get(cell.lower())
-    if given and all(map(_NUMBER.fullmatch, given)):
-        with_comma = [cell for cell in given if "," in cell]
-        doubtful = [cell for cell in with_comma if _MAYBE_THOUSANDS.fullmatch(cell)]
-        if doubtful and len(doubtful) == len(with_comma):
-            raise ValueError(
-                f"the comma in {quoted(min(doubtful))} could mark thousands or decimals. Write it as 1234.5"
-            )
-        return lambda cell: _number(cell) if cell in given else None
+    by_point, by_comma = (bool(given) and all(map(form.fullmatch, given)) for form in (_WITH_POINT, _WITH_COMMA))
+    if by_point and by_comma and (doubtful := [cell for cell in given if "," in cell]):
+        raise ValueError(f"the comma in {quoted(min(doubtful))} could mark thousands or decimals. Write it as 1234.5")
+    if by_point or by_comma:
+        return lambda cell: _number(cell, "." if by_point else ",") if cell in given else None
     if any("|" in cell for cell in given):
         return lambda cell: [part.strip() for part in cell.split("|") if part.strip()]
     return lambda cell: cell
 
 
-def _number(text: str) -> float:
-    number = float(text.replace(",", "."))
+def _near_number(cells: Sequence[Cell]) -> Cell | None:
+    """In a column of text that mostly looks like amounts, such as `$12`, the first cell that is no plain number."""
+    texts = [cell for cell in cells if isinstance(cell[1], str)]
+    if 2 * sum(bool(_WITH_UNIT.fullmatch(text)) for _, text in texts) <= len(cells):
+        return None
+    return next((cell for cell in texts if not _WITH_POINT.fullmatch(cell[1])), None)
+
+
+def _number(text: str, decimal_mark: str) -> float:
+    number = float(re.sub(rf"[^-+0-9eE{decimal_mark}]", "", text).replace(",", "."))
     return int(number) if number.is_integer() else number
 
 
