@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy_tables, experiments, live_tables, probes, reason_tables, speed_tables
+from benchmarks import accuracy_tables, audiences, bulk, experiments, live_tables, probes, reason_tables, speed_tables
 from benchmarks.faults import tables as fault_tables
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
 from benchmarks.speedups import tables as speedup_tables
 
 PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
-    DOCS / "accuracy.md": lambda results: accuracy_tables.tables(results) | live_tables.tables(results),
+    DOCS / "accuracy.md": lambda results: (
+        accuracy_tables.tables(results) | live_tables.tables(results) | audiences.tables(results)
+    ),
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
-    DOCS / "performance.md": lambda results: speed_tables.tables(results) | speedup_tables.tables(results),
+    DOCS / "performance.md": lambda results: (
+        speed_tables.tables(results) | speedup_tables.tables(results) | bulk.tables(results)
+    ),
     DOCS / "operations.md": lambda results: fault_tables.tables(results) | probes.tables(results),
 }
 

@@ -11,10 +11,10 @@ class NotFoundError(SplitrecError):
     """A request names an item or a thread that is not there."""
 
 
-def explain(error: ValidationError) -> str:
-    """One line naming each invalid field."""
+def explain(error: ValidationError, steps: int = 1) -> str:
+    """One line naming each invalid field, by so many steps of its place."""
     return "; ".join(
-        ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
+        ": ".join([*map(str, problem["loc"][:steps]), problem["msg"].removeprefix("Value error, ")])
         for problem in error.errors()
     )
 

@@ -5,6 +5,7 @@ With several workers, each writes its values to a shared folder, and whichever i
 
 import os
 from pathlib import Path
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
@@ -53,6 +54,7 @@ BY_VARIANT = {
     name: _counter(f"scenario_{name}", text, "scenario", "variant")
     for name, text in {"lists": "Lists served", "clicks": "Events that name a list", "goals": "Goal events"}.items()
 }
+_UNNAMED_VARIANTS = {name: counter.labels("*", "*") for name, counter in BY_VARIANT.items()}
 NOTES_DROPPED = _counter("notes_dropped", "Lists, clicks and goals that no result counts, as the store took too long")
 MODEL_WORKERS = _gauge("model_workers", "Workers that serve a model", "model")
 LIVE_ITEMS = Gauge(
@@ -65,18 +67,39 @@ def count_for_variant(name: str, scenario: str, variant: str, amount: float) -> 
     """Scenarios come and go, and a series stays, so a worker names only the first so many variants that it meets."""
     if len(_named_variants) < _MOST_NAMED_VARIANTS:
         _named_variants.add((scenario, variant))
-    BY_VARIANT[name].labels(*(scenario, variant) if (scenario, variant) in _named_variants else ("*", "*")).inc(amount)
+    is_named = (scenario, variant) in _named_variants
+    (BY_VARIANT[name].labels(scenario, variant) if is_named else _UNNAMED_VARIANTS[name]).inc(amount)
 
 
 def exposition() -> bytes:
+    return generate_latest(_of_all_workers())
+
+
+def summary() -> dict[str, Any]:
+    """What the console's overview shows, for all of this server's workers."""
+    samples = [sample for metric in _of_all_workers().collect() for sample in metric.samples]
+    return {
+        "events": {own.labels["outcome"]: own.value for own in samples if own.name == "splitrec_events_total"},
+        "refused": sum(
+            own.value
+            for own in samples
+            if own.name == "splitrec_requests_total"
+            and "/events" in own.labels["route"]
+            and own.labels["status"] >= "4"
+        ),
+        "workers_behind": sum(own.value for own in samples if own.name == "splitrec_workers_behind"),
+    }
+
+
+def _of_all_workers() -> CollectorRegistry:
     if not (folder := os.environ.get(FOLDER_VARIABLE)):
-        return generate_latest(_OWN)
+        return _OWN
     for pid in {int(path.stem.rpartition("_")[2]) for path in Path(folder).glob("gauge_live*.db")}:
         if not _is_running(pid):
             multiprocess.mark_process_dead(pid)
     everyone = CollectorRegistry()
     multiprocess.MultiProcessCollector(everyone)
-    return generate_latest(everyone)
+    return everyone
 
 
 def _is_running(pid: int) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 from urllib.parse import quote
 
 import httpx
@@ -12,11 +12,12 @@ from . import _shapes as shapes
 from ._connection import ClientError, Connection, RetryPolicy, exponential_backoff
 from ._shapes import Id, VisitorEvent
 from ._stamps import stamped
+from ._values import columns_of, plain, plain_field, records_of
 
 _MAX_BODY_BYTES = 4 * 2**20
 _MAX_BATCH = 10_000
 _OBJECTS = {"filter", "boosts", "pins", "caps"}
-_LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins", "events"}
+_LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins"}
 _EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events")
 
 
@@ -36,9 +37,9 @@ class Client:
         self._connection = Connection(url, key, timeout_s, retry_policy or exponential_backoff(retries))
         self._batch_size = batch_size
 
-    def send_events(self, events: Iterable[shapes.Event]) -> shapes.EventsReply:
+    def send_events(self, events: Iterable[shapes.Event] | shapes.Table) -> shapes.EventsReply:
         """Results are in input order. An event that a retry found already stored counts as a duplicate."""
-        ready = list(stamped(events, self._connection.clock_reader()))
+        ready = list(stamped(records_of(events), self._connection.clock_reader()))
         whole = shapes.EventsReply(accepted=0, duplicates=0, expired=0, model="", results=[], warnings=[])
         for start, body in self._batches(list(map(_json, ready))):
             try:
@@ -51,15 +52,15 @@ class Client:
                 whole[name] += reply[name]
         return whole
 
-    def stream_events(self, events: Iterable[shapes.Event]) -> Iterator[shapes.EventsReply]:
+    def stream_events(self, events: Iterable[shapes.Event] | shapes.Table) -> Iterator[shapes.EventsReply]:
         """Send events as they are read, and yield each batch's reply. Only one batch is held in memory."""
-        for start, body in self._batches(map(_json, stamped(events, self._connection.clock_reader()))):
+        for start, body in self._batches(map(_json, stamped(records_of(events), self._connection.clock_reader()))):
             yield _with_warnings(self._send_batch("POST", "/events", start, body))
 
-    def import_events(self, columns: shapes.EventColumns) -> shapes.ImportReply:
+    def import_events(self, columns: shapes.EventColumns | shapes.Table) -> shapes.ImportReply:
         """Store past events in bulk, given as columns of any one length. It is safe to repeat."""
         whole = shapes.ImportReply(accepted=0, unusable=0, duplicates=0, expired=0, model="", warnings=[])
-        for start, body in self._column_batches(columns):
+        for start, body in self._column_batches(columns_of(columns) or cast(shapes.EventColumns, columns)):
             reply = self._send_batch("POST", "/events/import", start, body)
             whole["model"] = reply["model"]
             for name in ("accepted", "unusable", "duplicates", "expired", "warnings"):
@@ -93,7 +94,9 @@ class Client:
         return _with_warnings(self._connection.send("GET", _path("similar", item), query=query))
 
     def put_items(self, items: Iterable[shapes.ItemChange]) -> shapes.ItemsReply:
-        replies = [self._send_batch("PUT", "/items", *batch) for batch in self._batches(list(map(_json, items)))]
+        replies = [
+            self._send_batch("PUT", "/items", *batch) for batch in self._batches(list(map(_json, records_of(items))))
+        ]
         return {
             "updated": sum(reply["updated"] for reply in replies),
             "not_in_model": sum(reply["not_in_model"] for reply in replies),
@@ -101,7 +104,7 @@ class Client:
 
     def stream_items(self, items: Iterable[shapes.ItemChange]) -> Iterator[shapes.ItemsReply]:
         """Send items as they are read, and yield each batch's reply."""
-        for start, body in self._batches(map(_json, items)):
+        for start, body in self._batches(map(_json, records_of(items))):
             yield self._send_batch("PUT", "/items", start, body)
 
     def item(self, item: Id) -> shapes.Item:
@@ -171,7 +174,7 @@ class Client:
             raise ValueError("the columns must be lists of one length")
         start, size, length = 0, self._batch_size, max(map(len, columns.values()))
         while start < max(length, 1):
-            body = _json({name: list(column[start : start + size]) for name, column in columns.items()})
+            body = _json({name: _cells(name, column[start : start + size]) for name, column in columns.items()})
             if len(body) > _MAX_BODY_BYTES and size > 1:
                 size //= 2
             else:
@@ -206,11 +209,13 @@ def _parameters(given: Mapping[str, Any], shape: Any) -> dict[str, Any]:
     if unknown := given.keys() - shape.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     found = {name: _listed(value) if name in _LISTS else value for name, value in given.items() if value is not None}
+    found |= {"events": list(records_of(given["events"]))} if "events" in found else {}
     return {name: own for name, own in found.items() if own or name in _EVEN_IF_EMPTY or "scenario" in found}
 
 
 def _listed(values: Id | Iterable[Any]) -> list[Any]:
     """Text is a sequence too, but of letters, so it counts as one id."""
+    values = plain(values)
     return [values] if isinstance(values, str | int) else list(values)
 
 
@@ -220,10 +225,17 @@ def _path(route: str, name: Id) -> str:
 
 
 def _json(value: object) -> bytes:
-    return json.dumps(value, default=_as_text, allow_nan=False).encode()
+    return json.dumps(value, default=_as_json, allow_nan=False).encode()
 
 
-def _as_text(value: object) -> str:
-    if not isinstance(value, datetime):
+def _as_json(value: object) -> object:
+    if isinstance(found := plain(value), datetime):
+        return found.isoformat()
+    if found is value:
         raise TypeError(f"cannot send a {type(value).__name__}: ids are text or integers")
-    return value.isoformat()
+    return found
+
+
+def _cells(name: str, column: Iterable[Any]) -> list[Any]:
+    cells = list(column)
+    return cells if set(map(type, cells)) <= {str, int, type(None)} else [plain_field(name, cell) for cell in cells]

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 Id = str | int
 Time = datetime | str | int | float
 Source = Literal["threads", "recent", "popular", "trending", "newest", "similar", "together"] | str
 Attribute = str | float | bool | Sequence[str]
 Filter = Mapping[str, Any]  # such as {"price": {"$lte": 50}}
+
+
+class Table(Protocol):
+    """A pandas, polars or Arrow table, with a column for each field."""
+
+    @property
+    def columns(self) -> Any: ...
 
 
 class VisitorEvent(TypedDict):

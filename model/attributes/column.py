@@ -23,6 +23,7 @@ class Column:
         self.codes = np.zeros(capacity, np.int32)  # 0 for a number, and for no value
         self.numbers: NDArray[np.float64] | None = None  # NaN for any other. It is made for the first number
         self.number_count = self.other_count = 0
+        self.numbering = 0  # it rises whenever the values get other codes
         self._start_codes()
         _, firsts, which = np.unique(np.fromiter(map(id, values), np.int64, len(values)), True, True)
         distinct = [values[row] for row in firsts.tolist()]
@@ -106,11 +107,13 @@ class Column:
         return code
 
     def _drop_unused_codes(self) -> None:
-        values, used = self._values, np.flatnonzero(np.bincount(self.codes))
+        values, rows = self._values, np.flatnonzero(self.codes)
+        used = np.flatnonzero(np.bincount(self.codes[rows]))
         self._start_codes()
         renumbered = np.zeros(len(values), np.int32)
         renumbered[used] = [self._code(values[code]) for code in used.tolist()]
-        self.codes, self._codes_kept = renumbered[self.codes], len(self._values)
+        self.codes[rows], self._codes_kept = renumbered[self.codes[rows]], len(self._values)
+        self.numbering += 1
 
 
 def as_tuples(lists: Iterable[list[str]]) -> list[tuple[str, ...] | None]:

@@ -12,7 +12,7 @@ class Groups:
     """The rows, sorted by group, and those that have changed since they were sorted."""
 
     def __init__(self, column: Column) -> None:
-        self._column = column
+        self._column, self._codes = column, column.codes
         self._sort()
 
     def __bool__(self) -> bool:
@@ -25,7 +25,7 @@ class Groups:
         """These items and their variants. Some may recur."""
         if not (self and len(items)):
             return items
-        if self._codes is not self._column.codes or len(self._changed) > isqrt(len(self._codes)):
+        if self._numbering != self._column.numbering or len(self._changed) > isqrt(len(self._codes)):
             self._sort()
         wanted = np.unique(self._codes.take(items))
         wanted = wanted[wanted > 0]
@@ -37,7 +37,7 @@ class Groups:
         return np.concatenate([items, found])
 
     def _sort(self) -> None:
-        self._codes = self._column.codes  # the column replaces this array when it renumbers its codes
+        self._numbering = self._column.numbering
         self._changed: set[int] = set()
         rows = np.flatnonzero(self._codes)
         keys = np.sort(self._codes[rows].astype(np.int64) << 32 | rows)

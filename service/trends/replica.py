@@ -28,7 +28,7 @@ class TrendReplica:
             asyncio.Lock(),
         )  # so that workers seldom make one at once
 
-    async def sync(self) -> None:
+    async def sync(self, may_write: bool = True) -> None:
         async with self._syncing:
             while True:
                 found = await self._store.read_counts(self._cursor)
@@ -43,7 +43,7 @@ class TrendReplica:
                     await asyncio.sleep(0)
                 if len(found.batches) < COUNT_BATCHES_AT_ONCE:
                     break
-            if self._is_snapshot_due():
+            if may_write and self._is_snapshot_due():
                 self._log_bytes, self._snapshot_due_s = 0, None
                 await self._store.put_snapshot(self._cursor, await asyncio.to_thread(self._live.trends.pack))
 

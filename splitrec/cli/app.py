@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from splitrec.cli import export, import_files, publish, retrain, serve, train
+from splitrec.cli import bulk, check, export, import_files, publish, retrain, serve, train
 from splitrec.cli.flags import CommandWithVariables
 from splitrec.cli.terminal import say
 from splitrec.model.errors import SplitrecError
@@ -20,6 +20,7 @@ _TRAINING_PACKAGES = {"onnx", "optuna", "scipy", "torch"}
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": serve.demo,
+    "check": check.check,
     "train": train.train,
     "evaluate": train.evaluate,
     "tune": train.tune,
@@ -27,6 +28,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve.serve,
     "import": import_files.import_files,
     "export": export.export,
+    "recommend": bulk.recommend,
+    "audience": bulk.audience,
     "retrain": retrain.retrain,
     "publish": publish.publish,
     "rollback": publish.rollback,

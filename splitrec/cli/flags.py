@@ -16,9 +16,11 @@ from splitrec.model.settings import PRESETS, Preset, Settings, make_settings
 from splitrec.service.settings import ENV_PREFIX
 from splitrec.training.config import fresh_settings, parse_assignments, read_config, warm_settings
 from splitrec.training.data.readers.events import LogOptions
+from splitrec.training.data.readers.item_columns import ItemOptions
+from splitrec.training.data.readers.sources import FileOptions
 
 STORES = "redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE."
-Events = Annotated[Path, Argument(help="A log: CSV, TSV, JSON Lines, Parquet or RecBole .inter, gzipped or not.")]
+Events = Annotated[Path, Argument(help="A log: CSV, JSON, Parquet, a workbook, an archive or a folder of parts.")]
 KeyPrefix = Annotated[
     str | None, Option(help="What Redis keys start with, to keep deployments apart. [default: splitrec]")
 ]
@@ -35,7 +37,27 @@ class CommandWithVariables(TyperCommand):
 
 
 @dataclass(frozen=True)
-class LogFlags:
+class FileFlags:
+    """With a log, the first two are for the log. With an items file alone, they are for that."""
+
+    separator: Annotated[str | None, Option(help="What is between the cells, if not , ; | :: or a tab.")] = None
+    columns: Annotated[str | None, Option(metavar="NAME,NAME", help="The columns of a file with no header.")] = None
+    encoding: Annotated[str | None, Option(help="Such as cp1252 or utf-16. [default: UTF-8]")] = None
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Leave out rows that cannot be used, and count them.")
+    ] = False
+    items_id_col: Annotated[str | None, Option(help="The items file's column of ids.")] = None
+    category_separator: Annotated[str | None, Option(help="What is between an item's categories, beside |.")] = None
+
+    def file_options(self) -> FileOptions:
+        return FileOptions(self.separator, self.columns, self.encoding, self.skip_bad_rows)
+
+    def item_options(self) -> ItemOptions:
+        return ItemOptions(None, self.items_id_col, self.category_separator, self.file_options())
+
+
+@dataclass(frozen=True)
+class LogFlags(FileFlags):
     user_col: Annotated[str | None, Option(help="The user column, if its name is unusual.")] = None
     item_col: Annotated[str | None, Option(help="The item column.")] = None
     time_col: Annotated[str | None, Option(help="The time column.")] = None
@@ -44,10 +66,23 @@ class LogFlags:
     value_col: Annotated[str | None, Option(help="The column of values, such as prices or ratings; '' for none.")] = (
         None
     )
-    time_format: Annotated[str | None, Option(help="A strptime pattern, such as '%d/%m/%Y %H:%M'.")] = None
+    time_format: Annotated[
+        str | None, Option(help="A strptime pattern, such as '%d/%m/%Y %H:%M'; or excel; or order.")
+    ] = None
+    missing: Annotated[list[str] | None, Option(help="What stands for no user or item, such as NA. Repeatable.")] = None
+    items_separator: Annotated[str | None, Option(help="As --separator, for the items file beside a log.")] = None
+    items_columns: Annotated[str | None, Option(help="As --columns, for the items file beside a log.")] = None
+    items_encoding: Annotated[str | None, Option(help="The items file's encoding. [default: as --encoding]")] = None
 
     def options(self, thread_col: str | None = "") -> LogOptions:
-        return LogOptions(**dataclasses.asdict(self), thread_col=thread_col)
+        columns = self.user_col, self.item_col, self.time_col, self.type_col, self.id_col, thread_col
+        return LogOptions(*columns, self.time_format, self.value_col, self.missing or (), self.file_options())
+
+    def item_options(self, has_log: bool = True) -> ItemOptions:
+        shared = FileOptions(flag_prefix="--items-") if has_log else self.file_options()
+        own = self.items_separator or shared.separator, self.items_columns or shared.columns
+        file = FileOptions(*own, self.items_encoding or self.encoding, self.skip_bad_rows, shared.flag_prefix)
+        return ItemOptions(self.item_col, self.items_id_col, self.category_separator, file)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The command that sends events and items to a running service: `import`."""
 
+import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -7,17 +9,26 @@ from typer import Argument, Option
 
 from splitrec.cli.flags import LogFlags, with_flag_groups
 from splitrec.cli.terminal import progress_bar
+from splitrec.client import Client
 from splitrec.model.errors import SplitrecError
 from splitrec.training.data.readers.events import read_log
+from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.items import read_item_changes
+from splitrec.training.data.readers.sources import known_encoding, naming_file
+from splitrec.training.data.readers.stream import stream_events
+from splitrec.training.progress import Progress
 from splitrec.transfer import importer
 from splitrec.transfer.scenarios import read_scenarios, send_scenarios
+from splitrec.transfer.streaming import send_stream
 
 
 @with_flag_groups
 def import_files(
     columns: LogFlags,
-    events: Annotated[Path | None, Argument(help="A log, in any form that `train` reads.")] = None,
+    events: Annotated[
+        Path | None,
+        Argument(help="A log, in any form that `train` reads; or - for JSON lines as they come on standard input."),
+    ] = None,
     items: Annotated[
         Path | None, Option(help="A file of items' titles, categories, availability and attributes.")
     ] = None,
@@ -28,10 +39,11 @@ def import_files(
     """Send a log, a catalog or scenarios to a running service. Safe to repeat."""
     if not (events or items or scenarios):
         raise SplitrecError("give a log, or --items or --scenarios")
+    is_stream = str(events) == "-"
     saved = read_scenarios(scenarios) if scenarios else None
     with progress_bar() as progress:
-        log = read_log(events, columns.options(), progress) if events else None
-        changes = read_item_changes(items, columns.item_col, progress) if items else None
+        log = read_log(events, columns.options(), progress) if events and not is_stream else None
+        changes = read_item_changes(items, columns.item_options(bool(events)), progress) if items else None
     with progress_bar() as progress, importer.connect(url, key, progress) as client:
         if changes is not None:
             unknown = importer.send_items(client, changes, progress)
@@ -40,9 +52,27 @@ def import_files(
             send_scenarios(client, saved, progress)
             print(f"Sent {len(saved):,} scenarios")
         if log:
-            counts = importer.send_log(client, log, progress)
-            print(
-                f"Sent {len(log):,} events: {counts['allocated']:,} allocated to threads, {counts['stored']:,} stored "
-                f"that the model cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} older than the "
-                "service keeps"
-            )
+            _print_counts(importer.send_log(client, log, progress))
+        if is_stream:
+            _send_standard_input(client, columns, progress)
+
+
+def _send_standard_input(client: Client, columns: LogFlags, progress: Progress) -> None:
+    """Says what it has stored, however it ends."""
+    faults, counts, options = Faults(columns.skip_bad_rows), Counter[str](), columns.options()
+    try:
+        with naming_file(Path("standard input"), options.file):
+            # Not `sys.stdin`, whose lock the reading thread would still hold when Python exits.
+            lines = open(sys.stdin.fileno(), encoding=known_encoding(options.file), closefd=False)  # noqa: SIM115
+            send_stream(client, stream_events(lines, options, faults, progress.note), faults, counts)
+    finally:
+        faults.report(progress.note)
+        _print_counts(counts)
+
+
+def _print_counts(counts: Counter[str]) -> None:
+    print(
+        f"Sent {counts.total():,} events: {counts['allocated']:,} allocated to threads, {counts['stored']:,} stored "
+        f"that the model cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} older than the "
+        "service keeps"
+    )

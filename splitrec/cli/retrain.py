@@ -10,7 +10,7 @@ import typer
 from typer import Option
 
 from splitrec.cli.export import reading_settings
-from splitrec.cli.flags import STORES, KeyPrefix, TrainingFlags, with_flag_groups
+from splitrec.cli.flags import STORES, FileFlags, KeyPrefix, TrainingFlags, with_flag_groups
 from splitrec.cli.publish import Keep, publish
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle import registry
@@ -34,6 +34,7 @@ IS_WORSE, TOO_FEW_EVENTS = 3, 4  # exit statuses
 def retrain(
     models: Annotated[Path, Option(metavar="FOLDER", help="The folder that servers were given as --model.")],
     flags: TrainingFlags,
+    file: FileFlags,
     store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} [default: as for serve]")] = None,
     key_prefix: KeyPrefix = None,
     afresh: Annotated[bool, Option("--afresh", help="Start from random weights, not the serving model's.")] = False,
@@ -48,7 +49,13 @@ def retrain(
     with scratch_folder(Path(tempfile.gettempdir(), "retrain")) as scratch, progress_bar() as progress:
         progress.stage("Exporting")
         events, out = scratch / "events.jsonl", scratch / "bundle"
-        described = read_items(flags.items, progress=progress) if flags.items else serving.catalog if serving else None
+        described = (
+            read_items(flags.items, file.item_options(), progress)
+            if flags.items
+            else serving.catalog
+            if serving
+            else None
+        )
         count, items = asyncio.run(_export(reading_settings(store, key_prefix), events, described))
         if not count:
             _stop("the store has no events. Check --store and --key-prefix", TOO_FEW_EVENTS)

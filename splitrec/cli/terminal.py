@@ -11,15 +11,19 @@ from rich.console import Console
 
 from splitrec.training.progress import Progress
 
-# Users' text is never read as markup.
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+# Users' text is never read as markup. In a notebook too, progress is plain lines on standard error.
+_console = Console(stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LINE_INTERVAL_S = 30
 
 
 def say(text: str) -> None:
+    _console.print(printable(text))
+
+
+def printable(text: str) -> str:
     """Control characters in users' text are shown as escapes, so that they cannot command the terminal."""
-    _console.print(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text))
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 class _Bar(Progress):

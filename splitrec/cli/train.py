@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from splitrec.cli.flags import Events, LogFlags, TrainingFlags, with_flag_groups
+from splitrec.cli.flags import Events, FileFlags, LogFlags, TrainingFlags, with_flag_groups
 from splitrec.cli.output_files import check_output, check_replaceable, drafting
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import check_destination, open_bundle, verify
@@ -34,7 +34,7 @@ def train(events: Events, out: Out, flags: TrainingFlags, columns: LogFlags, sta
 
     If it is interrupted, the same command resumes from the last epoch.
     """
-    files = DataFiles(events, flags.items, columns.options())
+    files = DataFiles(events, flags.items, columns.options(), item_options=columns.item_options())
     start = open_bundle(current_bundle(start_from)) if start_from else None
     with progress_bar() as progress:
         trained = training.train(files, out, flags.settings(start), start=start, device=flags.device, progress=progress)
@@ -69,7 +69,7 @@ def evaluate(
     if report:
         check_output(report, "--report", [events, flags.items, flags.config])
         check_replaceable(report, "--report", "an earlier report", _is_report)
-    files = DataFiles(events, flags.items, columns.options(thread_col), ties)
+    files = DataFiles(events, flags.items, columns.options(thread_col), ties, columns.item_options())
     with progress_bar() as progress:
         model = training.train_and_evaluate(
             files,
@@ -117,7 +117,7 @@ def tune(
     settings = flags.settings()
     check_output(out, "--out", [events, flags.items])
     check_replaceable(out, "--out", "a file of settings", _is_config)
-    files = DataFiles(events, flags.items, columns.options(), ties)
+    files = DataFiles(events, flags.items, columns.options(), ties, columns.item_options())
     with progress_bar() as progress:
         tuned = training.tune_settings(
             files, settings, 60 * minutes, split=split, device=flags.device, progress=progress
@@ -127,15 +127,17 @@ def tune(
     print(f"Wrote {out}: NDCG@10 {tuned.figure:.4f} after {tuned.trials} trials, untuned {tuned.untuned_figure:.4f}")
 
 
+@with_flag_groups
 def refresh(
     bundle: Annotated[Path, Argument(help="A bundle that was trained with --items, or a folder of published ones.")],
     items: Annotated[Path, Option(help="A file of items with their titles and categories.")],
     out: Out,
+    file: FileFlags,
 ) -> None:
     """Add new catalog items to a bundle, without training."""
     check_destination(out)
     with progress_bar() as progress:
-        catalog = read_items(items, progress=progress)
+        catalog = read_items(items, file.item_options(), progress)
     from splitrec.training.export.refresh import refresh_bundle
 
     added, left_out = refresh_bundle(current_bundle(bundle), catalog, out)

@@ -2,15 +2,13 @@
 
 import asyncio
 import time
-from itertools import repeat
-from math import isnan
 from pathlib import Path
 
+from splitrec.bulk.users import import_log
 from splitrec.demo.shop import write_shop
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.settings import Settings
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import IncomingEvent, fields_of
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.stores import open_store
 from splitrec.training.data.dataset import DataFiles, read_dataset
@@ -60,18 +58,7 @@ def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
 
 async def _load(log: Log, settings: ServiceSettings) -> None:
     engine = Engine(open_bundle(settings.model_path), open_store(settings), settings)
-    users, items, types = ([column.values[at] for at in column.index] for column in (log.users, log.items, log.types))
-    prices = (
-        [None if isnan(value) else value for value in log.values.tolist()] if log.values is not None else repeat(None)
-    )
-    events = [
-        IncomingEvent(user, log.event_id(row), item, kind, time_us, fields_of(price))
-        for row, (user, item, kind, time_us, price) in enumerate(
-            zip(users, items, types, log.time_us.tolist(), prices, strict=False)
-        )
-    ]
     try:
-        await engine.ingestion.import_events(events)
-        await engine.recorder.flush()
+        await import_log(engine, log)
     finally:
         await engine.store.close()

@@ -170,12 +170,12 @@ def _with_progress(
                 progress.note(f"{sent:,} of {total:,} {noun}")
     except ClientError as error:
         raise SplitrecError(
-            f"{_describe(error, line_of)}. {sent:,} of {total:,} {noun} were sent before that, and it is safe to "
-            "import the whole file again"
+            f"{describe_refusal(error, line_of)}. {sent:,} of {total:,} {noun} were sent before that, and it is safe "
+            "to import the whole file again"
         ) from None
 
 
-def _describe(error: ClientError, line_of: Callable[[int], int]) -> str:
+def describe_refusal(error: ClientError, line_of: Callable[[int], int]) -> str:
     if error.status == 422:
         problem = error.detail[0]
         _, *steps = problem["loc"]  # a row and then its field, or a column and then its row

@@ -8,7 +8,7 @@ from typing import Any
 from splitrec.client import Client, ClientError
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.service.stores.base import Store
-from splitrec.training.data.readers.tables import naming_file, open_text
+from splitrec.training.data.readers.sources import naming_file, open_text
 from splitrec.training.progress import Progress
 
 SCENARIO_COLUMNS = ("name", "settings", "variants")

@@ -82,6 +82,6 @@ def test_the_manual_from_a_script_tag_to_a_verdict(server, project, site, page, 
     page.get_by_role("link", name="<b>Tent</b>").click()
     page.wait_for_url("**/tent.html")
     wait_until(lambda: totals(server, "home")[:2] == [1, 1], "the beacon", 20)
-    curl("purchase")
+    curl("order-17")
     assert totals(server, "home") == [1, 1, 1, 89.9]
     assert "There is not enough data yet" in curl("results")

@@ -111,9 +111,9 @@ def test_a_retried_put_does_not_hide_a_restore(raw, worker, known_before, retrie
 
 
 def test_fields_that_a_worker_does_not_know_outlast_its_writes(raw, worker):
-    put(worker, "tent", group="tents", url="/tent", later={"a": [1]})
+    put(worker, "tent", group="tents", soon="/tent", later={"a": [1]})
     raw.put_as_format_1(b"tent", "available", b"false")
-    put(worker, "tent", title=None, url=None)
+    put(worker, "tent", title=None, soon=None)
     fields = {"group": b'"tents"', "later": b'{"a":[1]}', "available": b"false", "title": b"null"}
     assert worker.run(worker.store.read_item("tent")) == ItemRecord("tent", fields)
     assert hidden(worker) == {"tent"}

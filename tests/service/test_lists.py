@@ -9,7 +9,17 @@ import pytest
 from redis import Redis
 
 from tests.support.data import SHOP_ITEMS, T0
-from tests.support.replies import assert_same_list, items_of, ok, post, recommend, stored, threads, wait_for_counts
+from tests.support.replies import (
+    assert_same_list,
+    items_of,
+    ok,
+    post,
+    recommend,
+    stored,
+    threads,
+    wait_for_counts,
+    without_id,
+)
 
 HISTORY = [("coffee-beans", T0 - 9), ("capo", T0 - 8), ("tent", T0 - 2), ("sleeping-bag", T0 - 1)]
 VISIT = [{"item": item, "timestamp": time_s} for item, time_s in HISTORY]
@@ -65,7 +75,9 @@ def test_a_user_with_no_history_has_one_popular_row(own_service, user):
 
 
 def test_diversity_spreads_a_list_and_its_pages_agree(own_service, user, thread_ids):
-    assert recommend(own_service, user, diversity=0, at=T0) == recommend(own_service, user, at=T0)
+    assert without_id(recommend(own_service, user, diversity=0, at=T0)) == without_id(
+        recommend(own_service, user, at=T0)
+    )
     even = recommend(own_service, user, diversity=1, k=9, at=T0)["items"]
     assert Counter(entry["thread"] for entry in even) == dict.fromkeys(thread_ids, 3)
     for diversity in (0.3, 1):

@@ -5,7 +5,7 @@ import pytest
 from splitrec.service.history import write_plan
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.harness import Worker, count_steps, in_order
-from tests.support.replies import ok, post, recommend, statuses, stored
+from tests.support.replies import ok, post, recommend, statuses, stored, without_id
 
 
 @pytest.mark.parametrize("junk", [{"item": "tent", "type": "return"}, {"item": "unheard-of"}])
@@ -13,7 +13,7 @@ def test_events_that_the_model_cannot_use_never_evict_those_that_it_can(service,
     post(service, user, *[(item, T0 + n) for n, item in enumerate(SHOP_ITEMS[:20])])
     before = recommend(service, user, at=T0 + 9999)
     ok(service.post("/events", json=[{"user": user, "timestamp": T0 + 100 + n, **junk} for n in range(1250)]))
-    assert recommend(service, user, at=T0 + 9999) == before
+    assert without_id(recommend(service, user, at=T0 + 9999)) == without_id(before)
     assert len(stored(service, user)) == 20 + 1000
     late = post(service, user, ("capo", T0 + 50))
     assert statuses(late) == ["allocated"]

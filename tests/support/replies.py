@@ -34,6 +34,10 @@ def recommend(client, user, **params):
     return ok(client.get(path_of("recommend", user), params=params))
 
 
+def without_id(reply):
+    return reply | {"id": None}
+
+
 def items_of(reply):
     return [entry["item"] for entry in reply["items"]]
 

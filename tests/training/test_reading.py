@@ -16,10 +16,13 @@ import pytest
 from splitrec.model.errors import SplitrecError
 from splitrec.model.ids import timed_event_id
 from splitrec.training.data.histories import arrange
-from splitrec.training.data.readers import dates, events, labels, loading, tables, time_column
+from splitrec.training.data.readers import dates, events, labels, loading, row_checks, tables, time_column
 from splitrec.training.data.readers.database import scratch_database
 from splitrec.training.data.readers.events import LogOptions, read_log
+from splitrec.training.data.readers.faults import Faults
+from splitrec.training.data.readers.log_columns import log_columns, suited_to
 from splitrec.training.data.readers.sorting import repeated_rows, sorted_rows
+from splitrec.training.data.readers.sources import open_source
 from splitrec.training.progress import Progress
 from tests.support.data import T0
 
@@ -131,17 +134,25 @@ def made_up_log(seed, folder):
     return path, options
 
 
+def records_of(path, options):
+    with open_source(path) as source:
+        return tables.sample(source, log_columns(options))[1]
+
+
 def read_row_by_row(path, options):
-    columns, numbers, indexes = events._columns(options), [{} for _ in range(5)], [[] for _ in range(5)]
+    columns, numbers, indexes = (
+        suited_to(log_columns(options), records_of(path, options)),
+        [{} for _ in range(5)],
+        [[] for _ in range(5)],
+    )
     times, lines, time_us = [], [], []
-    with tables.open_table(path, columns) as rows:
+    with open_source(path) as source:
+        rows = tables.read_rows(source, columns)
         for line, (*ids, time, clock, _) in rows:
-            for column, cell, known, index in zip(columns, ids, numbers, indexes, strict=False):
-                if cell is not None or column.required:
-                    events._check_id(cell, column.role, line)
-                index.append(-1 if cell is None else known.setdefault(str(cell), len(known)))
-            if not isinstance(time, str | int | float):
-                raise SplitrecError(f"line {line}: the time is {'empty' if time is None else 'not text or a number'}")
+            if problem := row_checks.problem_of([*ids, time], columns):
+                Faults().add(line, problem)
+            for cell, known, index in zip(ids, numbers, indexes, strict=True):
+                index.append(-1 if cell is None else known.setdefault(row_checks.as_id(cell), len(known)))
             apart = isinstance(time, str) and isinstance(clock, str) and ":" in clock[:3] and ":" not in time
             times.append(f"{time} {clock}" if apart and not time.replace(".", "", 1).isdigit() else time)
             lines.append(line)
@@ -152,8 +163,8 @@ def read_row_by_row(path, options):
             try:
                 time_us.append(dates.read_time(time, options.time_format, day_first))
             except ValueError as error:
-                hint = "" if options.time_format else ". For another spelling, give --time-format"
-                raise SplitrecError(f"line {line}: bad time: {error}{hint}") from None
+                hint = "" if options.time_format else f". {dates.advice_for(time)}"
+                Faults().add(line, f"bad time: {error}{hint}")
     found = [labels.Labels(list(known), np.array(index)) for known, index in zip(numbers, indexes, strict=True)]
     return events.Log(*found[:4], found[4].index if numbers[4] else None, np.array(time_us), np.array(lines))
 

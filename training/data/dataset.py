@@ -11,6 +11,7 @@ from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories, Ties, arrange
 from splitrec.training.data.ratings import low_ratings_of
 from splitrec.training.data.readers.events import Log, LogOptions, read_log
+from splitrec.training.data.readers.item_columns import ItemOptions
 from splitrec.training.data.readers.items import read_items
 from splitrec.training.progress import SILENT, Progress
 
@@ -23,6 +24,7 @@ class DataFiles:
     items: Path | None = None
     options: LogOptions = field(default_factory=LogOptions)
     ties: Ties = "file"
+    item_options: ItemOptions = field(default_factory=ItemOptions)
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,14 @@ def read_dataset(
         progress.note(f"No row has the type {quoted(name)}. The service will still ignore it")
     for name in sorted({*settings.goal_types, *settings.negative_types} - set(log.types.values)):
         progress.note(f"No row has the type {quoted(name)}. The service will still give it its role")
-    items = read_items(files.items, files.options.item_col, progress) if files.items else None
+    items = read_items(files.items, files.item_options, progress) if files.items else None
     if items:
         described = sum(item in items.index for item in histories.item_ids)
         if not described:
-            raise SplitrecError(f"{files.items} names none of the log's items. Its first id is {quoted(items.ids[0])}")
+            raise SplitrecError(
+                f"{files.items} names none of the log's items. Its first id is {quoted(items.ids[0])}, and the "
+                f"log's is {quoted(log.items.values[0])}. Name the right column with --items-id-col"
+            )
         progress.note(f"Read {len(items):,} items, {described:,} of which are in the log")
     return Dataset(log, histories, items)
 

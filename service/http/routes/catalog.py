@@ -27,6 +27,7 @@ async def _store(request: LimitedRequest, changes: Sequence[ItemChange]) -> None
     """What is stored depends on the catalog, so this worker's copy is first brought up to date."""
     engine = request.engine
     await engine.replica.sync()
+    await request.pacer.wait()
     packer = ChangePacker(engine.pipeline.catalog, engine.now_us())
     try:
         records = await request.pacer.in_groups(changes, lambda own, at: packer.packed([c.given() for c in own], at))

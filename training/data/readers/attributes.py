@@ -16,7 +16,8 @@ _BLANKS = ("na", "n/a", "nan", "null", "none", "-")
 _WHOLE = r"(0|[1-9][0-9]{{0,14}}|[1-9][0-9]{{0,2}}([{0}\s][0-9]{{3}}){{1,4}})"
 _NUMBER = r"[-+]?(" + _WHOLE + r"([{1}][0-9]+)?|[{1}][0-9]+)(E[-+][0-9]{{1,2}})?"
 _WITH_POINT, _WITH_COMMA = (re.compile(_NUMBER.format(*marks), re.IGNORECASE) for marks in (",.", ".,"))
-_WITH_UNIT = re.compile(r"\D{0,4}\d[\d.,\s]*\D{0,4}")
+_PRICE = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2})? ([A-Z]{3})")  # as in a product feed: 90.00 EUR
+_WITH_UNIT = re.compile(r"([^\w\s-]|[A-Z]{3} )? ?\d[\d.,\s]*([^\w\s]| [^\W\d]{1,3})?")
 _UNNAMED = re.compile(r"(unnamed: [0-9]+)?")  # pandas's name for its index
 _KINDS = {bool: "true or false", int: "number", float: "number", str: "text", tuple: "list"}
 
@@ -65,6 +66,8 @@ def _reader_of(cells: Sequence[Cell]) -> Callable[[str], Any]:
     given = {cell for _, cell in cells if cell.lower() not in _BLANKS}
     if given and all(cell.lower() in YES_OR_NO for cell in given):
         return lambda cell: YES_OR_NO.get(cell.lower())
+    if len(currencies := {found and found[2] for found in map(_PRICE.fullmatch, given)}) == 1 and all(currencies):
+        return lambda cell: _number(cell.split()[0], ".") if cell in given else None
     by_point, by_comma = (bool(given) and all(map(form.fullmatch, given)) for form in (_WITH_POINT, _WITH_COMMA))
     if by_point and by_comma and (doubtful := [cell for cell in given if "," in cell]):
         raise ValueError(f"the comma in {quoted(min(doubtful))} could mark thousands or decimals. Write it as 1234.5")

@@ -12,8 +12,8 @@ from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError
 from splitrec.training.data.readers.cells import Cells, CellSql
 from splitrec.training.data.readers.columns import Column, locate
+from splitrec.training.data.readers.layout import Layout
 from splitrec.training.data.readers.spreadsheet import is_export
-from splitrec.training.data.readers.tables import Layout
 
 # What `str.strip` removes. DuckDB's `trim` removes the spaces by default, and the rest only if they are listed.
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -21,14 +21,18 @@ _CONTROLS = "\t\v\f\x1c\x1d\x1e\x1f\x85\u2028\u2029"
 _QUOTE, _LINE_FEED = b'"\n'
 
 
-def add_separated_block(cells: Cells, block: bytes, first_line: int, layout: Layout) -> bool:
+def add_separated_block(cells: Cells, block: bytes, first_line: int, columns: Sequence[Column], layout: Layout) -> bool:
     """Have DuckDB parse a block, if it is standard CSV (RFC 4180) in which every row is a full row of data."""
     if b"\r" in block and not (b'"' in block or b"\r" in (unix := block.replace(b"\r\n", b"\n"))):
         block = unix
     block = block if block.endswith(b"\n") else block + (b"\r\n" if b"\r\n" in block else b"\n")
     text = block.decode()
+    if layout.separator == " ":  # the row reader takes several spaces for one
+        return False
     # DuckDB would drop the byte-order mark, and an apostrophe in an export may be an escape.
     if text.startswith("\ufeff") or "\0" in text or ("'" in text and is_export(layout.header)):
+        return False
+    if '"' in text and not layout.is_quoted:
         return False
     found = _find_rows(block, layout.separator)
     if found is None:
@@ -39,9 +43,8 @@ def add_separated_block(cells: Cells, block: bytes, first_line: int, layout: Lay
         cell = f"nullif(trim(field_{{}}, '{_SPACES}{_CONTROLS}\r\n'), '')"
     else:
         cell = "nullif(trim(field_{}), '')" if " " in text or not text.isascii() else "field_{}"
-    picks: dict[int, CellSql] = {
-        column: (cell.format(at), None) for column, at in enumerate(layout.positions) if at is not None
-    }
+    positions = {column: at for column, at in enumerate(locate(columns, layout.header)) if at is not None}
+    picks: dict[int, CellSql] = {column: (cell.format(at), None) for column, at in positions.items()}
     fields = ", ".join(f"field_{at}: 'VARCHAR'" for at in range(len(layout.header)))
     # This leaves out what may be a blank row or a repeated header, and `add_query` then finds too few rows.
     source = f"""
@@ -49,11 +52,11 @@ def add_separated_block(cells: Cells, block: bytes, first_line: int, layout: Lay
             $1, delim = $2, quote = '"', escape = '"', header = false, auto_detect = false, columns = {{{fields}}},
             buffer_size = {len(block) + (2 << 20)}
         )
-        WHERE {cell.format(layout.required[0])} <> $3"""
+        WHERE {cell.format(positions[0])} <> $3"""
     # DuckDB reads a path as a glob pattern, so it is given a name of our own.
     path = cells.database.folder / "block.csv"
     path.write_bytes(block)
-    parameters = [str(path), layout.separator, layout.header[layout.required[0]]]
+    parameters = [str(path), layout.separator, layout.header[positions[0]]]
     try:
         return cells.add_query(picks, source, parameters, first_line + lines)
     except duckdb.InvalidInputException:

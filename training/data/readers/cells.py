@@ -61,6 +61,14 @@ class Cells:
             self.database.run(f"ALTER TABLE cells DROP COLUMN text_{column}")
             self._stored.remove(f"text_{column}")
 
+    def remove(self, rows: Ints) -> None:
+        """Removes these rows, and numbers the others from 0 again."""
+        if len(rows):
+            self._lines = [np.delete(self.lines, rows)]
+            self.database.connection.register("removed", {"place": rows})
+            kept = "SELECT * FROM cells WHERE rowid NOT IN (SELECT place FROM removed) ORDER BY rowid"
+            self.database.run(f"CREATE OR REPLACE TABLE cells AS {kept}")
+
     def add_query(
         self, picks: Mapping[int, CellSql], source: str, parameters: Sequence[object], lines: Ints | None = None
     ) -> bool:

@@ -21,6 +21,7 @@ class Column:
     first_of_several: bool = False  # whether the first of two columns with its name is taken, which is else an error
 
 
+_NAMES_SHOWN = 20
 ITEM_NAMES = (
     "itemid item productid movieid stockcode sku asin parentasin articleid contentid videoid trackid songid "
     "bookid isbn venueid businessid gameid newsid iid product movie article video track song book venue"
@@ -32,9 +33,12 @@ def plain_name(header: str) -> str:
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", header.strip().casefold())
 
 
-def locate(columns: Sequence[Column], header: Sequence[str]) -> list[int | None]:
-    """Return each column's position in the header, or None for an optional one that is absent."""
-    found = {column.role: _position(column, header) for column in columns}
+def locate(columns: Sequence[Column], header: Sequence[str], may_lack_optional: bool = False) -> list[int | None]:
+    """Return each column's position in the header, or None for an optional one that is absent.
+
+    One that the user has named must be there, unless this is just one of many JSON records.
+    """
+    found = {column.role: _position(column, header, may_lack_optional) for column in columns}
     return [
         None if column.other_than and found[column.other_than] == found[column.role] else found[column.role]
         for column in columns
@@ -44,6 +48,19 @@ def locate(columns: Sequence[Column], header: Sequence[str]) -> list[int | None]
 def recognised(columns: Sequence[Column], header: Sequence[str]) -> int:
     """Count the required columns that a line names. The header is the line that names the most."""
     return sum(bool(_matches(column, header)) for column in columns if column.required)
+
+
+def is_among(column: Column, header: Sequence[str]) -> bool:
+    return bool(_matches(column, header))
+
+
+def describe_columns(columns: Sequence[Column], header: Sequence[str], verb: str = "Left") -> str:
+    """Which columns are taken for what, and which are not."""
+    positions = locate(columns, header)
+    taken = [f"{own.role} = {quoted(header[at])}" for own, at in zip(columns, positions, strict=True) if at is not None]
+    left = [quoted(name) for at, name in enumerate(header) if at not in positions]
+    more = f" and {len(left) - _NAMES_SHOWN:,} more" if len(left) > _NAMES_SHOWN else ""
+    return f"Took the columns {', '.join(taken)}. {verb}: {', '.join(left[:_NAMES_SHOWN]) or 'none'}{more}"
 
 
 def _matches(column: Column, header: Sequence[str]) -> list[int]:
@@ -58,15 +75,16 @@ def _matches(column: Column, header: Sequence[str]) -> list[int]:
     return []
 
 
-def _position(column: Column, header: Sequence[str]) -> int | None:
+def _position(column: Column, header: Sequence[str], may_lack_optional: bool) -> int | None:
     found = _matches(column, header)
     if len(found) > 1 and not column.first_of_several:
-        names = " and ".join(quoted(header[at]) for at in found[:2])
-        raise SplitrecError(f"two columns could be the {column.role}: {names}. Rename or remove one")
+        names = [quoted(header[at]) for at in found[:2]]
+        advice = f"Choose with {column.flag}" if column.flag and names[0] != names[1] else "Rename or remove one"
+        raise SplitrecError(f"two columns could be the {column.role}: {' and '.join(names)}. {advice}")
     if found:
         return found[0]
-    if not column.required and not column.chosen:
+    if not column.required and (may_lack_optional or not column.chosen):
         return None
     wanted = f"column {quoted(column.chosen)}" if column.chosen else f"{column.role} column"
     remedy = f"Name it with {column.flag}" if column.flag else f"Call it '{column.role}'"
-    raise SplitrecError(f"no {wanted} among {', '.join(map(quoted, header[:20]))}. {remedy}")
+    raise SplitrecError(f"no {wanted} among {', '.join(map(quoted, header[:_NAMES_SHOWN]))}. {remedy}")

@@ -31,9 +31,9 @@ class Database:
         result = self.connection.execute(sql, parameters)
         return chain.from_iterable(iter(lambda: result.fetchmany(_FETCH_ROWS), []))
 
-    def arrays(self, sql: str) -> list[NDArray[Any]]:
+    def arrays(self, sql: str, parameters: Sequence[object] = ()) -> list[NDArray[Any]]:
         """Fetch each column of a query as an array."""
-        return list(self.connection.execute(sql).fetchnumpy().values())
+        return list(self.connection.execute(sql, parameters).fetchnumpy().values())
 
 
 @contextmanager

@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.times import from_datetime, parse_time
 
+EXCEL = "excel"
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+# Unix microseconds and nanoseconds, from 1973 to 2191. Both are out of the range of milliseconds.
+FINE_UNIX = "[1-9][0-9]{14}|[1-6][0-9]{15}|[1-9][0-9]{17}|[1-6][0-9]{18}"
+_FINE_UNIX, _SMALL_NUMBER = re.compile(FINE_UNIX), re.compile(r"[0-9]{1,7}(\.[0-9]+)?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELLED = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
@@ -22,13 +27,35 @@ _SPELLED = re.compile(
 
 def read_time(value: object, time_format: str | None, day_first: bool | None) -> int:
     """Convert a value to microseconds. Raises ValueError."""
+    if time_format == EXCEL:
+        return _from_excel(value)
     if time_format:
         try:
             return from_datetime(datetime.strptime(str(value), time_format))
         except re.error as error:
             raise ValueError(error) from None
+    if fine := _FINE_UNIX.fullmatch(str(value)):
+        return int(fine[0]) // (1000 if len(fine[0]) > 17 else 1)
     spelled = _match(value)
     return parse_time(_as_iso(spelled, day_first) if spelled else value)
+
+
+def _from_excel(value: object) -> int:
+    """Days since the end of 1899. A spreadsheet saves too few digits for more than whole seconds."""
+    try:
+        return from_datetime(_EXCEL_EPOCH + timedelta(seconds=round(86_400 * float(str(value).replace(",", ".")))))
+    except (ValueError, OverflowError):
+        raise ValueError(f"{quoted(value)} is not a spreadsheet's count of days, from 1973 to 2199") from None
+
+
+def advice_for(value: object) -> str:
+    """The flag that may read a time which `read_time` refuses."""
+    text = str(value).replace(",", ".")
+    if not _SMALL_NUMBER.fullmatch(text):
+        return "For another spelling, give --time-format"
+    if 26_724 <= float(text) < 80_000:
+        return f"If it is a spreadsheet's count of days, give --time-format {EXCEL}"
+    return "If it only gives the order of events, give --time-format order with --time-col"
 
 
 def _match(value: object) -> re.Match[str] | None:

@@ -1,54 +1,48 @@
 """An interaction log, read into columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.errors import SplitrecError
-from splitrec.model.ids import MAX_ID_LENGTH, parse_id, timed_event_id
-from splitrec.training.data.readers.cells import Cells, cell_value
-from splitrec.training.data.readers.columns import ITEM_NAMES, Column
+from splitrec.model.errors import quoted
+from splitrec.model.ids import timed_event_id
+from splitrec.training.data.readers import row_checks, tables
+from splitrec.training.data.readers.cells import Cells
+from splitrec.training.data.readers.columns import Column, describe_columns, locate, plain_name
+from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.labels import Labels, read_labels
 from splitrec.training.data.readers.loading import load_cells
+from splitrec.training.data.readers.log_columns import (
+    ID,
+    ITEM,
+    THREAD,
+    TIME,
+    TIME_OF_DAY,
+    TYPE,
+    USER,
+    VALUE,
+    LogOptions,
+    is_nested,
+    log_columns,
+    suited_to,
+)
+from splitrec.training.data.readers.nested import paths_of
 from splitrec.training.data.readers.sorting import repeated_rows
+from splitrec.training.data.readers.sources import open_source
+from splitrec.training.data.readers.spreadsheet import is_export
 from splitrec.training.data.readers.time_column import read_times
 from splitrec.training.data.readers.values import read_values
 from splitrec.training.progress import SILENT, Progress
 
 __all__ = ["Labels", "Log", "LogOptions", "read_log"]
 
-# The places of the columns in `_columns`.
-_USER, _ITEM, _TYPE, _ID, _THREAD, _TIME, _TIME_OF_DAY, _VALUE = range(8)
 _DERIVED_ID_LENGTH = len(timed_event_id("", None, 0))
 # About this share of the time goes into loading the cells, and the rest into converting the columns.
 _LOADING_SHARE = 0.5
-
-_USER_NAMES = (
-    "userid user customerid visitorid accountid memberid clientid reviewerid profileid uid customer visitor "
-    "account member username sessionid usersession session"
-)
-_TIME_NAMES = (
-    "timestamp eventtimestamp eventtime datetime ts unixtime unixtimestamp unixreviewtime timestampms "
-    "utctimestamp createdat occurredat invoicedate orderdate purchasedate eventdate tdat"
-)
-
-
-@dataclass(frozen=True)
-class LogOptions:
-    """The column names and time format of a log, for when they cannot be detected."""
-
-    user_col: str | None = None
-    item_col: str | None = None
-    time_col: str | None = None
-    type_col: str | None = None
-    id_col: str | None = None
-    thread_col: str | None = None
-    time_format: str | None = None
-    value_col: str | None = None
 
 
 @dataclass(frozen=True)
@@ -97,67 +91,61 @@ class Log:
 def read_log(path: Path, options: LogOptions | None = None, progress: Progress = SILENT) -> Log:
     """Read every row, or raise a SplitrecError that names the file, the line and the cause."""
     options = options or LogOptions()
-    columns = _columns(options)
     progress.stage("Reading the log")
-    with load_cells(path, columns, lambda share: progress.advance(_LOADING_SHARE * share)) as cells:
-        _check_rows(cells, columns)
-        time_us = read_times(cells, _TIME, _TIME_OF_DAY, options.time_format)
-        cells.drop(_TIME)
-        cells.drop(_TIME_OF_DAY)
-        values = read_values(cells, _VALUE, bool(options.value_col), progress)
-        cells.drop(_VALUE)
-        # Event ids take the most memory, so they wait until the other columns have been freed.
-        order, labels = (_ITEM, _TYPE, _THREAD, _USER, _ID), {}
-        for done, column in enumerate(order, 1):
-            progress.advance(_LOADING_SHARE + (1 - _LOADING_SHARE) * done / (len(order) + 1))
-            labels[column] = read_labels(cells, column, mostly_distinct=column == _ID)
-            cells.drop(column)
+    with open_source(path, options.file) as source:
+        header, records = tables.sample(source, log_columns(options))
+        columns = suited_to(log_columns(options), records)
+        paths = list({path: None for record in records for path in paths_of(record)})
+        nested = source.kind != "separated" and is_nested(columns, header, paths)
+        header = paths if nested else header
+        if header:
+            progress.note(describe_columns(columns, header))
+        try:
+            with load_cells(source, columns, nested, lambda share: progress.advance(_LOADING_SHARE * share)) as cells:
+                log = _converted(cells, columns, options, source.faults, progress)
+        finally:
+            source.faults.report(progress.note)
+    if (at := locate(columns, header)[ID]) is not None and not (options.id_col or is_export(header)):
+        log = _without_shared_ids(log, header[at], progress) if nested or plain_name(header[at]) == "id" else log
+    return log
+
+
+def _converted(cells: Cells, columns: Sequence[Column], options: LogOptions, faults: Faults, progress: Progress) -> Log:
+    row_checks.leave_out_missing(cells, options.missing, faults)
+    row_checks.check_rows(cells, columns, faults)
+    row_checks.check_any_left(cells)
+    time_us = read_times(cells, TIME, TIME_OF_DAY, options.time_format, faults)
+    row_checks.check_any_left(cells)
+    cells.drop(TIME)
+    cells.drop(TIME_OF_DAY)
+    values = read_values(cells, VALUE, bool(options.value_col), progress)
+    cells.drop(VALUE)
+    # Event ids take the most memory, so they wait until the other columns have been freed.
+    order, labels = (ITEM, TYPE, THREAD, USER, ID), {}
+    for done, column in enumerate(order, 1):
+        progress.advance(_LOADING_SHARE + (1 - _LOADING_SHARE) * done / (len(order) + 1))
+        labels[column] = own = read_labels(cells, column, mostly_distinct=column == ID)
+        cells.drop(column)
+        if column in (USER, ITEM):
+            row_checks.warn_of_placeholders(own, columns[column].role, progress.note)
+            labels[column] = Labels(row_checks.mended_ids(own.values, columns[column].role, progress.note), own.index)
     progress.advance(1)
-    threads = labels[_THREAD].index if labels[_THREAD].values else None
-    return Log(labels[_USER], labels[_ITEM], labels[_TYPE], labels[_ID], threads, time_us, cells.lines, values)
+    threads = labels[THREAD].index if labels[THREAD].values else None
+    return Log(labels[USER], labels[ITEM], labels[TYPE], labels[ID], threads, time_us, cells.lines, values)
 
 
-def _columns(options: LogOptions) -> list[Column]:
-    return [
-        Column("user", _USER_NAMES, True, options.user_col, "--user-col"),
-        Column("item", ITEM_NAMES, True, options.item_col, "--item-col"),
-        Column("type", "eventtype type event action behaviortype", False, options.type_col, "--type-col"),
-        Column("id", "eventid id", False, options.id_col, "--id-col"),
-        Column("thread", "truethread", False, options.thread_col, "--thread-col"),
-        Column("time", _TIME_NAMES + " date time", True, options.time_col, "--time-col"),
-        Column("time of day", "time", False, "" if options.time_col else None, other_than="time"),
-        Column(
-            "value", "value eventvalue rating stars", False, options.value_col, "--value-col", first_of_several=True
-        ),
-    ]
-
-
-def _check_rows(cells: Cells, columns: Sequence[Column]) -> None:
-    """Raise for the first row with a bad id or without a time. DuckDB picks out the rows that need a look."""
-    checked = range(_TIME + 1)
-    doubts = [f"{cells.text(at)} IS NULL" for at in checked if columns[at].required]
-    doubts.append(f"{cells.is_json(_TIME)} AND left({cells.text(_TIME)}, 1) IN ('[', '{{')")
-    for at in range(_TIME):
-        doubts.append(f"length({cells.text(at)}) > {MAX_ID_LENGTH}")
-        doubts.append(f"{cells.is_json(at)} AND NOT regexp_full_match({cells.text(at)}, '-?[0-9]+')")
-    picks = ", ".join(f"{cells.text(at)}, {cells.is_json(at)}" for at in checked)
-    for row, *found in cells.database.rows(f"SELECT rowid, {picks} FROM cells WHERE {' OR '.join(doubts)}"):
-        *ids, time = map(cell_value, found[::2], found[1::2])
-        for column, cell in zip(columns, ids, strict=False):
-            if cell is not None or column.required:
-                _check_id(cell, column.role, cells.lines[row])
-        if not isinstance(time, str | int | float):
-            problem = "empty" if time is None else "not text or a number"
-            raise SplitrecError(f"line {cells.lines[row]}: the time is {problem}")
-    if cells.failure:
-        raise cells.failure
-    if not len(cells):
-        raise SplitrecError("the file has no events")
-
-
-def _check_id(cell: object, role: str, line: int) -> None:
-    try:
-        parse_id("" if cell is None else cell).encode()
-    except ValueError as error:
-        problem = "is not valid Unicode" if isinstance(error, UnicodeError) else error
-        raise SplitrecError(f"line {line}: the {role} {problem}") from None
+def _without_shared_ids(log: Log, name: str, progress: Progress) -> Log:
+    """An order's lines may share its id, and would count as duplicates. All but the first get a derived one."""
+    if not log.ids.values:
+        return log
+    keys, has_id = [log.users.index, log.ids.index], log.ids.index >= 0
+    if not (is_repeat := repeated_rows(keys) & has_id).any():
+        return log
+    is_further = is_repeat & repeated_rows([*keys, log.time_us]) & ~repeated_rows([*keys, log.items.index])
+    if not is_further.any():
+        return log
+    progress.note(
+        f"{is_further.sum():,} rows share their {quoted(name)} with another item, as an order's lines do, and are "
+        f"kept. The first is line {log.lines[is_further.argmax()]}"
+    )
+    return replace(log, ids=Labels(log.ids.values, np.where(is_further, -1, log.ids.index)))

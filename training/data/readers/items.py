@@ -1,7 +1,9 @@
 """An items file: each item's title, categories, availability and further fields."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +12,31 @@ import numpy as np
 from splitrec.model.attributes.values import ADDED_AT, GROUP, IMAGE, MAX_URL_LENGTH, OWN_FIELDS, PREFIX, URL
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
-from splitrec.model.ids import parse_id
 from splitrec.model.times import SECOND_US, format_time, parse_time
+from splitrec.training.data.readers import tables
 from splitrec.training.data.readers.attributes import YES_OR_NO, Cell, attribute_columns
-from splitrec.training.data.readers.columns import ITEM_NAMES, Column, plain_name
+from splitrec.training.data.readers.columns import Column, describe_columns, locate, plain_name
 from splitrec.training.data.readers.dates import day_comes_first, read_time
-from splitrec.training.data.readers.tables import format_of, open_table
+from splitrec.training.data.readers.item_columns import OWN_NAMES, ItemOptions, Shape, item_columns, shape_of
+from splitrec.training.data.readers.row_checks import as_id, mended_ids
+from splitrec.training.data.readers.sources import Source, open_source
 from splitrec.training.progress import SILENT, Progress
 
 Change = dict[str, Any]  # as `PUT /items` takes it
+Note = Callable[[str], None]
 
+_OWN_AT, _CATEGORIES_AT = 6, 6 + len(OWN_NAMES)  # places among the columns
 _BOOLEANS = YES_OR_NO | {"1": True, "0": False}
-_OWN_NAMES = {
-    GROUP: "group groupid itemgroupid parentid",
-    URL: "url link producturl",
-    IMAGE: "image imageurl imagelink",
-    ADDED_AT: "addedat createdat publishedat dateadded",
-}
+_AVAILABILITIES = (
+    _BOOLEANS
+    | dict.fromkeys(("instock", "available", "backorder", "onbackorder", "preorder", "limitedavailability"), True)
+    | dict.fromkeys(("outofstock", "unavailable", "soldout", "discontinued"), False)
+)
 
 
-def read_items(path: Path, item_col: str | None = None, progress: Progress = SILENT) -> Catalog:
+def read_items(path: Path, options: ItemOptions | None = None, progress: Progress = SILENT) -> Catalog:
     """Read what goes into a bundle. Training uses the titles and categories as item features."""
-    items = [item for _, item in _read(path, item_col, False, progress) if not item.get("deleted")]
+    items = [item for _, item in _read(path, options, False, progress) if not item.get("deleted")]
     titles, categories = [item.get("title") for item in items], [item.get("categories", []) for item in items]
     catalog = Catalog([item["item"] for item in items], titles, categories).with_fields(list(map(_fields, items)))
     if not (any(titles) or any(categories)):
@@ -42,9 +47,11 @@ def read_items(path: Path, item_col: str | None = None, progress: Progress = SIL
     return catalog
 
 
-def read_item_changes(path: Path, item_col: str | None = None, progress: Progress = SILENT) -> list[tuple[int, Change]]:
+def read_item_changes(
+    path: Path, options: ItemOptions | None = None, progress: Progress = SILENT
+) -> list[tuple[int, Change]]:
     """Read the changes to send to a service: each item's first line number, and the fields that the file gives it."""
-    items = _read(path, item_col, True, progress)
+    items = _read(path, options, True, progress)
     if items and all(len(item) == 1 for _, item in items):
         raise SplitrecError(f"{path}: it says nothing of its items. Call its columns 'title', 'category', 'available'")
     return items
@@ -55,79 +62,148 @@ def _fields(item: Change) -> dict[str, Any]:
     return fields | {ADDED_AT: fields[ADDED_AT] and parse_time(fields[ADDED_AT]) / SECOND_US}
 
 
-def _read(path: Path, item_col: str | None, with_availability: bool, progress: Progress) -> list[tuple[int, Change]]:
-    """Read an items file. Several categories may be a list, text separated by `|`, or further rows of the item.
-
-    `item_col` is what the log calls its item column, which is a likely name here too.
-    """
-    columns = [
-        Column("item", f"{plain_name(item_col or '')} {ITEM_NAMES} id"),
-        Column("title", "title name productname itemname movietitle producttitle description", required=False),
-        Column("category", "categories category genres genre categoryname tags class categoryid", required=False),
-        Column(
-            "availability", "available isavailable instock availability", False, first_of_several=not with_availability
-        ),
-        # An export has these three, as an empty cell means no change.
-        Column("cleared title", "titlecleared", required=False),
-        Column("cleared fields", "fieldscleared", required=False),
-        Column("deleted", "itemdeleted", required=False),
-        *(Column(name, names, False, other_than="item", first_of_several=True) for name, names in _OWN_NAMES.items()),
-    ]
-    items: dict[str, tuple[int, Change]] = {}
-    item_at: dict[int, Change] = {}  # by line
-    own, further = defaultdict[str, list[Cell]](list), defaultdict[str, list[Cell]](list)
-    with open_table(path, columns, with_further=True) as rows:
-        for line, (cell, title, category, available, title_cleared, cleared, deleted, *own_cells, rest) in rows:
-            try:
-                item_id = parse_id("" if cell is None else cell)
-            except ValueError as error:
-                raise SplitrecError(f"line {line}: the item {error}") from None
-            item = item_at[line] = items.setdefault(item_id, (line, {"item": item_id}))[1]
-            _describe(item, line, title, category, _is_true(title_cleared))
-            if available is not None and with_availability:
-                _set_available(item, line, available)
-            item.update({name: None for name in _as_list(cleared) if name in OWN_FIELDS})
-            item.update({"deleted": True} if _is_true(deleted) else {})
-            for name, value in zip(_OWN_NAMES, own_cells, strict=True):
-                own[name] += [] if value is None else [(line, value)]
-            for name, value in _flattened(rest).items():
-                further[name].append((line, value))
-
+def _read(
+    path: Path, options: ItemOptions | None, with_availability: bool, progress: Progress
+) -> list[tuple[int, Change]]:
     def note(text: str) -> None:
-        progress.note(f"{path}: {text}")
+        progress.note(f"{path.name}: {text}")
 
-    for name, cells in own.items():
+    options = options or ItemOptions()
+    with open_source(path, options.file) as source:
+        header, _ = tables.sample(source, item_columns(options, Shape(), (), with_availability))
+        shape = shape_of(header)
+        columns = _with_filled_ids(source, item_columns(options, shape, header, with_availability), header, note)
+        if header:
+            note(describe_columns(columns, header, "Further columns"))
+        reader = _ItemReader(source, shape, with_availability)
+        reader.split_by(
+            options.category_separator,
+            [header[at] for at in locate(columns, header)[_CATEGORIES_AT:] if at is not None] if header else [],
+        )
+        for line, row in tables.read_rows(source, columns, with_further=True):
+            reader.add(line, row)
+        source.faults.report(note)
+    return reader.finish(note)
+
+
+def _with_filled_ids(source: Source, columns: list[Column], header: Sequence[str], note: Note) -> list[Column]:
+    """WooCommerce gives every product an `ID`, and only some an `SKU`."""
+    if columns[0].chosen or not {"id", "sku"} <= set(map(plain_name, header)):
+        return columns
+    both = [replace(columns[0], names="id"), replace(columns[0], role="sku", required=False)]
+    if (line := next((line for line, (_, sku) in tables.read_rows(source, both) if sku is None), None)) is None:
+        return columns
+    note(
+        f"Line {line} has no SKU, so items go by their ID. If the log has SKUs, give --items-id-col SKU --skip-bad-rows"
+    )
+    return [both[0], *columns[1:]]
+
+
+class _ItemReader:
+    """Gathers each item's rows. Several categories may be a list, separated text, or further rows of the item."""
+
+    def __init__(self, source: Source, shape: Shape, with_availability: bool) -> None:
+        self._source, self._shape, self._with_availability = source, shape, with_availability
+        self._items: dict[str, tuple[int, Change]] = {}
+        self._item_at: dict[int, Change] = {}  # by line
+        self._own, self._further = defaultdict[str, list[Cell]](list), defaultdict[str, list[Cell]](list)
+        self._renamed: list[int] = []
+        self._with_comma: Cell | None = None
+        self._separators, self._are_commas_settled = shape.separators, "," in shape.separators or bool(shape.categories)
+
+    def split_by(self, separator: str | None, category_columns: Sequence[str]) -> None:
+        if separator:
+            self._separators, self._are_commas_settled = f"|{separator}", True
+        elif any(name.endswith(":token_seq") for name in category_columns):  # RecBole's
+            self._separators += " "
+
+    def add(self, line: int, row: Sequence[Any]) -> None:
+        cell, title, available, title_cleared, cleared, deleted = row[:_OWN_AT]
         try:
-            _set_each(name, _own_field(name, cells), item_at.__getitem__, note)
-        except (ValueError, SplitrecError) as error:
-            note(f"The column of `{name}` is left out: {str(error).partition('. Give --')[0]}")
-    for name, cells in attribute_columns(further, format_of(path) == "separated", note).items():
-        _set_each(name, cells, lambda line: item_at[line].setdefault("attributes", {}), note)
-    return list(items.values())
+            item_id = as_id(cell)
+        except ValueError as error:
+            return self._source.faults.add(line, f"the item {error}")
+        answer = _AVAILABILITIES.get(plain_name(str(available)))
+        if self._with_availability and available is not None and answer is None:
+            problem = f"line {line}: available is {quoted(available)}, which is neither true nor false"
+            return self._source.faults.add(line, "the availability is neither true nor false", problem)
+        item = self._items.setdefault(item_id, (line, {"item": item_id}))[1]
+        if self._with_availability and available is not None and item.setdefault("available", answer) != answer:
+            problem = f"line {line}: the item {quoted(item_id)} is both available and not"
+            return self._source.faults.add(line, "an earlier row gives the item the other availability", problem)
+        self._item_at[line] = item
+        self._set_title(item, line, _text_of(title), _is_true(title_cleared))
+        for categories in (own for own in row[_CATEGORIES_AT:-1] if own is not None):
+            item["categories"] = list(dict.fromkeys([*item.get("categories", []), *self._names(categories, line)]))
+        item.update({name: None for name in self._names(cleared, line) if name in OWN_FIELDS})
+        item.update({"deleted": True} if _is_true(deleted) else {})
+        for name, value in zip(OWN_NAMES, row[_OWN_AT:], strict=False):
+            self._own[name] += [] if value is None else [(line, value)]
+        for name, value in _flattened(row[-1]).items():
+            self._further[self._shape.attributes.get(plain_name(name), name)].append((line, value))
+
+    def finish(self, note: Note) -> list[tuple[int, Change]]:
+        item_at, items = self._item_at, list(self._items.values())
+        if self._renamed:
+            note(f"{len(self._renamed):,} rows retitle an item, and the last wins. One is line {self._renamed[0]}")
+        if self._with_comma:
+            line, text = self._with_comma
+            note(f"Warning: line {line} has one category, {quoted(text)}. If several, give --category-separator ,")
+        for name, cells in self._own.items():
+            try:
+                _set_each(name, _own_field(name, cells), item_at.__getitem__, note)
+            except (ValueError, SplitrecError) as error:
+                note(f"The column of `{name}` is left out: {str(error).partition('. Give --')[0]}")
+        for name, cells in attribute_columns(self._further, self._source.kind == "separated", note).items():
+            _set_each(name, cells, lambda line: item_at[line].setdefault("attributes", {}), note)
+        if self._shape.attributes.get("vendor"):
+            _describe_variants([item for _, item in items])
+        for (_, item), item_id in zip(items, mended_ids(list(self._items), "item", note), strict=True):
+            item["item"] = item_id
+        return items
+
+    def _set_title(self, item: Change, line: int, title: str | None, is_cleared: bool) -> None:
+        title = None if is_cleared and not (title or "").strip() else title
+        if title is not None or is_cleared:
+            self._renamed += [line] * (item.get("title", title) != title)
+            item["title"] = title
+
+    def _names(self, cell: object, line: int) -> Iterator[str]:
+        if isinstance(cell, list):
+            for own in cell:
+                yield from self._names(own, line) if isinstance(own, list) else filter(None, [_text_of(own)])
+        elif text := _text_of(cell):
+            # WooCommerce writes a comma inside a name as `\,`.
+            parts = (
+                re.split(rf"(?<!\\)[{re.escape(self._separators)}]", text)
+                if len(self._separators) > 1
+                else text.split("|")
+            )
+            if "," in text and len(parts) == 1 and not self._are_commas_settled:
+                self._with_comma = self._with_comma or (line, text)
+            yield from filter(None, (part.strip().replace("\\,", ",") for part in parts))
 
 
-def _describe(item: Change, line: int, title: object, category: object, is_cleared: bool) -> None:
-    title = None if title is None or (is_cleared and not str(title).strip()) else str(title)
-    if (title is not None or is_cleared) and item.setdefault("title", title) != title:
-        raise SplitrecError(f"line {line}: the item {quoted(item['item'])} already has another title")
-    if category is not None:
-        item["categories"] = list(dict.fromkeys([*item.get("categories", []), *_as_list(category)]))
+def _describe_variants(items: Sequence[Change]) -> None:
+    """Shopify gives a product's title, categories and brand only on its first row."""
+    firsts: dict[str, Change] = {}
+    for item in (own for own in items if GROUP in own):
+        first = firsts.setdefault(item[GROUP], item)
+        item |= {name: first[name] for name in ("title", "categories", IMAGE) if name in first and name not in item}
+        if brand := first.get("attributes", {}).get("brand"):
+            item.setdefault("attributes", {}).setdefault("brand", brand)
 
 
-def _set_available(item: Change, line: int, cell: object) -> None:
-    if (answer := _BOOLEANS.get(str(cell).lower())) is None:
-        raise SplitrecError(f"line {line}: available is {quoted(cell)}, which is neither true nor false")
-    if item.setdefault("available", answer) != answer:
-        raise SplitrecError(f"line {line}: the item {quoted(item['item'])} is both available and not")
+def _text_of(cell: object) -> str | None:
+    """An object is a category with its `name`, or a text in several languages."""
+    while isinstance(cell, dict):
+        keys = (key for key in ("name", "title", "en", *cell) if isinstance(cell.get(key), str | dict))
+        cell = cell.get(next(keys, None))
+    return None if cell is None or cell != cell else str(cell)
 
 
 def _is_true(cell: object) -> bool:
     return _BOOLEANS.get(str(cell).lower(), False)
-
-
-def _as_list(cell: object) -> list[str]:
-    names = cell if isinstance(cell, list) else [] if cell is None else [name.strip() for name in str(cell).split("|")]
-    return list(filter(None, map(str, names)))
 
 
 def _flattened(cells: Any) -> Mapping[str, Any]:
@@ -147,7 +223,7 @@ def _own_field(name: str, cells: Sequence[Cell]) -> list[Cell]:
                 raise ValueError(f"must be text of up to {MAX_URL_LENGTH:,} characters")
             if name == ADDED_AT:
                 value = format_time(read_time(value, None, day_first))
-            found.append((line, parse_id(value) if name == GROUP else value))
+            found.append((line, as_id(value) if name == GROUP else value))
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
     return found

@@ -8,7 +8,7 @@ import codecs
 import gzip
 import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,8 @@ from splitrec.training.data.readers.blocks import add_json_block, add_separated_
 from splitrec.training.data.readers.cells import Cells
 from splitrec.training.data.readers.columns import Column
 from splitrec.training.data.readers.database import scratch_database
+from splitrec.training.data.readers.layout import read_layout
+from splitrec.training.data.readers.sources import READ_ERRORS, Source, is_gzipped
 
 # Takes the share of the file that has been loaded.
 Advance = Callable[[float], None]
@@ -29,48 +31,52 @@ _LINES_TO_CLOSE_QUOTE = 1000
 
 
 @contextmanager
-def load_cells(path: Path, columns: Sequence[Column], advance: Advance) -> Iterator[Cells]:
-    """The cells of a file. Any SplitrecError raised while they are open is prefixed with the file's name."""
-    with tables.naming_file(path), scratch_database() as database:
+def load_cells(source: Source, columns: Sequence[Column], is_nested: bool, advance: Advance) -> Iterator[Cells]:
+    with scratch_database() as database:
         cells = Cells(database)
-        if tables.format_of(path) == "parquet":
-            _load_parquet(cells, path, columns)
-        # A pipe can be read only once, so it is left to the row reader.
-        elif not (path.is_file() and _load_blocks(cells, path, columns, advance)):
+        if source.kind == "parquet" and not is_nested:
+            _load_parquet(cells, source, columns)
+        elif is_nested or not _load_blocks(cells, source, columns, advance):
             try:
-                cells.add_rows(islice(tables.read_rows(path, columns), len(cells), None))
-            except tables.READ_ERRORS as error:
+                cells.add_rows(
+                    islice((_nested_rows if is_nested else tables.read_rows)(source, columns), len(cells), None)
+                )
+            except READ_ERRORS as error:
                 cells.failure = error
         yield cells
 
 
-def _load_parquet(cells: Cells, path: Path, columns: Sequence[Column]) -> None:
-    plain, found = tables.open_parquet(path, columns, cells.database)
+def _nested_rows(source: Source, columns: Sequence[Column]) -> Iterator[tables.Row]:
+    with closing(tables.parquet_as_json(source) if source.kind == "parquet" else source.open_text()) as lines:
+        yield from tables.nested_rows(lines, columns, source.faults)
+
+
+def _load_parquet(cells: Cells, source: Source, columns: Sequence[Column]) -> None:
+    found = tables.parquet_cells(tables.open_parquet(source, cells.database), columns)
     picks = {
         column: (f"to_json({pick[0]})", "true") if pick[1] else (pick[0], None)
         for column, pick in enumerate(found)
         if pick
     }
-    cells.add_query(picks, "FROM read_parquet(?)", [str(plain)])
+    cells.add_query(picks, "FROM read_parquet(?)", [str(source.path)])
 
 
-def _load_blocks(cells: Cells, path: Path, columns: Sequence[Column], advance: Advance) -> bool:
+def _load_blocks(cells: Cells, source: Source, columns: Sequence[Column], advance: Advance) -> bool:
     """Say whether the whole file was loaded. If not, it has a fault, or a block ended inside a quoted cell."""
     try:
-        if tables.format_of(path) == "json":
+        if source.kind == "json":
             top: list[str] = []
-            add_block, rows = partial(add_json_block, columns=columns), partial(tables.json_rows, columns=columns)
+            add_block, rows = partial(add_json_block), partial(tables.json_rows)
         else:
-            with tables.open_text(path) as text:
-                layout, _ = tables.read_layout(text, columns)
-            top = layout.top
+            top = (layout := read_layout(source, columns)).top
             add_block, rows = partial(add_separated_block, layout=layout), partial(tables.separated_rows, layout=layout)
         line = len(top) + 1
-        for block in _blocks(path, len("".join(top).encode()), advance):
-            if not add_block(cells, block, first_line=line):
-                cells.add_rows(rows(io.TextIOWrapper(io.BytesIO(block), "utf-8", newline=""), first_line=line))
+        for block in _blocks(source.path, len("".join(top).encode()), advance):
+            if not add_block(cells, block, first_line=line, columns=columns):
+                text = io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="")
+                cells.add_rows(rows(text, columns=columns, faults=source.faults, first_line=line))
             line += _count(block, "\n") + (_count(block, "\r") - block.count(b"\r\n") if b"\r" in block else 0)
-    except tables.READ_ERRORS:
+    except READ_ERRORS:
         return False
     return True
 
@@ -78,7 +84,7 @@ def _load_blocks(cells: Cells, path: Path, columns: Sequence[Column], advance: A
 def _blocks(path: Path, skipped_bytes: int, advance: Advance) -> Iterator[bytes]:
     """Cut a file at line breaks, outside quotes if there is such a place nearby."""
     size = max(path.stat().st_size, 1)
-    with path.open("rb") as raw, gzip.open(raw) if tables.is_gzipped(path) else raw as file:
+    with path.open("rb") as raw, gzip.open(raw) if is_gzipped(path) else raw as file:
         has_mark = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
         file.seek(skipped_bytes + has_mark * len(codecs.BOM_UTF8))
         while block := file.read(_BLOCK_BYTES):

@@ -1,158 +1,137 @@
-"""Rows from CSV, TSV, RecBole, JSON Lines and Parquet files, gzipped or not."""
+"""Rows from separated text, JSON Lines and Parquet."""
 
 import csv
-import gzip
 import json
-import shutil
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, islice
-from pathlib import Path
-from typing import Literal, TextIO
+from itertools import islice
+from typing import Any
 
 import duckdb
 
 from splitrec.model.errors import SplitrecError
-from splitrec.training.data.readers.columns import Column, locate, recognised
+from splitrec.training.data.readers.columns import Column, is_among, locate
 from splitrec.training.data.readers.database import Database, scratch_database
+from splitrec.training.data.readers.faults import Faults
+from splitrec.training.data.readers.layout import Layout, read_layout
+from splitrec.training.data.readers.nested import flattened
+from splitrec.training.data.readers.sources import Source
 from splitrec.training.data.readers.spreadsheet import is_export, unescape
 
 # A row's line number and a cell for each wanted column, None where it is empty or absent.
 Row = tuple[int, list[object]]
 
-# What reading a missing, damaged or malformed file raises.
-READ_ERRORS = (SplitrecError, UnicodeError, OSError, EOFError, zlib.error)
-
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_LINES = 50
+_SAMPLED_ROWS = 200
 
 
-@contextmanager
-def open_table(path: Path, columns: Sequence[Column], with_further: bool = False) -> Iterator[Iterator[Row]]:
-    """The rows of a file. Any SplitrecError raised while it is open is prefixed with the file's name.
-
-    `with_further` ends each row with a dict of its other cells that are not empty, by their columns' names.
-    """
-    with naming_file(path):
-        yield read_rows(path, columns, with_further)
-
-
-@contextmanager
-def naming_file(path: Path) -> Iterator[None]:
-    """Turn any failure to read a file into a SplitrecError that starts with the file's name."""
-    try:
-        yield
-    except UnicodeError:
-        raise SplitrecError(f"{path}: not UTF-8 text. Save it as UTF-8") from None
-    except (*READ_ERRORS, duckdb.Error) as error:
-        reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
-        raise SplitrecError(f"{path}: {reason}") from None
-
-
-def format_of(path: Path) -> Literal["separated", "json", "parquet"]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xls", ".xlsx", ".ods", ".zip"):
-        raise SplitrecError(f"{suffix} files are not read. Use CSV, TSV, JSON Lines or Parquet")
-    if suffix in (".parquet", ".pq"):
-        return "parquet"
-    return "json" if suffix in (".jsonl", ".ndjson", ".json") else "separated"
-
-
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def open_text(path: Path) -> TextIO:
-    return (gzip.open if is_gzipped(path) else open)(path, "rt", encoding="utf-8-sig", newline="")
-
-
-def read_rows(path: Path, columns: Sequence[Column], with_further: bool = False) -> Iterator[Row]:
-    kind = format_of(path)
-    if kind == "parquet":
-        yield from _parquet_rows(path, columns, with_further)
+def read_rows(source: Source, columns: Sequence[Column], with_further: bool = False) -> Iterator[Row]:
+    """`with_further` ends each row with a dict of its other cells that are not empty, by their columns' names."""
+    if source.kind == "parquet":
+        yield from _parquet_rows(source, columns, with_further)
         return
-    with open_text(path) as text:
-        if kind == "json":
-            yield from json_rows(text, columns, with_further=with_further)
+    with source.open_text() as text:
+        if source.kind == "json":
+            yield from json_rows(text, columns, source.faults, with_further=with_further)
         else:
-            layout, rest = read_layout(text, columns)
-            yield from separated_rows(rest, layout, len(layout.top) + 1, with_further)
+            layout = read_layout(source, columns)
+            below = islice(text, len(layout.top), None)
+            yield from separated_rows(below, layout, columns, source.faults, len(layout.top) + 1, with_further)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What the top of a separated file says about its rows."""
-
-    top: list[str]  # the lines down to the header, with their line breaks
-    separator: str
-    header: list[str]
-    positions: list[int | None]  # of the wanted columns
-    required: list[int]  # the positions of those that every row must have
-
-
-def read_layout(text: TextIO, columns: Sequence[Column]) -> tuple[Layout, Iterator[str]]:
-    """Find the header. Return the layout, and the lines below the header."""
-    top = list(islice(text, _HEADER_WITHIN_LINES))
-    above, separator, header = _find_header(top, columns)
-    positions = locate(columns, header)
-    required = [at for at, column in zip(positions, columns, strict=True) if column.required and at is not None]
-    return Layout(top[: above + 1], separator, header, positions, required), chain(top[above + 1 :], text)
+def sample(source: Source, columns: Sequence[Column]) -> tuple[list[str], list[dict[str, Any]]]:
+    """A file's column names, and its first rows by those. It ends quietly at a fault, which reading then names."""
+    records: list[dict[str, Any]] = []
+    if source.kind == "parquet":
+        with scratch_database() as database:
+            header = open_parquet(source, database).columns
+            query = f"SELECT to_json(own) FROM read_parquet(?) own LIMIT {_SAMPLED_ROWS}"
+            return header, [json.loads(record) for (record,) in database.run(query, [str(source.path)])]
+    layout = read_layout(source, columns) if source.kind == "separated" else None
+    with source.open_text() as text, suppress(csv.Error, UnicodeError, EOFError):
+        if layout:
+            rows = islice(layout.split(islice(text, len(layout.top), None)), _SAMPLED_ROWS)
+            records.extend(dict(zip(layout.header, map(str.strip, cells), strict=False)) for _, cells in rows if cells)
+        else:
+            records.extend(record for _, record in json_records(islice(text, _SAMPLED_ROWS), Faults(True)))
+    return layout.header if layout else list({key: None for record in records for key in record}), records
 
 
-def separated_rows(text: Iterable[str], layout: Layout, first_line: int, with_further: bool = False) -> Iterator[Row]:
-    header, positions, needed = layout.header, layout.positions, max(layout.required) + 1
-    reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    line, is_escaped = first_line, is_export(header)
+def separated_rows(
+    text: Iterable[str],
+    layout: Layout,
+    columns: Sequence[Column],
+    faults: Faults,
+    first_line: int,
+    with_further: bool = False,
+) -> Iterator[Row]:
+    header, positions, is_escaped = layout.header, locate(columns, layout.header), is_export(layout.header)
+    needed = 1 + max(at or 0 for at, column in zip(positions, columns, strict=True) if column.required)
     try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and cells != header:
-                if len(cells) < needed or any(cells[len(header) :]):
-                    raise SplitrecError(f"line {line} has {len(cells)} fields, but the header has {len(header)}")
-                if is_escaped:
-                    cells = list(map(unescape, cells))
-                cells += [""] * (len(header) - len(cells))
-                wanted: list[object] = [None if at is None else cells[at] or None for at in positions]
-                yield line, [*wanted, _further(header, cells, positions)] if with_further else wanted
-            line = first_line + reader.line_num
+        for above, raw in layout.split(text):
+            line, cells = first_line + above, [cell.strip() for cell in raw]
+            if not any(cells) or cells == header:
+                continue
+            if len(cells) < needed or any(cells[len(header) :]):
+                problem = f"line {line} has {len(cells)} fields, but the header has {len(header)}"
+                faults.add(line, "the number of fields is not the header's", problem)
+                continue
+            cells = (list(map(unescape, cells)) if is_escaped else cells) + [""] * (len(header) - len(cells))
+            wanted: list[object] = [None if at is None else cells[at] or None for at in positions]
+            yield line, [*wanted, _further(header, cells, positions)] if with_further else wanted
     except csv.Error as error:
-        raise SplitrecError(f"line {line} is not valid CSV ({error}). Check its quotes") from None
+        above, cause = error.args
+        raise SplitrecError(f"line {first_line + above} is not valid CSV ({cause}). Check its quotes") from None
 
 
-def _find_header(top: Sequence[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
-    """Find the line and separator that name the most columns. Return (lines above it, separator, names)."""
-    options = [
-        (above, separator, [name.strip() for name in cells])
-        for above, line in enumerate(top)
-        if line.strip()
-        for separator in _SEPARATORS
-        for cells in csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-    ]
-    if not options:
-        raise SplitrecError("the file is empty")
-    return max(options, key=lambda option: (recognised(columns, option[2]), len(option[2]) > 1, -option[0]))
+def json_records(text: Iterable[str], faults: Faults, first_line: int = 1) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, source in enumerate(text, first_line):
+        if source.strip():
+            try:
+                record = json.loads(source)
+            except (ValueError, RecursionError):
+                record = None
+            if isinstance(record, dict):
+                yield line, record
+            else:
+                problem = f"line {line} is not a JSON object. JSON Lines has one object on each line"
+                faults.add(line, "the line is not a JSON object", problem)
 
 
 def json_rows(
-    text: Iterable[str], columns: Sequence[Column], first_line: int = 1, with_further: bool = False
+    text: Iterable[str], columns: Sequence[Column], faults: Faults, first_line: int = 1, with_further: bool = False
 ) -> Iterator[Row]:
-    positions = lru_cache(maxsize=256)(lambda keys: locate(columns, keys))
-    for line, source in enumerate(text, first_line):
-        if not source.strip():
-            continue
-        try:
-            record = json.loads(source)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise SplitrecError(f"line {line} is not a JSON object. JSON Lines has one object on each line")
+    return _record_rows(json_records(text, faults, first_line), columns, faults, with_further)
+
+
+def nested_rows(text: Iterable[str], columns: Sequence[Column], faults: Faults) -> Iterator[Row]:
+    """For an analytics export, in which many events, such as page views, are about no item."""
+    (item,) = (column for column in columns if column.role == "item")
+    has_item = lru_cache(maxsize=256)(lambda keys: is_among(item, keys))
+
+    def records() -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, record in json_records(text, faults):
+            for row in flattened(record, lambda fields: has_item(tuple(fields))):
+                if has_item(tuple(row)):
+                    yield line, row
+                else:
+                    faults.leave_out([line], "the event is about no item")
+
+    return _record_rows(records(), columns, faults, False)
+
+
+def _record_rows(
+    records: Iterable[tuple[int, dict[str, Any]]], columns: Sequence[Column], faults: Faults, with_further: bool
+) -> Iterator[Row]:
+    positions = lru_cache(maxsize=256)(lambda keys: locate(columns, keys, may_lack_optional=True))
+    found = None
+    for line, record in records:
         try:
             found = positions(tuple(record))
         except SplitrecError as error:
-            raise SplitrecError(f"line {line}: {error}") from None
+            # If earlier records had the columns, the advice to name another would not help.
+            faults.add(line, "a field is missing", f"line {line}: {str(error).rpartition('. ')[0] if found else error}")
+            continue
         values = list(record.values())
         wanted = [None if at is None or values[at] == "" else values[at] for at in found]
         yield line, [*wanted, _further(record, values, found)] if with_further else wanted
@@ -163,32 +142,36 @@ def _further(names: Iterable[str], cells: Sequence[object], taken: Sequence[int 
     return {name: cell for at, (name, cell) in named if at not in taken and cell not in (None, "")}
 
 
-def open_parquet(
-    path: Path, columns: Sequence[Column], database: Database
-) -> tuple[Path, list[tuple[str, bool] | None]]:
-    """Return a copy for DuckDB to read and, for each column that it has, the SQL of a cell and whether it is a list."""
-    # DuckDB reads a path as a glob pattern, so it is given a name of our own.
-    plain = database.folder / "table.parquet"
-    with (gzip.open if is_gzipped(path) else open)(path, "rb") as source, plain.open("wb") as copy:
-        shutil.copyfileobj(source, copy)
+def open_parquet(source: Source, database: Database) -> duckdb.DuckDBPyRelation:
     try:
-        table = database.connection.read_parquet(str(plain))
+        return database.connection.read_parquet(str(source.path))
     except duckdb.Error:
         raise SplitrecError("not a Parquet file, or a damaged one") from None
-    return plain, [
-        None if at is None else _parquet_cell(f"#{at + 1}", str(table.types[at]))
+
+
+def parquet_cells(table: duckdb.DuckDBPyRelation, columns: Sequence[Column]) -> list[tuple[str, bool] | None]:
+    """For each column that the table has, the SQL of a cell and whether it is a list."""
+    return [
+        None if at is None else parquet_cell(f"#{at + 1}", str(table.types[at]))
         for at in locate(columns, table.columns)
     ]
 
 
-def _parquet_rows(path: Path, columns: Sequence[Column], with_further: bool) -> Iterator[Row]:
+def parquet_as_json(source: Source) -> Generator[str, None, None]:
     with scratch_database() as database:
-        plain, picks = open_parquet(path, columns, database)
-        table, count = database.connection.read_parquet(str(plain)), len(picks)
-        cells, taken = [pick[0] if pick else "NULL" for pick in picks], locate(columns, table.columns)
+        yield from (
+            line for (line,) in database.rows("SELECT to_json(own) FROM read_parquet(?) own", [str(source.path)])
+        )
+
+
+def _parquet_rows(source: Source, columns: Sequence[Column], with_further: bool) -> Iterator[Row]:
+    with scratch_database() as database:
+        table, count = open_parquet(source, database), len(columns)
+        cells = [pick[0] if pick else "NULL" for pick in parquet_cells(table, columns)]
         if with_further:
             cells += [_typed_cell(f"#{at}", kind.id) for at, kind in enumerate(table.types, 1)]
-        for number, row in enumerate(database.rows(f"SELECT {', '.join(cells)} FROM read_parquet(?)", [str(plain)]), 1):
+        taken, query = locate(columns, table.columns), f"SELECT {', '.join(cells)} FROM read_parquet(?)"
+        for number, row in enumerate(database.rows(query, [str(source.path)]), 1):
             yield number, [*row[:count], _further(table.columns, row[count:], taken)] if with_further else list(row)
 
 
@@ -196,17 +179,16 @@ def _typed_cell(column: str, kind: str) -> str:
     """Build the SQL that reads a cell as the nearest of JSON's types."""
     if kind in ("decimal", "float"):
         return f"{column}::VARCHAR::DOUBLE"  # or 0.1 in single precision would gain digits
-    return (
-        column
-        if kind in ("boolean", "double", "list", "struct", "map") or "int" in kind.removesuffix("interval")
-        else f"{column}::VARCHAR"
-    )
+    is_like_json = kind in ("boolean", "double", "list", "struct", "map") or kind.endswith(("int", "integer"))
+    return column if is_like_json else parquet_cell(column, kind.upper())[0]
 
 
-def _parquet_cell(column: str, kind: str) -> tuple[str, bool]:
-    """Build the SQL that reads a cell as text. Whole floats lose their `.0`: pandas stores ids with gaps as floats."""
+def parquet_cell(column: str, kind: str) -> tuple[str, bool]:
+    """Build the SQL that reads a cell as text. Whole numbers lose their `.0`: pandas stores ids with gaps as floats."""
     if kind.endswith("[]"):
         return column, True
-    if kind in ("DOUBLE", "FLOAT"):
-        return rf"regexp_replace({column}::VARCHAR, '\.0$', '')", False
+    if kind.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
+        return rf"CASE WHEN NOT isnan({column}::DOUBLE) THEN regexp_replace({column}::VARCHAR, '\.0+$', '') END", False
+    if kind == "BLOB":  # bytes that are no text, such as a packed UUID, are given in hexadecimal
+        return f"nullif(coalesce(try(decode({column})), lower(hex({column}))), '')", False
     return f"nullif({column}::VARCHAR, '')", False

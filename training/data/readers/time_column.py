@@ -12,20 +12,28 @@ import numpy as np
 
 from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError
-from splitrec.model.times import LATEST_US, SECOND_US
+from splitrec.model.times import DAY_US, LATEST_US, SECOND_US
 from splitrec.training.data.readers.cells import Cells, cell_value
-from splitrec.training.data.readers.dates import day_comes_first, read_time
+from splitrec.training.data.readers.dates import FINE_UNIX, advice_for, day_comes_first, read_time
+from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.labels import number_rows
+from splitrec.training.data.readers.log_columns import IN_ORDER
 
 # The minutes, seconds and fraction of a time. Python and DuckDB both use this pattern.
 _PAST_HOUR = re.compile(r":[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,9})?)?")
 # Its minutes and seconds differ, which exposes a format that has them the other way round.
 _FIRST, _LATE = ":00:00.000000000", ":59:58.999999999"
 _UNKNOWN = -1
+_MADE_UP_START_US, _MADE_UP_SPAN_US = 946_684_800 * SECOND_US, 7000 * DAY_US  # from the year 2000
 
 
-def read_times(cells: Cells, column: int, time_of_day: int, time_format: str | None) -> Ints:
-    """Convert each row's time to microseconds. The order of day and month is decided once for the whole column."""
+def read_times(cells: Cells, column: int, time_of_day: int, time_format: str | None, faults: Faults) -> Ints:
+    """Convert each row's time to microseconds, and remove the rows that have a bad one.
+
+    The order of day and month is decided once for the whole column.
+    """
+    if time_format == IN_ORDER:
+        return _in_order(cells, column)
     database, text, is_json = cells.database, _whole_time(cells, column, time_of_day), cells.is_json(column)
     number_us = "NULL::BIGINT" if time_format else _unix_us("text")
     database.run(
@@ -57,16 +65,34 @@ def read_times(cells: Cells, column: int, time_of_day: int, time_format: str | N
     # Unix numbers have the hour -1, and so take the last start.
     starts_us = np.array([*(_start_us(sample, read) for sample in samples), 0])[hours]
     time_us += starts_us
-    is_unknown = starts_us == _UNKNOWN
+    is_unknown, bad = starts_us == _UNKNOWN, []
     if is_unknown.any():
         for row, (cell, is_cell_json) in enumerate(database.rows(f"SELECT {text}, {is_json} FROM cells")):
             if is_unknown[row]:
                 try:
                     time_us[row] = read(cell_value(cell, is_cell_json))
                 except ValueError as error:
-                    hint = "" if time_format else ". For another spelling, give --time-format"
-                    raise SplitrecError(f"line {cells.lines[row]}: bad time: {error}{hint}") from None
-    return time_us
+                    hint = "" if time_format else f". {advice_for(cell)}"
+                    faults.add(
+                        line := cells.lines.item(row),
+                        "the time cannot be read",
+                        f"line {line}: bad time: {error}{hint}",
+                    )
+                    bad.append(row)
+    cells.remove(np.array(bad, np.int64))
+    return np.delete(time_us, bad) if bad else time_us
+
+
+def _in_order(cells: Cells, column: int) -> Ints:
+    """Made-up times, a second apart in the order of the rows or, given a column of numbers, a day apart in theirs."""
+    if not cells.has(column):
+        return _MADE_UP_START_US + SECOND_US * np.arange(len(cells))
+    (numbers,) = cells.database.arrays(f"SELECT coalesce(try_cast({cells.text(column)} AS DOUBLE), 'nan') FROM cells")
+    if np.isnan(numbers).any():
+        line = cells.lines[np.isnan(numbers).argmax()]
+        raise SplitrecError(f"line {line}: the time is no number to order by. Leave out --time-col to go by the rows")
+    ranks = np.unique(numbers, return_inverse=True)[1]
+    return _MADE_UP_START_US + ranks * min(DAY_US, _MADE_UP_SPAN_US // (int(ranks.max()) + 1))
 
 
 def _whole_time(cells: Cells, column: int, time_of_day: int) -> str:
@@ -82,7 +108,7 @@ def _whole_time(cells: Cells, column: int, time_of_day: int) -> str:
 
 
 def _unix_us(text: str) -> str:
-    """SQL for what `parse_time` makes of plain Unix seconds or milliseconds in its range. Anything else is NULL."""
+    """SQL for what `read_time` makes of a plain Unix number in its range. Anything else is NULL."""
     whole = f"split_part({text}, '.', 1)::BIGINT"
     billionths = f"rpad(split_part({text}, '.', 2), 9, '0')::BIGINT"
 
@@ -95,6 +121,8 @@ def _unix_us(text: str) -> str:
     # Like Python, the cast of a quotient rounds a half to the even side.
     return rf"""CASE
         WHEN contains({text}, ':') THEN NULL
+        WHEN strlen({text}) > 14 AND regexp_full_match({text}, '{FINE_UNIX}')
+            THEN {text}::BIGINT // (CASE WHEN strlen({text}) > 17 THEN 1000 ELSE 1 END)
         WHEN regexp_full_match({text}, '[1-9][0-9]{{8,12}}') THEN {in_us(f"{text}::BIGINT", "")}
         WHEN regexp_full_match({text}, '[1-9][0-9]{{8,12}}\.[0-9]{{1,9}}')
             THEN {in_us(whole, f"+ ({billionths} / {{}})::BIGINT")}

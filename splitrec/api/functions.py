@@ -1,0 +1,89 @@
+"""`fit`, `load` and `evaluate`."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from splitrec.api.model import Model, progress_of
+from splitrec.api.options import split_options
+from splitrec.api.tables import as_file
+from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.bundle.registry import open_newest
+from splitrec.model.errors import SplitrecError
+from splitrec.model.settings import Settings, make_settings
+from splitrec.training import train as training
+from splitrec.training.data.dataset import DataFiles
+from splitrec.training.data.readers.database import scratch_database
+from splitrec.training.data.splits import DELAY_S
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def fit(
+    events: object, items: object = None, *, device: Device = "cpu", progress: bool = True, **options: Any
+) -> Model:
+    """Trains as `splitrec train` does. `events` and `items` are paths, or pandas, polars or Arrow tables.
+
+    `options` are flags for reading, such as `user_col="customer"`, and the model's settings, such as `epochs=5`.
+    """
+    folder = tempfile.TemporaryDirectory(prefix="splitrec-model-")
+    with _inputs(events, items, options) as (files, settings), progress_of(progress) as shown:
+        training.train(files, out := Path(folder.name, "bundle"), settings, device=device, progress=shown)
+    return Model(open_bundle(out), folder, options)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Opens a bundle, or the current one in a folder of published bundles. It needs no torch."""
+    return Model(open_newest(Path(path), open_bundle))
+
+
+def evaluate(
+    events: object,
+    items: object = None,
+    *,
+    split: Literal["last", "time", "live"] = "last",
+    keep_seen: bool = False,
+    hours: float | None = None,
+    goal: str | None = None,
+    ties: Literal["file", "shuffle"] = "file",
+    device: Device = "cpu",
+    progress: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Gives what `splitrec evaluate --json` prints, such as `["models"]["splitrec"]["figures"]["ndcg@10"]`."""
+    if split not in ("last", "time", "live") or ties not in ("file", "shuffle"):
+        raise SplitrecError("split is last, time or live, and ties is file or shuffle")
+    with _inputs(events, items, options) as (files, settings), progress_of(progress) as shown:
+        model = training.train_and_evaluate(
+            replace(files, ties=ties),
+            settings,
+            split=split,
+            keep_seen=keep_seen,
+            hours=hours,
+            goal=goal,
+            device=device,
+            progress=shown,
+        )
+    return {
+        "split": split,
+        "ties": ties,
+        "delay_s": DELAY_S,
+        **model.evaluation.model_dump(),
+        "training": model.trained.report,
+    }
+
+
+@contextmanager
+def _inputs(events: object, items: object, options: Mapping[str, Any]) -> Iterator[tuple[DataFiles, Settings]]:
+    flags, settings = split_options(options, {})
+    chosen = make_settings(**settings)
+    with scratch_database() as database:
+        items_file = None if items is None else as_file(items, "items", database)
+        yield (
+            DataFiles(as_file(events, "events", database), items_file, flags.options(), "file", flags.item_options()),
+            chosen,
+        )

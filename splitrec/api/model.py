@@ -1,0 +1,126 @@
+"""A trained model in a notebook or a script."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from splitrec.api.options import split_options
+from splitrec.api.tables import as_file, like
+from splitrec.bulk.lists import THREAD_COLUMNS, Lists, parse_query, thread_rows
+from splitrec.bulk.table_files import write_table
+from splitrec.bulk.users import engine_over
+from splitrec.cli.flags import LogFlags
+from splitrec.cli.terminal import progress_bar
+from splitrec.model.bundle.bundle import Bundle, new_bundle, verify
+from splitrec.model.errors import SplitrecError
+from splitrec.service.engine import Engine
+from splitrec.service.settings import ServiceSettings
+from splitrec.training.data.readers.database import scratch_database
+from splitrec.training.data.readers.events import read_log
+from splitrec.training.progress import SILENT, Progress
+
+Table = TypeVar("Table")
+PathLike = str | os.PathLike[str]
+Records = list[dict[str, Any]]
+
+_REPEATABLE = ("item", "exclude", "category", "hide_type", "only_type", "fields")
+
+
+def progress_of(is_shown: bool) -> AbstractContextManager[Progress]:
+    return progress_bar() if is_shown else nullcontext(SILENT)
+
+
+class Model:
+    """`splitrec.fit` and `splitrec.load` make one."""
+
+    def __init__(self, bundle: Bundle, folder: object = None, reading: Mapping[str, Any] | None = None) -> None:
+        """`folder` is a temporary one that holds the bundle, and lasts as long as this does."""
+        self._bundle, self._folder, self._reading = bundle, folder, reading or {}
+
+    def __repr__(self) -> str:
+        return f"<splitrec.Model {self.id}: {len(self._bundle.catalog):,} items>"
+
+    @property
+    def id(self) -> str:
+        return self._bundle.id
+
+    @overload
+    def recommend(self, events: PathLike, k: int = ..., *, progress: bool = ..., **options: Any) -> Records: ...
+    @overload
+    def recommend(self, events: Table, k: int = ..., *, progress: bool = ..., **options: Any) -> Table: ...
+    def recommend(self, events: Any, k: int = 10, *, progress: bool = True, **options: Any) -> Any:
+        """A list for each user of these events, as a service that had imported them would give it.
+
+        The columns are user, rank, item, score, thread, because, reason and title. `options` are the parameters of
+        `/recommend`, such as `filter={"price": {"$lte": 50}}`, and flags for reading, which default to `fit`'s.
+        """
+        flags, parameters = split_options(options, self._reading)
+        query = parse_query({"k": k} | {name: _plain(name, value) for name, value in parameters.items()})
+
+        async def write(engine: Engine, out: Path, shown: Progress) -> int:
+            lists = Lists(engine, query, shown.note)
+            return await write_table(out, await lists.columns(), lists.rows())
+
+        return self._table(events, flags, progress, write)
+
+    @overload
+    def threads(self, events: PathLike, *, progress: bool = ..., **options: Any) -> Records: ...
+    @overload
+    def threads(self, events: Table, *, progress: bool = ..., **options: Any) -> Table: ...
+    def threads(self, events: Any, *, progress: bool = True, **options: Any) -> Any:
+        """Each user's events in time order, with the columns user, item, timestamp (UTC), thread, name and active."""
+        flags, rest = split_options(options, self._reading)
+        if rest:
+            raise TypeError(f"unexpected keyword argument {min(rest)!r}")
+        return self._table(
+            events, flags, progress, lambda engine, out, _: write_table(out, THREAD_COLUMNS, thread_rows(engine))
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Writes the bundle, for `splitrec serve --model` and `load`. Only an empty folder or a bundle is replaced."""
+        source, manifest = self._bundle.folder, verify(self._bundle.folder)
+        if manifest.id != self.id:
+            raise SplitrecError(f"{source} has been replaced by another model since this one was loaded from it")
+        with new_bundle(Path(path), manifest.settings, manifest.training, manifest.further_keys) as draft:
+            for name in manifest.sha256:
+                shutil.copyfile(source / name, draft / name)
+
+    def _table(
+        self, events: Any, flags: LogFlags, progress: bool, write: Callable[[Engine, Path, Progress], Awaitable[int]]
+    ) -> Any:
+        with scratch_database() as database, progress_of(progress) as shown:
+            path, out = as_file(events, "events", database), database.folder / "result.parquet"
+            log = read_log(path, flags.options(), shown)
+
+            async def work() -> None:
+                async with engine_over(
+                    self._bundle, ServiceSettings.model_construct(store_timeout_s=30), log, shown
+                ) as engine:
+                    await write(engine, out, shown)
+
+            _run(work())
+            return like(events, path, flags.options(), out, database)
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
+    """A notebook's thread has an event loop already, so this takes one of its own. An interrupt cancels it."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+        task = loop.create_task(work)
+        try:
+            pool.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """A parameter as JSON would have it. One id stands for a list of one."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if name in _REPEATABLE:
+        return [_plain("", own) for own in ([value] if isinstance(value, str | int) else value)]
+    return value.isoformat() if isinstance(value, datetime) else value

@@ -1,0 +1,16 @@
+"""The keyword arguments that say how to read a log and an items file. They are the commands' flags."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from splitrec.cli.flags import LogFlags
+
+
+def split_options(options: Mapping[str, Any], usual: Mapping[str, Any]) -> tuple[LogFlags, dict[str, Any]]:
+    """The flags for reading, over the usual ones, and all other options."""
+    names = {own.name for own in fields(LogFlags)}
+    reading = {name: value for name, value in {**usual, **options}.items() if name in names}
+    if isinstance(reading.get("missing"), str):
+        reading["missing"] = [reading["missing"]]
+    return LogFlags(**reading), {name: value for name, value in options.items() if name not in names}

@@ -1,0 +1,135 @@
+"""The rows of the tables that bulk jobs give: lists, threads and audiences. Columns have DuckDB's types."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from splitrec.bulk.users import batches_of_users, exact_states
+from splitrec.model.errors import NotFoundError, SplitrecError, explain, quoted
+from splitrec.model.ranking.audience import expected_events
+from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.warnings import warnings_for
+from splitrec.service.engine import Engine
+from splitrec.service.history.threads import describe_threads
+from splitrec.service.http.list_requests import ListQuery, RecommendQuery
+
+Row = tuple[Any, ...]
+Columns = Mapping[str, str]
+
+_TEXT, _COUNT, _NUMBER = "VARCHAR", "BIGINT", "DOUBLE"
+_LIST = {"user": _TEXT, "rank": _COUNT, "item": _TEXT, "score": _NUMBER}
+_REASONS = dict.fromkeys(("thread", "because", "reason", "title"), _TEXT)
+THREAD_COLUMNS = {
+    "user": _TEXT,
+    "item": _TEXT,
+    "timestamp": "TIMESTAMP",
+    "thread": _TEXT,
+    "name": _TEXT,
+    "active": "BOOLEAN",
+}
+AUDIENCE_COLUMNS = {"user": _TEXT, "rank": _COUNT, "item": _TEXT, "score": _NUMBER}
+
+
+def parse_query(parameters: Mapping[str, Any]) -> RecommendQuery:
+    """The parameters of `GET /recommend`, less those that are for one user."""
+    if unknown := parameters.keys() - (RecommendQuery.model_fields.keys() - {"thread", "rotate"}):
+        raise SplitrecError(f"lists for every user take no {quoted(min(unknown))}")
+    try:
+        return RecommendQuery(**parameters)
+    except ValidationError as error:
+        raise SplitrecError(explain(error, steps=10)) from None
+
+
+class Lists:
+    """A list for each user. With a scenario, each gets their variant's, and no experiment counts it."""
+
+    def __init__(self, engine: Engine, query: RecommendQuery, note: Callable[[str], None]) -> None:
+        self._engine, self._query, self._note, self._now_us = engine, query, note, engine.now_us()
+        self._warned: set[str] = set()
+        self.users = 0
+
+    async def columns(self) -> Columns:
+        self._scenario = await self._engine.tracker.scenarios.find(name) if (name := self._query.scenario) else None
+        queries = [self._under(own.settings) for own in self._scenario.variants] if self._scenario else [self._query]
+        table, names = self._engine.pipeline.catalog.fields, [name for query in queries for name in query.fields]
+        self._fields = list(dict.fromkeys(own for name in names for own in (table.columns if name == "*" else [name])))
+        columns = _LIST | _REASONS | ({"variant": _TEXT} if self._scenario else {})
+        for name in self._fields:
+            is_number = (column := table.columns.get(name)) and not column.other_count
+            columns[f"attributes.{name}" if name.lower() in map(str.lower, columns) else name] = (
+                _NUMBER if is_number else _TEXT
+            )
+        return columns
+
+    async def rows(self) -> AsyncIterator[list[Row]]:
+        """Call `columns` first."""
+        engine, scenario = self._engine, self._scenario
+        async for users in batches_of_users(engine):
+            variants = [scenario.variant_for(user) if scenario else None for user in users]
+            requests = [
+                (self._under(own.settings) if own else self._query).request(user, self._now_us)
+                for user, own in zip(users, variants, strict=True)
+            ]
+            rankings, rows = (
+                engine.pipeline.recommend(requests, *engine.updater.unpack(await exact_states(engine, users))),
+                [],
+            )
+            for user, variant, ranking in zip(users, variants, rankings, strict=True):
+                if isinstance(ranking, NotFoundError):
+                    raise ranking
+                for rank, own in enumerate(ranking[0].items, requests[0].offset + 1):
+                    row: Row = (user, rank, own.item, own.score, own.thread, own.because, own.reason, own.title)
+                    row += (variant.name,) if variant else ()
+                    rows.append(row + tuple(map((own.attributes or {}).get, self._fields)) if self._fields else row)
+            assert not isinstance(rankings[0], NotFoundError)
+            for warning in set(warnings_for(requests[0], rankings[0], engine.pipeline)) - self._warned:
+                self._warned.add(warning)
+                self._note(f"Warning: {warning}")
+            self.users += len(users)
+            yield rows
+
+    def _under(self, settings: ListQuery) -> ListQuery:
+        try:
+            (query := self._query.over(settings)).check()
+        except ValueError as error:
+            raise SplitrecError(f"with the scenario, {error}") from None
+        return query
+
+
+async def thread_rows(engine: Engine) -> AsyncIterator[list[Row]]:
+    """Each user's events in their order. One that the model cannot use has no thread."""
+    async for users in batches_of_users(engine):
+        rows: list[Row] = []
+        for user, replay in zip(users, await asyncio.gather(*map(engine.replays.replay, users)), strict=True):
+            reply = describe_threads(engine, user, replay)
+            found: dict[int, Row] = {
+                own.position: (own.item, own.timestamp, None, None, None) for own in reply.unallocated
+            }
+            for thread in reply.threads:
+                found |= {
+                    own.position: (own.item, own.timestamp, thread.id, thread.name, thread.active)
+                    for own in thread.events
+                }
+            rows += [(user, *found[position]) for position in sorted(found)]
+        yield rows
+
+
+async def audience_rows(engine: Engine, item: str, size: int, request: RecommendRequest) -> AsyncIterator[list[Row]]:
+    """The users who are likeliest to have the item soon. Only so many are held in memory."""
+    if (at := engine.pipeline.catalog.find_current(item)) is None:
+        raise NotFoundError(f"the item {quoted(item)} is unknown. Describe it with --title and --category")
+    best: list[tuple[float, str]] = []
+    async for users in batches_of_users(engine):
+        scores = expected_events(
+            engine.pipeline, at, request, *engine.updater.unpack(await exact_states(engine, users))
+        )
+        for pair in zip(scores.tolist(), users, strict=True):
+            if pair[0] > 0:
+                (heapq.heappush if len(best) < size else heapq.heappushpop)(best, pair)
+    yield [
+        (user, rank, item, float(f"{score:.5g}"))
+        for rank, (score, user) in enumerate(sorted(set(best), reverse=True), 1)
+    ]

@@ -1,0 +1,81 @@
+"""An engine over a store or a log, and all of its users' states, a batch at a time."""
+
+import asyncio
+import math
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+
+from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.scratch import scratch_folder
+from splitrec.service.engine import Engine
+from splitrec.service.history.events import IncomingEvent, fields_of
+from splitrec.service.settings import ServiceSettings
+from splitrec.service.state.user_state import UserState
+from splitrec.service.stores import open_store
+from splitrec.training.data.readers.events import Log
+from splitrec.training.progress import SILENT, Progress
+
+_USERS_AT_ONCE, _EVENTS_AT_ONCE = 128, 10_000
+
+
+@asynccontextmanager
+async def engine_over(
+    bundle: Bundle, settings: ServiceSettings, log: Log | None, progress: Progress = SILENT
+) -> AsyncIterator[Engine]:
+    """A store is only read. A log is first imported into a temporary one, so its lists are those of a service."""
+    with scratch_folder(Path(tempfile.gettempdir(), "lists")) as scratch:
+        if log:
+            own = {"store": f"sqlite:///{scratch}/store.db", "key_prefix": "splitrec", "retention_s": None}
+            settings = settings.model_copy(update=own)
+        store = open_store(settings, create=log is not None)
+        try:
+            engine = Engine(bundle, store, settings)
+            if log:
+                await import_log(engine, log, progress)
+            await engine.replica.sync()
+            await engine.trends.sync(may_write=False)
+            yield engine
+        finally:
+            await store.close()
+
+
+async def import_log(engine: Engine, log: Log, progress: Progress = SILENT) -> None:
+    """Stores what `splitrec import` would."""
+    progress.stage("Loading the histories")
+    order = np.lexsort((log.time_us, log.users.index))
+    for start in range(0, len(order), _EVENTS_AT_ONCE):
+        rows = order[start : start + _EVENTS_AT_ONCE]
+        values = repeat(math.nan) if log.values is None else log.values[rows].tolist()
+        events = [
+            IncomingEvent(
+                log.users[row] or "", log.event_id(row), log.items[row] or "", log.types[row], time_us, fields
+            )
+            for row, time_us, value in zip(rows.tolist(), log.time_us[rows].tolist(), values, strict=False)
+            for fields in [fields_of(None if math.isnan(value) else value)]
+        ]
+        await engine.ingestion.import_events(events)
+        await engine.recorder.flush()
+        progress.advance((start + len(rows)) / len(order))
+    engine.replays.stop()
+
+
+async def batches_of_users(engine: Engine) -> AsyncIterator[list[str]]:
+    async for page in engine.store.users():
+        for start in range(0, len(page), _USERS_AT_ONCE):
+            yield page[start : start + _USERS_AT_ONCE]
+
+
+async def exact_states(engine: Engine, users: Sequence[str]) -> list[UserState]:
+    """Those that the store lacks are replayed together, and are not stored."""
+    states = [engine.cache.find(record).state for record in await engine.store.read(users)]
+    found = {user: state for user, state in zip(users, states, strict=True) if state and not state.is_provisional}
+    if missing := [user for user in users if user not in found]:
+        indexes = [engine.snapshots.of_stored(own, 0).event_index for own in await engine.store.read_histories(missing)]
+        replays = [engine.replayer.exact_state(*pair, "long") for pair in zip(missing, indexes, strict=True)]
+        found.update(zip(missing, await asyncio.gather(*replays), strict=True))
+    return [found[user] for user in users]
