@@ -16,7 +16,7 @@ from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
 from splitrec.model.settings import Settings
-from splitrec.model.times import LATEST_US, SECOND_US
+from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.auto_settings import time_encoding_of, with_auto_values
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import (
@@ -117,6 +117,7 @@ class Fitting:
             "events": len(histories),
             "users": len(histories.user_ids),
             "items": len(histories.item_ids),
+            "last_event": format_time(int(histories.time_us.max())),
             "epochs": stopping.best_epoch,
             "curve": [
                 {"loss": round(loss, 5), metrics.HEADLINE: round(ndcg, 5)}

@@ -1,5 +1,7 @@
 """A user's history grouped by thread, as `/threads` shows it."""
 
+import math
+
 from splitrec.model.ranking.names import thread_name
 from splitrec.model.times import format_time
 from splitrec.service.engine import Engine
@@ -61,7 +63,12 @@ def _described(engine: Engine, event: Event, position: int) -> StoredEvent:
 
 def _matches(assignment: Assignment, opened_at: dict[int, str]) -> list[ThreadMatch]:
     return [
-        ThreadMatch(opened_at[int(first)], *(round(value, _DIGITS) for value in (similarity, tau, similarity * tau)))
+        ThreadMatch(opened_at[int(first)], *map(_floor, (similarity, tau, similarity * tau)))
         for first, similarity, tau in sorted(assignment.weighing.tolist())
         if first >= 0
     ]
+
+
+def _floor(value: float) -> float:
+    """Rounds down, so that a coherence just short of ε never reads as reaching it."""
+    return math.floor(value * 10**_DIGITS) / 10.0**_DIGITS

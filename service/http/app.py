@@ -33,6 +33,7 @@ def create_app() -> ASGIApp:
         summary="Real-time recommendations that say which interest they serve. Percent-encode ids in paths.",
         lifespan=lifespan,
         redirect_slashes=False,  # or `/users/bob%2F` would reach the user `bob`
+        docs_url=None,  # FastAPI's own page loads its scripts from another host
         redoc_url=None,
         exception_handlers={HTTPException: _no_route},
         generate_unique_id_function=attrgetter("name"),

@@ -16,7 +16,7 @@ from splitrec.service.settings import ServiceSettings
 RawHeaders = Mapping[bytes, bytes]
 
 _BROWSER_HEADERS = frozenset([b"origin", b"referer", b"sec-fetch-site"])
-# The inspector's scripts hold no data. A browser asks for them with `Origin`, and the page can add no header to that.
+# The console's scripts hold no data. A browser asks for them with `Origin`, and the page can add no header to that.
 _PAGE_FILES = "/ui/files/"
 
 

@@ -175,7 +175,7 @@ class ThreadsQuery(BaseModel):
     explain: bool = Field(False, description="Whether to give the figures behind each allocation")
 
 
-class _UserOrVisitor(StrictBody):
+class UserOrVisitor(StrictBody):
     user: Id | None = Field(None, description="Whose stored history to use. Give this or `events`")
     events: Annotated[list[VisitorEvent], Field(max_length=MAX_VISITOR_EVENTS, fail_fast=True)] | None = Field(
         None, description="An anonymous visitor's history. Nothing is stored"
@@ -192,7 +192,7 @@ class _UserOrVisitor(StrictBody):
         return [event.incoming("", "visitor", position) for position, event in enumerate(self.events or [])]
 
 
-class _Candidates(_UserOrVisitor, ListQuery):
+class _Candidates(UserOrVisitor, ListQuery):
     candidates: Candidates | None = Field(None, description="Rank only these. Unknown ones are left out")
     candidate_weight: float = Field(0, ge=0, le=1, description="How much the candidates' own scores count")
 
@@ -246,5 +246,5 @@ class RowsBody(_Candidates, RowsQuery):
     pass
 
 
-class ThreadsBody(_UserOrVisitor, ThreadsQuery):
+class ThreadsBody(UserOrVisitor, ThreadsQuery):
     pass

@@ -13,7 +13,7 @@ export function layOut(reply) {
   }));
   const byThread = new Map(lanes.map((lane) => [lane.id, lane]));
   lanes.sort((a, b) => b.active - a.active);
-  if (reply.unallocated.length) lanes.push({ name: "Unallocated", color: "none", events: reply.unallocated });
+  if (reply.unallocated.length) lanes.push({ name: "In no interest", color: "none", events: reply.unallocated });
   const events = lanes.flatMap((lane) => lane.events.map((event) => Object.assign(event, { lane })));
   return { lanes, byThread, events: events.sort((a, b) => a.position - b.position) };
 }

@@ -1,21 +1,18 @@
-// The recommendations, each with the thread that it serves.
+// Recommendations, each with its reason and the interest that it serves.
 
-import { badge, make, nameOf, quiet } from "./dom.js";
+import { badge, button, div, make, nameOf, quiet } from "./dom.js";
 
+const CAUSES = { history: "because of ", similar: "like ", together: "goes with " };
 const REASONS = { taste: "general taste", repeat: "had before", explore: "little known" };
 
-/** Given `onPick`, each can be clicked. */
-export function drawList(box, items, byThread, onPick) {
-  const events = [...byThread.values()].flatMap((lane) => lane.events);
-  const entries = items.map((entry) => {
-    const lane = byThread.get(entry.thread);
-    const cause = events.find((event) => event.item === entry.because) ?? { item: entry.because };
-    const reason = entry.because ? quiet("because of ", nameOf(cause)) : quiet(REASONS[entry.reason] ?? entry.reason);
-    const parts = [badge(lane), make("div", {}, nameOf(entry), reason)];
-    const whole = onPick ? make("button", { type: "button", onclick: () => onPick(entry.item) }, parts) : make("div", {}, parts);
-    return make("li", { className: lane?.color ?? "none" }, whole);
+/** `titles` has those of the items that are causes. Given `onPick`, each entry can be clicked. */
+export function recommendations(items, titles, byThread, onPick) {
+  const entries = items.map((entry, at) => {
+    const lane = byThread?.get(entry.thread);
+    const cause = nameOf({ item: entry.because, title: titles.get(entry.because) });
+    const reason = entry.because ? quiet(CAUSES[entry.reason], cause) : quiet(REASONS[entry.reason] ?? entry.reason);
+    const parts = [badge(byThread ? lane : { number: at + 1 }), div("", nameOf(entry), reason)];
+    return make("li", { className: lane?.color ?? "none" }, onPick ? button(parts, () => onPick(entry.item), { id: `pick-${at}` }) : div("", parts));
   });
-  const focused = [...box.querySelectorAll("button")].indexOf(document.activeElement);
-  box.replaceChildren(...(entries.length ? entries : [make("li", { className: "empty" }, "No item is left to recommend.")]));
-  box.querySelectorAll("button")[focused]?.focus();
+  return make("ol", { id: "list" }, entries.length ? entries : make("li", { className: "empty" }, "No item is left to recommend."));
 }

@@ -1,8 +1,8 @@
 // What the page shows is all in its URL, after the `#`, so a link shares it and no server logs it.
 
-const CLICK_GAP_S = 60;
-
 export const place = () => new URLSearchParams(location.hash.slice(1));
+export const viewName = () => place().get("view") ?? (place().has("user") ? "users" : "overview");
+export const linkTo = (fields) => `#${new URLSearchParams(fields)}`;
 
 /** Null removes a field. A quiet change is no step in the browser's history, and redraws nothing. */
 export function go(changes, { quietly = false } = {}) {
@@ -13,20 +13,9 @@ export function go(changes, { quietly = false } = {}) {
   }
   if (quietly) history.replaceState(null, "", `#${fields}`);
   else location.hash = fields;
+  rememberPlace();
 }
 
-/** The playground's steps are `click:ITEM` and `wait:SECONDS`, from a start time. */
-export function visit() {
-  let at = Number(place().get("start")) || Math.floor(Date.now() / 1000);
-  const events = [];
-  for (const step of place().getAll("step")) {
-    if (step.startsWith("click:")) events.push({ item: step.slice(6), timestamp: at, id: `click-${events.length}` });
-    at += step.startsWith("wait:") ? Number(step.slice(5)) || 0 : CLICK_GAP_S;
-  }
-  return { events, at };
-}
-
-export function takeStep(step) {
-  const start = place().get("start") ?? Math.floor(Date.now() / 1000);
-  go({ start, step: [...place().getAll("step"), step], event: null });
-}
+/** A view opens as it was left. */
+export const rememberPlace = () => sessionStorage.setItem(`place:${viewName()}`, location.hash);
+export const lastPlaceOf = (view) => sessionStorage.getItem(`place:${view}`) || linkTo({ view });

@@ -1,6 +1,7 @@
 // The history: a lane for each thread, and a column for each event, so that events at one time never overlap.
 
-import { badge, count, day, make, moment, nameOf, quiet } from "./dom.js";
+import { badge, make, nameOf, quiet } from "./dom.js";
+import { count, day, moment } from "./words.js";
 
 const STEPS = [0, 20, 112]; // pixels for an event at each zoom; 0 fits all in
 const TICK_PX = 96;
@@ -17,7 +18,7 @@ export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSele
   const rows = lanes.filter((lane) => !folded.includes(lane));
   if (folded.length) {
     const together = folded.flatMap((lane) => lane.events).sort((a, b) => a.position - b.position);
-    const unfold = make("button", { type: "button", className: "link", onclick: onShowRetired }, count(folded.length, "older thread"));
+    const unfold = make("button", { type: "button", className: "link", onclick: onShowRetired }, count(folded.length, "older interest"));
     rows.splice(rows.indexOf(retired.at(-1)) + 1, 0, { label: unfold, color: "none", active: false, events: together });
   }
 
@@ -38,11 +39,11 @@ export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSele
   };
   const row = (lane) => {
     const [from, to] = [lane.events[0].position, lane.events.at(-1).position];
-    const state = lane.active === false ? " · retired" : "";
+    const state = lane.active === false ? " · past" : "";
     const label = lane.label ?? make("bdi", { title: lane.name }, lane.name);
     return make(
       "div",
-      { className: `lane ${lane.color}${state ? " retired" : ""}`, role: "group", aria: { label: lane.name ?? "Older threads" } },
+      { className: `lane ${lane.color}${state ? " retired" : ""}`, role: "group", aria: { label: lane.name ?? "Older interests" } },
       make("div", { className: "label" }, badge(lane), make("div", {}, label, quiet(count(lane.events.length, "event"), state))),
       make("div", { className: "track" }, lane.id && make("hr", { vars: { at: from, span: to - from } }), lane.events.map(mark)),
     );
@@ -62,9 +63,13 @@ export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSele
   };
 
   let shown;
+  /** With no event, the keyboard starts from the newest. */
   return function showSelected(event) {
     if (shown) Object.assign(shown, { tabIndex: -1, ariaPressed: "false" });
-    shown = Object.assign(marks.get(event), { tabIndex: 0, ariaPressed: "true" });
+    shown = Object.assign(marks.get(event ?? events.at(-1)), { tabIndex: 0, ariaPressed: String(Boolean(event)) });
+    if (!event) return;
+    const [lane, frame] = [shown, box].map((own) => own.getBoundingClientRect());
+    box.scrollTop += Math.min(0, lane.top - frame.top - axis.offsetHeight) + Math.max(0, lane.bottom - frame.top - box.clientHeight);
     const leftPx = event.position * stepPx;
     const fromPx = leftPx + Math.min(stepPx, roomPx) - roomPx;
     box.scrollLeft = Math.min(leftPx, Math.max(box.scrollLeft, fromPx));

@@ -86,7 +86,7 @@ def serve(
     server.check_surroundings(settings)
     if sys.stderr.isatty():  # elsewhere the log is all JSON
         served = "with no model" if manifest.id == UNTRAINED else f"model {manifest.id}"
-        say(f"Serving {served} at {settings.url}, with the inspector at /ui. Ctrl-C stops it.")
+        say(f"Serving {served} at {settings.url}, with the console at /ui. Ctrl-C stops it.")
         if manifest.id == UNTRAINED:
             say(f"It will take the first one published to {settings.model_path.absolute()} by `retrain` or `publish`")
     server.serve(settings)

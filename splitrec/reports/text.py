@@ -9,6 +9,11 @@ from splitrec.training.evaluation.reason_metrics import ABSENCE_DAYS, ENOUGH, LE
 from splitrec.training.evaluation.thread_metrics import LONG_HISTORY, ThreadMetrics
 
 _NAMES = {"precision": "Precision", "recall": "Recall", "ndcg": "NDCG", "mrr": "MRR"}
+_SPLITS = {
+    "last": "each user's last event is held out",
+    "time": "the newest tenth of the log is held out, and one event of each user in it is judged",
+    "live": "the end of the log is replayed in time order",
+}
 
 
 def print_evaluation(result: Evaluation) -> None:
@@ -81,6 +86,10 @@ def reason_lines(reasons: ReasonMetrics | None) -> Iterable[str]:
 
 
 def remarks(result: Evaluation) -> Iterable[str]:
+    yield f"The split is '{result.split}': {_SPLITS[result.split]}."
+    for name, lead in result.leads.items():
+        finding = "beyond noise" if lead.beyond_noise else "within noise"
+        yield f"Against '{name}', NDCG@10 differs by {lead.difference:+.4f} +/-{lead.margin:.4f}: {finding}."
     for name, half_life in result.live.half_lives.items() if result.live else ():
         yield f"The best half-life for '{name}' was {half_life}."
     if result.unknown_targets:

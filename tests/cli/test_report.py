@@ -21,6 +21,10 @@ def test_the_report_shows_the_figures_and_loads_nothing(output, page, shop, tmp_
     for name, scored in figures["models"].items():
         expect(page.locator(".bars")).to_contain_text(f"{name}{scored['figures']['ndcg@10']:.4f}")
     expect(page.locator("body")).to_contain_text(f"{figures['reasons']['because_fits']:.0%} of those fit it")
+    lead = figures["leads"]["popularity"]
+    assert lead["difference"] > lead["margin"] > 0
+    expect(page.locator("body")).to_contain_text(f"{lead['difference']:+.4f} +/-{lead['margin']:.4f}: beyond noise")
+    expect(page.locator("body")).to_contain_text(f"The split is '{figures['split']}'")
     expect(page.locator("svg polyline")).to_have_count(2)
     expect(page.locator("ol.threads")).to_have_count(4)
     expect(page.locator("ol.threads bdi").first).to_contain_text(MARKUP)

@@ -61,7 +61,12 @@ def bearer(scope):
 
 @pytest.mark.parametrize("scope", [None, *KEYS])
 def test_each_scope_reaches_its_routes_with_their_examples_and_no_others(guarded, scope):
-    for route, operation in (operations_of(guarded) | {"GET /ui/users": {}, "GET /ui/items": {}}).items():
+    bodies = {"history": {"user": "u1"}, "item": {"item": "tent"}, "preview": {"name": "home", "scenario": {}}}
+    console = {f"GET /ui/{name}": {} for name in ("users", "items", "overview")} | {
+        f"POST /ui/{name}": {"requestBody": {"content": {"application/json": {"example": body}}}}
+        for name, body in bodies.items()
+    }
+    for route, operation in (operations_of(guarded) | console).items():
         body = (
             operation["requestBody"]["content"]["application/json"]["example"] if "requestBody" in operation else None
         )

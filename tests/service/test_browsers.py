@@ -1,15 +1,12 @@
 """A service with no keys refuses other sites' pages, and nobody else."""
 
 import shutil
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
 from benchmarks.servers import SPLITREC, free_port, running
+from tests.support.proxy import proxy_to
 from tests.support.replies import ok, post, stored
 
 SHOP, OTHER = "https://shop.example", "https://other.example"
@@ -88,34 +85,6 @@ def named_page(browser):
     own.close()
 
 
-@contextmanager
-def proxy_to(server, passed_on):
-    """A reverse proxy that passes the browser's `Host` on in this header, if in any. It has one page of its own."""
-
-    class Proxy(BaseHTTPRequestHandler):
-        def do_GET(self):
-            headers = {name: value for name, value in self.headers.items() if name != "Host"}
-            headers |= {passed_on: self.headers["Host"]} if passed_on else {}
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            reply = httpx.Response(200, html="<p>A page</p>")
-            if self.path != "/page":
-                reply = server.request(self.command, self.path, headers=headers, content=body)
-            self.send_response_only(reply.status_code)
-            for header in reply.headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(reply.content)
-
-        do_POST = do_GET
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
-        try:
-            yield proxy.server_port
-        finally:
-            proxy.shutdown()
-
-
 @pytest.mark.slow
 def test_a_real_browser_cannot_write_from_another_site_nor_read_after_rebinding(server, named_page, user):
     post(server, user, "tent")
@@ -133,7 +102,7 @@ def test_a_real_browser_cannot_write_from_another_site_nor_read_after_rebinding(
 
 
 @pytest.mark.slow
-def test_the_inspector_works_directly_and_behind_a_proxy(server, named_page, user):
+def test_the_console_works_directly_and_behind_a_proxy(server, named_page, user):
     def check(origin):
         named_page.goto(f"{origin}/ui#user={user}")
         expect(named_page.locator("#list li")).to_have_count(12)

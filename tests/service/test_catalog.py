@@ -34,7 +34,7 @@ def every_list(server, user, thread):
         *(items_of(ok(server.get(path))) for path in paths),
         *(items_of(ok(server.post("/recommend", json=body))) for body in bodies),
         [item for row in ok(server.get(f"/rows/{user}"))["rows"] for item in items_of(row)],
-        [entry["item"] for entry in ok(server.get("/ui/items?q=sleeping"))],
+        [own["item"] for own in ok(server.get("/ui/items?q=sleeping"))["items"] if own["available"]],
     ]
 
 

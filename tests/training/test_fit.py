@@ -11,6 +11,7 @@ from splitrec.training.auto_settings import with_auto_values
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.splits import Case, split_for_test
 from splitrec.training.evaluation.evaluate import evaluate
+from splitrec.training.evaluation.metrics import margin, margin_by_user
 from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.fit import Fitting
 from splitrec.training.progress import Progress
@@ -157,3 +158,8 @@ def test_settings_are_suited_to_the_log_unless_given():
 def test_too_little_data_is_named():
     with pytest.raises(SplitrecError, match=r"too little data.*There are 9 such users"):
         Fitting(histories_from(chains(users=9) + [[1, 2]] * 50), small())
+
+
+def test_a_users_many_cases_count_as_one_in_a_margin():
+    values = np.random.default_rng(0).normal(size=100)
+    assert margin_by_user(values.repeat(9), np.arange(100).repeat(9)) == pytest.approx(margin(values))

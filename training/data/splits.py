@@ -49,6 +49,7 @@ class Split:
     early: Histories
     targets: Ints  # positions in `whole`
     delay_s: float = DELAY_S
+    kind: SplitKind = "last"
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -114,7 +115,7 @@ def split_for_test(histories: Histories, kind: SplitKind, delay_s: float = DELAY
         targets = drawn[np.unique(histories.users[drawn], return_index=True)[1]]
         early = histories.where(~late)
     early = early.compacted()
-    return Split(histories, early, targets, delay_s)
+    return Split(histories, early, targets, delay_s, kind)
 
 
 def live_start_us(histories: Histories, hours: float | None = None) -> int:
@@ -149,7 +150,7 @@ def split_at(
             raise SplitrecError(f"--goal: no row has the type {quoted(goal)}")
         is_target &= histories.types == type_code(goal)
     targets = np.sort(np.random.default_rng(_SAMPLE_SEED).permutation(np.flatnonzero(is_target))[:most])
-    return Split(histories, histories.where(~is_late).compacted(), targets)
+    return Split(histories, histories.where(~is_late).compacted(), targets, kind="live")
 
 
 def _last_events(histories: Histories) -> Ints:

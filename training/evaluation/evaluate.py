@@ -1,13 +1,13 @@
 """Measuring a trained model on held-out events, beside the baselines."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pydantic import BaseModel
 
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.errors import SplitrecError
-from splitrec.training.data.splits import Case, Split
+from splitrec.training.data.splits import Case, Split, SplitKind
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.baselines import baseline_lists, baselines
 from splitrec.training.evaluation.judge import Judge
@@ -39,6 +39,14 @@ class LiveFacts(BaseModel):
     half_lives: dict[str, str]  # the best of each counter
 
 
+class Lead(BaseModel):
+    """The model's NDCG@10 less a baseline's, on the same events."""
+
+    difference: float
+    margin: float  # half the width of its 95% confidence interval
+    beyond_noise: bool
+
+
 class Evaluation(BaseModel):
     cases: int
     unknown_targets: int  # items that the model lacks; they count as misses
@@ -49,6 +57,8 @@ class Evaluation(BaseModel):
     threads: ThreadMetrics
     live: LiveFacts | None = None
     reasons: ReasonMetrics | None = None
+    split: SplitKind = "last"
+    leads: dict[str, Lead] = {}  # by baseline
 
 
 def check_cases(split: Split) -> None:
@@ -80,6 +90,8 @@ def evaluate(
         models={name: model_metrics(top, cases, groups, len(trained.catalog)) for name, top in lists.items()},
         threads=thread_metrics(trained.catalog, cases, threads, known_threads),
         reasons=reason_metrics(trained.pipeline, Judge(trained.catalog, split.early), cases),
+        split=split.kind,
+        leads=leads(lists, cases),
     )
 
 
@@ -103,3 +115,15 @@ def model_metrics(lists: Sequence[Ints], cases: Sequence[Case], groups: dict[str
         coverage=len(np.unique(np.concatenate(lists))) / items,
         groups={name: float(per_case[metrics.HEADLINE][members].mean()) for name, members in groups.items()},
     )
+
+
+def leads(lists: Mapping[str, Sequence[Ints]], cases: Sequence[Case]) -> dict[str, Lead]:
+    targets, users = [case.target for case in cases], np.unique([case.user for case in cases], return_inverse=True)[1]
+    ndcgs = {
+        name: metrics.per_case(metrics.target_ranks(own, targets))[metrics.HEADLINE] for name, own in lists.items()
+    }
+    own, found = ndcgs.pop(MODEL), {}
+    for name, other in ndcgs.items():
+        difference, margin = float((own - other).mean()), metrics.margin_by_user(own - other, users)
+        found[name] = Lead(difference=difference, margin=margin, beyond_noise=abs(difference) > margin)
+    return found

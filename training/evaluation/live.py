@@ -12,7 +12,7 @@ from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.splits import Case, Split, split_for_validation
 from splitrec.training.evaluation import metrics
-from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, model_metrics
+from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, leads, model_metrics
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.live_baselines import VARIANTS, rival_lists
 from splitrec.training.evaluation.live_replay import LiveReplay
@@ -91,6 +91,8 @@ def evaluate_live(
         threads=thread_metrics(describe(whole.item_ids, items), cases, threads, known_threads),
         live=LiveFacts(hours=hours, events=len(whole) - len(split.early), goal=goal, half_lives=half_lives),
         reasons=reasons,
+        split="live",
+        leads=leads(lists, cases),
     )
 
 

@@ -9,6 +9,7 @@ from splitrec.model.arrays import Ints
 
 DEPTH = 10
 HEADLINE = "ndcg@10"
+_FEWEST_USERS = 30  # for a mean to be about normal
 
 PerCase = NDArray[np.float64]
 
@@ -39,3 +40,9 @@ def means(ranks: PerCase) -> dict[str, float]:
 def margin(values: PerCase) -> float:
     """Return half the width of a 95% confidence interval for the mean over users."""
     return float(1.96 * values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 1.0
+
+
+def margin_by_user(values: PerCase, users: Ints) -> float:
+    """The same where a user may have several cases, which are not independent. Users are numbered from 0."""
+    deviations = np.bincount(users, values - values.mean()).astype(np.float64)
+    return margin(deviations) * len(deviations) / len(values) if len(deviations) >= _FEWEST_USERS else 1.0

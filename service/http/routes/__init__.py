@@ -1,6 +1,6 @@
 """The routes. docs/api.md describes them."""
 
-from splitrec.service.http.routes import catalog, events, inspector, recommendations, scenarios, status, users
+from splitrec.service.http.routes import catalog, console, events, pages, recommendations, scenarios, status, users
 from splitrec.service.http.routing import FastRoutes
 
 ROUTERS = [
@@ -12,7 +12,7 @@ ROUTERS = [
     scenarios.router,
     status.router,
     status.open_router,
-    inspector.router,
-    inspector.open_router,
+    console.router,
+    pages.router,
 ]
 FAST_ROUTES = FastRoutes(ROUTERS)

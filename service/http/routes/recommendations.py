@@ -11,7 +11,7 @@ from splitrec.model.ranking.why_not import Verdict
 from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant, new_list_id
 from splitrec.service.http import examples
-from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS, THREADS
+from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS
 from splitrec.service.http.common import ItemInPath, UserInPath
 from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.list_requests import (
@@ -25,6 +25,7 @@ from splitrec.service.http.list_requests import (
 )
 from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
 from splitrec.service.http.request import LimitedRequest
+from splitrec.service.http.routes.users import replay_of
 from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine, takes_tokens
 from splitrec.service.responses import ListReply, RecommendReply, RowsReply, SimilarReply
 from splitrec.service.state.user_state import UserState
@@ -108,8 +109,7 @@ async def similar(
 async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody) -> Verdict:
     """An item's rank in a list and the parts of its score, or the rule that removed it."""
     asked = body.request
-    await request.queue_for(THREADS, engine.store.node_of(asked.user or ""))
-    replay = await (engine.replays.replay(asked.user) if asked.user else engine.visit(asked.visit()))
+    replay = await replay_of(request, asked)
     wanted, _ = await _wanted(engine, asked, asked.user)
     await request.pacer.wait()
     return engine.recommender.why_not(body.item, wanted, replay.state)
@@ -148,17 +148,22 @@ async def _ranked(
 async def _wanted(
     engine: Engine, query: ListQuery, user: str | None, now_us: int | None = None
 ) -> tuple[RecommendRequest, Variant | None]:
-    """The request in full: with the settings of the user's variant, and with what `rotate` remembers."""
-    variant = None
-    if query.scenario:
-        variant = (await engine.tracker.scenarios.find(query.scenario)).variant_for(user)
+    variant = (await engine.tracker.scenarios.find(query.scenario)).variant_for(user) if query.scenario else None
+    return await full_request(engine, query, user, variant, now_us), variant
+
+
+async def full_request(
+    engine: Engine, query: ListQuery, user: str | None, variant: Variant | None, now_us: int | None = None
+) -> RecommendRequest:
+    """The request with the variant's settings, and with what `rotate` remembers."""
+    if variant:
         query = query.over(variant.settings)
         try:
             query.check()
         except ValueError as error:
             raise invalid(["scenario"], str(error), "value_error") from None
     wanted = query.request(user, now_us or engine.now_us())
-    return wanted._replace(shown=await engine.tracker.shown_to(user)) if wanted.rotate and user else wanted, variant
+    return wanted._replace(shown=await engine.tracker.shown_to(user)) if wanted.rotate and user else wanted
 
 
 def _items_of(reply: RecommendReply | RowsReply) -> list[str]:

@@ -12,7 +12,7 @@ from splitrec.service.history.threads import describe_threads
 from splitrec.service.http import examples
 from splitrec.service.http.admission import MERGES, THREADS
 from splitrec.service.http.common import UserInPath
-from splitrec.service.http.list_requests import ThreadsBody, ThreadsQuery
+from splitrec.service.http.list_requests import ThreadsBody, ThreadsQuery, UserOrVisitor
 from splitrec.service.http.request import JSON, LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, guarded_router, takes_tokens
 from splitrec.service.http.schemas import Merge
@@ -30,18 +30,22 @@ async def threads(
 ) -> ThreadsReply:
     """The user's history, split into interest threads."""
     await request.queue_for(THREADS, engine.store.node_of(user))
-    return await _described(request, user, await engine.replays.replay(user), query.explain)
+    return await described_threads(request, user, await engine.replays.replay(user), query.explain)
 
 
 @router.post("/threads", **examples.docs(examples.THREADS, body=examples.VISIT))
-async def threads_by_body(request: LimitedRequest, engine: CurrentEngine, body: ThreadsBody) -> ThreadsReply:
+async def threads_by_body(request: LimitedRequest, body: ThreadsBody) -> ThreadsReply:
     """The threads of a user or an anonymous visitor."""
-    await request.queue_for(THREADS, engine.store.node_of(body.user or ""))
-    replay = await (engine.replays.replay(body.user) if body.user else engine.visit(body.visit()))
-    return await _described(request, body.user, replay, body.explain)
+    return await described_threads(request, body.user, await replay_of(request, body), body.explain)
 
 
-async def _described(request: LimitedRequest, user: str | None, replay: Replay, explain: bool) -> ThreadsReply:
+async def replay_of(request: LimitedRequest, who: UserOrVisitor) -> Replay:
+    engine = request.engine
+    await request.queue_for(THREADS, engine.store.node_of(who.user or ""))
+    return await (engine.replays.replay(who.user) if who.user else engine.visit(who.visit()))
+
+
+async def described_threads(request: LimitedRequest, user: str | None, replay: Replay, explain: bool) -> ThreadsReply:
     """A history far beyond the usual `--history-limit` would hold the event loop too long, so a thread describes it."""
     describe = partial(describe_threads, request.engine, user, replay, explain)
     reply = await asyncio.to_thread(describe) if len(replay.events) > _MAX_EVENTS_IN_A_STEP else None

@@ -1,0 +1,39 @@
+// Searching the catalog, a page at a time. The words and the page are in the URL.
+
+import { ask } from "./api.js";
+import { button, div, fill, make, nameOf, quiet } from "./dom.js";
+import { afterTyping, panel } from "./panel.js";
+import { go, place } from "./place.js";
+import { count, number } from "./words.js";
+
+export function itemSearch(onPick) {
+  const input = make("input", { id: "search", type: "search", autocomplete: "off", maxLength: 256, placeholder: "Title, id or category" });
+  const load = async (q, offset) => ({ offset, ...(await ask(`ui/items?${new URLSearchParams({ q, offset })}`)) });
+  const found = panel(load, (body, { items, total, has_more: hasMore, page, offset }) => {
+    const entry = (own) => button([nameOf(own), !own.available && quiet(" unavailable")], () => onPick(own.item));
+    const turn = (id, text, to) => button(text, () => change({ offset: to }), { id, disabled: to < 0 || to >= total });
+    const range = total > page ? `${number(offset + 1)} to ${number(offset + items.length)} of ` : "";
+    const summary = total ? `${range}${hasMore ? "over " : ""}${count(total, "item")}` : "No item has those words.";
+    const pages = total > page && [turn("previous", "Previous", offset - page), turn("next", "Next", offset + page)];
+    fill(body, make("div", { id: "found", className: "chips found" }, items.map(entry)), div("chips", make("span", { id: "found-count", className: "quiet", role: "status" }, summary), pages));
+  });
+
+  let shown;
+  function show({ again = false } = {}) {
+    const request = [place().get("q") ?? "", Number(place().get("offset")) || 0];
+    if (document.activeElement !== input) input.value = request[0];
+    if (again || shown !== String(request)) found.show(...request);
+    shown = String(request);
+  }
+  function change(fields) {
+    if (!input.isConnected) return;
+    go(fields, { quietly: true });
+    show();
+  }
+  const searchSoon = afterTyping(() => change({}));
+  input.oninput = () => {
+    go({ q: input.value || null, offset: null }, { quietly: true });
+    searchSoon();
+  };
+  return { element: div("search", div("line", make("label", { htmlFor: "search" }, "Find an item"), input), found.element), show };
+}

@@ -1,0 +1,37 @@
+"""A reverse proxy in front of a test's own server."""
+
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+
+
+@contextmanager
+def proxy_to(server, passed_on, prefix=""):
+    """A reverse proxy that passes the browser's `Host` on in this header, if in any. It has one page of its own."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            headers = {name: value for name, value in self.headers.items() if name != "Host"}
+            headers |= {passed_on: self.headers["Host"]} if passed_on else {}
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            reply = httpx.Response(200, html="<p>A page</p>")
+            if not self.path.startswith(prefix + "/"):
+                reply = httpx.Response(404)
+            elif self.path != "/page":
+                reply = server.request(self.command, self.path.removeprefix(prefix), headers=headers, content=body)
+            self.send_response_only(reply.status_code)
+            for header in reply.headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        try:
+            yield proxy.server_port
+        finally:
+            proxy.shutdown()
