@@ -24,13 +24,14 @@ from splitrec.training.export.onnx_export import exported_pipeline
 from splitrec.training.features.content import describe
 from splitrec.training.fit import Fitting
 
-_SETS = {"amazon-music": 1, "online-retail": 4}  # one user in so many is kept
+_SETS = {"amazon-music": 1, "online-retail": 4, "amazon-video": 1}  # one user in so many is kept
 _ITEMS, _FEWEST_USERS, _REACHED, _WITHHELD = 100, 3, 0.1, 0.15
+_FEWEST_ITEMS = 10
 _HALF_LIVES_DAYS = (30, 180, 10**6)
 
 
 def measure(folder: Path, one_in: int, is_validation: bool) -> Result:
-    dataset = read_dataset(DataFiles(next(folder.glob("events.*")), folder / "items.csv", ties="shuffle"))
+    dataset = read_dataset(DataFiles(next(folder.glob("events.*")), next(folder.glob("items.*"), None), ties="shuffle"))
     whole = dataset.histories.where(dataset.histories.users % one_in == 0).compacted()
     if is_validation:
         whole = whole.where(whole.time_us <= live_start_us(whole)).compacted()
@@ -56,6 +57,8 @@ def measure(folder: Path, one_in: int, is_validation: bool) -> Result:
             pipeline.catalog.remove_live(item)
             rankings = [np.where(has_had, -1, own).argsort()[::-1] for own in (scores, *activities)]
             shares.append([np.isin(wanting, own[: int(_REACHED * len(own))]).mean() for own in rankings])
+        if len(shares) < _FEWEST_ITEMS:
+            continue
         own, *active = np.array(shares).T
         best = max(active, key=np.mean)
         margin = 1.96 * (own - best).std() / len(own) ** 0.5
@@ -89,7 +92,7 @@ def tables(results: Results) -> dict[str, str]:
         ]
         for name in _SETS
         for kind in ("trained", "new")
-        for own in [results.of(name)["audiences"][kind]]
+        if (own := results.of(name)["audiences"].get(kind))
     )
     return {"audiences": table(["Set", "Items", "`audience`", "Most active", "95% interval of the difference"], rows)}
 

@@ -13,7 +13,6 @@ from splitrec.model.times import DAY_US
 
 _RIVALS = 100  # a user's best so many items stand for the whole catalog
 _HALF_LIFE_US = 180 * DAY_US
-_TASTE = 1.0  # the power of the item's share
 
 
 def expected_events(
@@ -37,5 +36,5 @@ def expected_events(
     ):
         share = np.exp(float(own[at] - np.logaddexp.reduce(top.scores[top.items != item], initial=own[at])))
         ages_us = np.maximum(request.at_us - histories[at].events.time_us, 0)
-        found[row] = share**_TASTE * (0.5 ** (ages_us / _HALF_LIFE_US)).sum()
+        found[row] = share * (0.5 ** (ages_us / _HALF_LIFE_US)).sum()
     return found

@@ -14,7 +14,7 @@ const SOURCE_NOTES = { popular: "Trending and popular, for want of a history. " 
 export const listOptions = () => ({ k: 12, diversity: Number(place().get("diversity")) || 0 });
 
 function slider(id, text, properties) {
-  const input = make("input", { id, type: "range", min: 0, ...properties, value: place().get(id) ?? 0 });
+  const input = make("input", { id, type: "range", min: 0, ...properties });
   return make("label", { className: "end quiet" }, text, input);
 }
 
@@ -26,6 +26,8 @@ export function drawHistory(body, { threads, list }, { notice, onPick }) {
   const decision = make("section", { id: "decision", className: "card", tabIndex: 0, aria: { label: "The decision", live: "polite" } });
   const named = () => events.find((event) => event.id === place().get("event"));
   const gone = place().has("event") && !named() && note("The event in this link is gone: it was trimmed from the history, or erased.");
+  // A visit is drawn wide enough for each of its days to be dated.
+  const zoomed = () => (["0", "1", "2"].includes(place().get("zoom")) ? Number(place().get("zoom")) : onPick ? 2 : 0);
   let showSelected;
 
   function select(event) {
@@ -41,17 +43,16 @@ export function drawHistory(body, { threads, list }, { notice, onPick }) {
   }
   function redraw(changes) {
     go(changes, { quietly: true });
-    const zoom = ["1", "2"].includes(place().get("zoom")) ? Number(place().get("zoom")) : 0;
     const onShowRetired = () => {
       redraw({ retired: 1 });
       timeline.querySelector("[tabindex='0']").focus();
     };
-    showSelected = drawTimeline(timeline, layout, { zoom, showRetired: place().has("retired"), onShowRetired, onSelect: select });
+    showSelected = drawTimeline(timeline, layout, { zoom: zoomed(), showRetired: place().has("retired"), onShowRetired, onSelect: select });
     show(place().has("event") ? named() : events.at(-1));
   }
 
   const summary = make("span", { id: "summary", className: "quiet" }, `${count(events.length, "event")} in ${count(byThread.size, "interest")}`);
-  const zoom = events.length > 0 && slider("zoom", "Zoom", { max: 2, oninput: (input) => redraw({ zoom: input.target.value }) });
+  const zoom = events.length > 0 && slider("zoom", "Zoom", { max: 2, value: zoomed(), oninput: (input) => redraw({ zoom: input.target.value }) });
   const lanes = make("section", { className: "card lanes" }, div("line", make("h2", {}, "Interests"), summary, zoom), timeline);
   const stack = div("stack", lanes, events.length > 0 && decision);
   const search = !onPick && events.length > 0 && eventSearch(events, select);
@@ -68,7 +69,7 @@ export function drawHistory(body, { threads, list }, { notice, onPick }) {
 
 function listCard(list, { events, byThread }, onPick) {
   const then = make("input", { id: "then", type: "checkbox", checked: place().has("then"), onchange: () => go({ then: then.checked ? 1 : null }) });
-  const spread = slider("diversity", "Spread over interests", { max: 1, step: 0.25, onchange: (input) => go({ diversity: input.target.value }) });
+  const spread = slider("diversity", "Spread over interests", { max: 1, step: 0.25, value: listOptions().diversity, onchange: (input) => go({ diversity: input.target.value }) });
   return card(
     "Recommended",
     make("p", {}, make("span", { id: "list-note", className: "quiet" }, `${SOURCE_NOTES[list.source] ?? ""}For ${moment(list.at)}`), quiet(`, by model ${list.model}`)),

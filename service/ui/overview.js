@@ -76,7 +76,8 @@ function events(reply, first) {
 
 function model({ model: { id, items, live_items: live, device, training }, now }) {
   const until = training.last_event;
-  const age = until && `${day(until)}, ${count(Math.max(0, Math.floor((Date.parse(now) - Date.parse(until)) / DAY_MS)), "day")} ago`;
+  const days = Math.floor((Date.parse(now) - Date.parse(until)) / DAY_MS);
+  const age = until && `${day(until)}, ${days > 0 ? count(days, "day") : "less than a day"} ago`;
   return card(
     "Model",
     facts([

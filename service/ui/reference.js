@@ -15,7 +15,7 @@ function fieldsOf(schema, shapes) {
 
 function described(schema) {
   const own = schema.anyOf?.[0] ?? schema;
-  const kind = own.enum?.join(" | ") ?? own.type ?? "object";
+  const kind = own.enum?.join(" | ") ?? [own.type ?? "object"].flat().join(" or ");
   return make("span", {}, schema.description, " ", quiet(kind, schema.default !== undefined && `, ${JSON.stringify(schema.default)} by default`));
 }
 

@@ -34,11 +34,9 @@ function report({ started_at: startedAt, variants, verdict, warnings }) {
   const row = (own) => make("tr", {}, make("td", {}, isolated(own.name), quiet(` ${number(100 * own.share)}%`)), Object.keys(COUNTS).map((name) => make("td", { className: "number" }, number(own[name]))));
   // With a faulty split of users, the lifts mean nothing.
   const compared = verdict.startsWith("No verdict") ? [] : variants.slice(1);
-  const bounds = compared.flatMap((own) => Object.values(own.lift)).flatMap(({ low, high }) => [low, high]);
-  const reach = Math.max(0.01, ...bounds.map(Math.abs));
   const lifts = (own) => [
     make("h3", {}, isolated(own.name), " against ", isolated(variants[0].name)),
-    Object.entries(own.lift).map(([figure, lift]) => interval(COUNTS[figure], lift, reach)),
+    Object.entries(own.lift).map(([figure, lift]) => interval(COUNTS[figure], lift)),
   ];
   return [
     make("p", { className: "verdict" }, verdict),
@@ -50,8 +48,10 @@ function report({ started_at: startedAt, variants, verdict, warnings }) {
   ];
 }
 
-function interval(name, { estimate, low, high, finding }, reach) {
+function interval(name, { estimate, low, high, finding }) {
   if (low === null) return div("lift", make("span", {}, name), quiet(FINDINGS[finding]));
+  // Each line has a scale of its own, or a wide one would squeeze the others onto the zero.
+  const reach = Math.max(-low, high);
   const at = (value) => `${50 + (50 * value) / reach}%`;
   const text = `${percent(estimate)}, between ${percent(low)} and ${percent(high)}`;
   const line = make("div", { className: `interval ${finding}`, role: "img", aria: { label: text }, vars: { low: at(low), high: at(high), estimate: at(estimate) } }, make("b"), make("i"));

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -161,4 +162,8 @@ async def _engine(job: JobFlags, events: Path | None, columns: LogFlags, progres
     bundle = open_newest(job.model, open_bundle)
     check_device(settings.device, bundle.manifest.settings.scoring)
     async with engine_over(bundle, settings, log, progress) as engine:
-        yield engine
+        gc.freeze()  # or each full collection would walk the whole catalog
+        try:
+            yield engine
+        finally:
+            gc.unfreeze()
