@@ -12,7 +12,7 @@ from splitrec.model.ranking.rules import RuleContext, search_params
 from splitrec.model.times import DAY_US
 
 _RIVALS = 100  # a user's best so many items stand for the whole catalog
-_HALF_LIFE_US = 180 * DAY_US
+_HALF_LIFE_US = 30 * DAY_US
 
 
 def expected_events(

@@ -14,7 +14,7 @@ from splitrec.service.experiments.scenario import Experiment
 FIGURES = ("clicks", "goals", "value")
 LONGEST_WAIT_US = 600 * SECOND_US  # a note that could not be stored for so long is dropped
 _TOTALS = ("users", "lists", *(figure + part for figure in FIGURES for part in ("", "_users", "_squares")))
-_EVENTS_KEPT, _SHOWN_KEPT, _WRITES_KEPT = 256, 300, 8
+_EVENTS_KEPT, _SHOWN_KEPT, _WRITERS_KEPT = 256, 300, 64
 _ENROLLED_FOR_US, _EVENTS_FOR_US = 90 * DAY_US, DAY_US
 
 
@@ -56,7 +56,7 @@ class Activity:
     events: dict[str, tuple[int, float | None]] = field(default_factory=dict)
     forgotten_us: int = 0  # when the newest one happened that has left `events`
     shown: list[tuple[int, list[str]]] = field(default_factory=list)  # lists' times and items, the oldest first
-    writes: list[str] = field(default_factory=list)  # the ids of the latest batches of notes, so that none counts twice
+    writes: list[str] = field(default_factory=list)  # the id of each worker's last batch, so that none counts twice
     erased_us: int = 0  # notes from before this are still on their way from other workers, and are ignored
 
     @staticmethod
@@ -80,8 +80,10 @@ class Activity:
         return _EVENTS_FOR_US if self.events else LONGEST_WAIT_US if self.erased_us else 0
 
     def add(self, write: str, notes: list[Note]) -> None:
+        """`write` is the batch's id, as `WORKER-NUMBER`."""
         if write not in self.writes:
-            self.writes = [*self.writes[1 - _WRITES_KEPT :], write]
+            others = [own for own in self.writes if own.partition("-")[0] != write.partition("-")[0]]
+            self.writes = [*others[1 - _WRITERS_KEPT :], write]
             for note in notes:
                 if note.time_us > self.erased_us:
                     self._add_list(note) if isinstance(note, ListNote) else self._add_event(note)

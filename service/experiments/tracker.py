@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import count
 
 from splitrec.model.times import SECOND_US
 from splitrec.service import metrics
@@ -42,6 +43,7 @@ class Tracker:
         self._waiting: Notes = {}
         self._room = _MOST_WAITING
         self._batches: dict[str, Notes] = {}  # being stored, by their ids. Each has the users of one shard
+        self._batch_ids = map(f"{secrets.token_hex(4)}-{{:x}}".format, count())
 
     def note_list(self, user: str, time_us: int, variant: Variant | None, shown: list[str]) -> None:
         experiment, number = (variant.experiment, variant.number) if variant else (None, 0)
@@ -72,8 +74,9 @@ class Tracker:
             if not (self._waiting or self._batches):
                 return
             await self.scenarios.sync()
-            self._make_batches()
-            for outcome in await asyncio.gather(*map(self._store_batch, list(self._batches)), return_exceptions=True):
+            outcomes = await asyncio.gather(*map(self._store_batch, list(self._batches)), return_exceptions=True)
+            outcomes += await asyncio.gather(*map(self._store_batch, self._make_batches()), return_exceptions=True)
+            for outcome in outcomes:
                 if isinstance(outcome, BaseException):
                     raise outcome
 
@@ -106,18 +109,27 @@ class Tracker:
         else:
             metrics.NOTES_DROPPED.inc()
 
-    def _make_batches(self) -> None:
-        """Drops the notes that nothing needs: those of events from before every experiment."""
+    def _make_batches(self) -> list[str]:
+        """Gives their ids. It drops the notes that nothing needs: those of events from before every experiment.
+
+        A user's record remembers one batch of each worker, so their notes wait while an earlier batch is unconfirmed.
+        """
+        unconfirmed = {key for batch in self._batches.values() for key in batch}
+        ready = {key: notes for key, notes in self._waiting.items() if key not in unconfirmed}
+        self._waiting = {key: notes for key, notes in self._waiting.items() if key in unconfirmed}
         running, by_shard = self.scenarios.by_experiment, defaultdict[int, list[tuple[bytes, list[Note]]]](list)
         since_us = min((own.experiment.started_us for own in running.values()), default=float("inf"))
-        for key, notes in self._waiting.items():
+        for key, notes in ready.items():
             kept = [n for n in notes if isinstance(n, ListNote) or n.clicked in running or n.happened_us >= since_us]
             self._room += len(notes) - len(kept)
             by_shard[shard_of(key)] += [(key, kept)] if kept else []
-        for users in by_shard.values():
-            for start in range(0, len(users), _USERS_AT_ONCE):
-                self._batches[secrets.token_hex(4)] = dict(users[start : start + _USERS_AT_ONCE])
-        self._waiting = {}
+        made = {
+            next(self._batch_ids): dict(users[start : start + _USERS_AT_ONCE])
+            for users in by_shard.values()
+            for start in range(0, len(users), _USERS_AT_ONCE)
+        }
+        self._batches |= made
+        return list(made)
 
     async def _store_batch(self, write: str) -> None:
         def add(notes: list[Note], activity: Activity) -> Activity:

@@ -53,6 +53,24 @@ async def counts(store, scenario):
     return [[own.users, own.lists, own.clicks, own.goals, own.value] for own in found]
 
 
+def test_a_lost_reply_counts_once_however_often_others_write_before_the_retry(url):
+    async def scenario(store, trackers, saved, clock):
+        write, variant = store.write_activity, saved.variant_for(user := saved.name)
+
+        async def losing_the_reply(changes):
+            await write(changes)
+            raise UnavailableError("the reply was lost")
+
+        for number in range(100):
+            store.write_activity, tracker = (write, trackers[1]) if number > 1 else (losing_the_reply, trackers[0])
+            tracker.note_list(user, next(clock), variant, [])
+            await asyncio.gather(tracker.flush(), return_exceptions=True)
+        await trackers[0].flush()
+        assert (await counts(store, saved))[variant.number][:2] == [1, 100]
+
+    on_store(url, scenario)
+
+
 @settings(max_examples=8)
 @given(st.integers(0, 10**6))
 def test_everything_counts_once_whatever_the_order_the_retries_and_the_lost_replies(url, seed):

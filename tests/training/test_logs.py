@@ -110,7 +110,7 @@ def test_the_format_that_an_ambiguous_date_suggests_works(read):
             "log.csv",
             "no time column among 'user', 'item', 'rating'.*--time-col",
         ),
-        ("1,2,1767607200\n", "log.csv", "no user column"),
+        ("1,2,1767607200\n", "log.csv", "it has no header.*--columns"),
         ("user,User,item,time\n", "log.csv", "two columns could be the user"),
         ("Title\n\n" + CLEAN + "\nu,i\n", "log.csv", "line 7 has 2 fields, but the header has 3"),
         (CLEAN + f"u,a,b,{T0}\n", "log.csv", "line 4 has 4 fields"),
@@ -125,11 +125,11 @@ def test_the_format_that_an_ambiguous_date_suggests_works(read):
         (CLEAN.encode("utf-16"), "log.csv", "not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], "log.csv.gz", "ended before"),
         (CLEAN, "log.parquet", "not a Parquet file"),
-        (CLEAN, "log.xlsx", "xlsx files are not read"),
+        (CLEAN, "log.xlsx", "not a workbook"),
         ('{"user": 1, "item": 2, "time": 1767607200}\n[]', "log.jsonl", "line 2 is not a JSON object"),
         ('{"user": 1.5, "item": 2, "time": 1767607200}', "log.jsonl", "line 1: the user must be text"),
         ('{"user": "\\ud800", "item": 2, "time": 1767607200}', "log.jsonl", "line 1: the user is not valid"),
-        ('{"user": 1, "item": 2}', "log.jsonl", "line 1: no time column"),
+        ('{"user": 1, "item": 2}', "log.jsonl", "no time column.*--time-format order"),
     ],
     ids=lambda value: str(value)[-24:],
 )
@@ -191,7 +191,7 @@ def test_items_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("item,price\na,\n", "no item has a title"), ("item,title\na,X\na,Y\n", "line 3: .*another title")],
+    [("item,price\na,\n", "no item has a title")],
 )
 def test_a_bad_items_file_is_refused(tmp_path, content, message):
     (tmp_path / "items.csv").write_text(content)

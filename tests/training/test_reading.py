@@ -181,6 +181,7 @@ def outcome(read, path, options):
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_columns_give_what_rows_give(tmp_path, monkeypatch, first_seed):
     monkeypatch.setattr(labels, "_FETCH_ROWS", 16)
+    monkeypatch.setattr(events, "_without_shared_ids", lambda log, *_: log)  # a step after the reading
     for seed in range(first_seed, first_seed + 50):
         monkeypatch.setattr(loading, "_BLOCK_BYTES", 300 if seed % 2 else 10**6)
         path, options = made_up_log(seed, tmp_path)

@@ -213,7 +213,10 @@ def _from_array(path: Path, target: Path) -> Path:
 
 def _from_workbook(path: Path, target: Path) -> Path:
     with path.open("rb") as file, target.open("w", encoding="utf-8", newline="") as out:
-        workbook = python_calamine.load_workbook(file)
+        try:
+            workbook = python_calamine.load_workbook(file)
+        except python_calamine.CalamineError:
+            raise SplitrecError("not a workbook, or a damaged or locked one. If it is text, name it .csv") from None
         sheets = {name: sheet for name in workbook.sheet_names if (sheet := workbook.get_sheet_by_name(name)).height}
         if len(sheets) > 1:
             raise SplitrecError(

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from splitrec.model.errors import SplitrecError
-from splitrec.training.data.readers.columns import Column, is_among, locate
+from splitrec.training.data.readers.columns import Column, is_among, locate, plain_name
 from splitrec.training.data.readers.database import Database, scratch_database
 from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.layout import Layout, read_layout
@@ -54,7 +54,10 @@ def sample(source: Source, columns: Sequence[Column]) -> tuple[list[str], list[d
             records.extend(dict(zip(layout.header, map(str.strip, cells), strict=False)) for _, cells in rows if cells)
         else:
             records.extend(record for _, record in json_records(islice(text, _SAMPLED_ROWS), Faults(True)))
-    return layout.header if layout else list({key: None for record in records for key in record}), records
+    if layout:
+        return layout.header, records
+    keys = dict.fromkeys(key for record in records for key in record)
+    return list({plain_name(key): key for key in keys}.values()), records  # records may spell one key in several ways
 
 
 def separated_rows(
