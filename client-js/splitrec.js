@@ -16,6 +16,7 @@ export class SplitrecError extends Error {
 export class Splitrec {
   #options;
   #token;
+  #fetchingToken; // callers that wait together share one call of `token`
   #waiting = []; // events stay here until the service has answered for them
   #timer;
   #sending = Promise.resolve();
@@ -163,7 +164,10 @@ export class Splitrec {
 
   async #credential() {
     const { key, token } = this.#options;
-    if (typeof token === "function") this.#token ??= await token();
+    if (typeof token === "function" && !this.#token) {
+      this.#fetchingToken ??= (async () => token())().finally(() => (this.#fetchingToken = undefined));
+      this.#token = await this.#fetchingToken;
+    }
     return key ?? this.#token;
   }
 

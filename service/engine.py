@@ -50,11 +50,9 @@ class Engine:
         self.replica = CatalogReplica(self.pipeline, store)
         self.trends, self.recorder = TrendReplica(self.pipeline, store), recorder or TrendRecorder(store, now_us)
         runtime, items = self.pipeline.runtime, ItemCodes(self.pipeline, _roles(bundle, settings))
-        self.cache, self.updater, self.pacer = (
-            StateCache(bundle.id, items),
-            StateUpdater(runtime, items),
-            pacer or Pacer(),
-        )
+        self.cache = StateCache(bundle.id, items)
+        self.updater = StateUpdater(runtime, items)
+        self.pacer = pacer or Pacer()
         cache, updater, pacer, recorder = self.cache, self.updater, self.pacer, self.recorder
         self.replayer = replayer = Replayer(runtime, updater.codec, items, self._is_serving)
         self.snapshots = snapshots = Snapshots(store, cache, updater, pacer)

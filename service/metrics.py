@@ -5,9 +5,11 @@ With several workers, each writes its values to a shared folder, and whichever i
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+
+from splitrec.service.responses import Source
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -48,8 +50,7 @@ _OUTCOMES = (
 )
 EVENTS_BY_OUTCOME = {outcome: _EVENTS.labels(outcome) for outcome in _OUTCOMES}
 _RECOMMENDATIONS = _counter("recommendations", "Requests for recommendations, by their source", "source")
-_SOURCES = ("threads", "recent", "popular", "trending", "newest", "similar", "together")
-LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in _SOURCES}
+LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in get_args(Source)}
 BY_VARIANT = {
     name: _counter(f"scenario_{name}", text, "scenario", "variant")
     for name, text in {"lists": "Lists served", "clicks": "Events that name a list", "goals": "Goal events"}.items()

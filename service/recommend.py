@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline, Ranking
-from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.model.times import format_time
@@ -90,16 +90,7 @@ class Recommender:
 
     def _replies(self, requests: Sequence[RecommendRequest], users: Sequence[UserState]) -> list[Reply | NotFoundError]:
         states, histories = self._updater.unpack(users)
-        sources: list[Source] = [
-            request.strategy
-            if request.strategy != "personal"
-            else "recent"
-            if user.is_provisional
-            else "threads"
-            if len(history.threads)
-            else "popular"
-            for request, user, history in zip(requests, users, histories, strict=True)
-        ]
+        sources = list(map(_source_of, requests, users, histories))
         for source in set(sources):
             metrics.LISTS_BY_SOURCE[source].inc(sources.count(source))
         return list(map(self._reply, requests, sources, self._pipeline.recommend(requests, states, histories)))
@@ -114,3 +105,11 @@ class Recommender:
             if request.in_rows
             else RecommendReply(*heading, rows[0].items, warnings)
         )
+
+
+def _source_of(request: RecommendRequest, user: UserState, history: ThreadedHistory) -> Source:
+    if request.strategy != "personal":
+        return request.strategy
+    if user.is_provisional:
+        return "recent"
+    return "threads" if len(history.threads) else "popular"

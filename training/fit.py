@@ -18,7 +18,7 @@ from splitrec.model.network.network import Network
 from splitrec.model.settings import Settings
 from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.auto_settings import time_encoding_of, with_auto_values
-from splitrec.training.data.histories import Histories
+from splitrec.training.data.histories import MIN_EVENTS, MIN_USERS, Histories
 from splitrec.training.data.splits import (
     TAIL_CASES,
     VALIDATION_USERS,
@@ -48,7 +48,6 @@ from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import Progress
 from splitrec.training.trained import Trained, tabulate
 
-MIN_USERS = 10
 _NOVEL_SHARE = 0.05
 _MOST_WEIGHT = 6  # on amazon-garden's validation events, 15 did worse
 
@@ -266,10 +265,10 @@ class Fitting:
 
 
 def _check_size(histories: Histories) -> None:
-    users = int((histories.lengths >= 3).sum())
+    users = int((histories.lengths >= MIN_EVENTS).sum())
     if users < MIN_USERS or len(histories.item_ids) < 2:
         raise TooFewEventsError(
-            f"too little data: training needs at least {MIN_USERS} users with 3 or more events each (besides any "
-            f"held out for a test) and 2 items. There are {users} such users, {len(histories.item_ids)} items "
-            f"and {len(histories)} events"
+            f"too little data: training needs at least {MIN_USERS} users with {MIN_EVENTS} or more events each "
+            f"(besides any held out for a test) and 2 items. There are {users} such users, "
+            f"{len(histories.item_ids)} items and {len(histories)} events"
         )

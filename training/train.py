@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from splitrec.model.bundle.bundle import Bundle, check_destination
 from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles, Dataset, read_dataset
+from splitrec.training.data.histories import Ties
 from splitrec.training.data.splits import DELAY_S, Split, SplitKind, live_start_us, split_at, split_for_test
 from splitrec.training.progress import SILENT, Progress
 
@@ -27,6 +28,10 @@ class EvaluatedModel:
     trained: Trained
     split: Split
     evaluation: Evaluation
+
+    def as_json(self, ties: Ties) -> dict[str, Any]:
+        how = {"split": self.split.kind, "ties": ties, "delay_s": self.split.delay_s}
+        return how | self.evaluation.model_dump() | {"training": self.trained.report}
 
 
 def train(

@@ -132,10 +132,8 @@ class WarmFitting(Fitting):
     def _renumbered(self, old: Neighbors) -> Neighbors:
         """Some of the bundle's lists, for this run's catalog."""
         old_ids = self._start.catalog.ids
-        old_rows, items = (
-            _places(self._catalog.ids, old_ids[: len(old.rows)]),
-            _places(old_ids, self._catalog.ids)[old.items],
-        )
+        old_rows = _places(self._catalog.ids, old_ids[: len(old.rows)])
+        items = _places(old_ids, self._catalog.ids)[old.items]
         rows = np.where(old_rows >= 0, old.rows[old_rows], 0)
         return Neighbors(rows, items.clip(min=0).astype(np.int32), old.weights * (items >= 0))
 

@@ -11,11 +11,10 @@ import numpy as np
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.inference.query import NEVER, QueryBatch
 from splitrec.model.state_layout import LAST_TIME_US
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import DAY_US
 
-_DAY_US = 86_400 * SECOND_US
 # An event keeps 99% of its weight for four months, half after nine, and a seventh after a year.
-_RECENT_US, _HALF_US, _LEAST_WEIGHT = 120 * _DAY_US, 270 * _DAY_US, 0.05
+_RECENT_US, _HALF_US, _LEAST_WEIGHT = 120 * DAY_US, 270 * DAY_US, 0.05
 _EVENTS_SINCE = 3  # it takes so many recent events to show that the user has moved on
 _MEAN_EVENTS = np.arange(1, 21)  # the user's mean vector is about that of so many of the newest
 

@@ -158,10 +158,8 @@ class Trends:
         claims, new = weights @ _CLAIMS, np.delete(np.arange(len(pairs)), known)
         new = new[np.lexsort((-claims[new], lists[new]))]
         challenged, which = np.unique(lists[new], return_inverse=True)
-        ranks, old_claims = (
-            _ranks(which),
-            (counts[challenged].reshape(-1, len(_CLAIMS)) @ _CLAIMS).reshape(-1, FOLLOWERS),
-        )
+        ranks = _ranks(which)
+        old_claims = (counts[challenged].reshape(-1, len(_CLAIMS)) @ _CLAIMS).reshape(-1, FOLLOWERS)
         new, which, ranks = (column[ranks < FOLLOWERS] for column in (new, which, ranks))
         places = old_claims.argsort(1, kind="stable")[which, ranks]
         wins = (ranks < _NEWCOMERS) | (claims[new] >= old_claims[which, places])

@@ -32,9 +32,8 @@ class LiveWeights:
     crowd_bias: Any = field(default_factory=_zeros(1))
     # The logarithm of each kind of pair's weight, by direction and half-life.
     pairs: Any = field(default_factory=_zeros(2, len(PAIR_HALF_LIVES_S)))
-    recency: Any = field(
-        default_factory=_zeros(2)
-    )  # how an event's weight falls with its place in the history, and with its age
+    # How an event's weight falls with its place in the history, and with its age.
+    recency: Any = field(default_factory=_zeros(2))
     follower_power: Any = field(default_factory=_zeros(1))
     # The total of all items' counts, by half-life, when the weights were fitted. It is zero if they were not.
     usual_totals: Any = field(default_factory=_zeros(len(HALF_LIVES_S)))

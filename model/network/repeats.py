@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from splitrec.model.history import SAME_VISIT_S
-from splitrec.model.inference.score import repeat_gain
 from splitrec.model.network.time_encoding import TimeEncoding
 from splitrec.model.times import DAY_US, SECOND_US
 
@@ -51,7 +50,3 @@ class Repeats(nn.Module):
             shift, offset = (by_pair + values[:, None] * self.of_value.index_select(0, rows)).split([_HIDDEN, 1], -1)
             output = last(activation(hidden + shift)) + offset
         return (4 * output[:, 0]).clamp(-20, 20).exp()
-
-    @staticmethod
-    def bonus(mass: Tensor) -> Tensor:
-        return repeat_gain(mass, torch)

@@ -23,11 +23,9 @@ def expected_events(
     params = [search_params(RuleContext(request, pipeline.catalog, own))._replace(length=_RIVALS) for own in histories]
     if not (rows := [row for row, own in enumerate(histories) if len(own.events) and item not in params[row].hidden]):
         return found
-    histories, score, may_repeat = (
-        [histories[row] for row in rows],
-        pipeline.ranker.score,
-        [request.may_repeat] * len(rows),
-    )
+    histories = [histories[row] for row in rows]
+    score = pipeline.ranker.score
+    may_repeat = [request.may_repeat] * len(rows)
     pipeline.live.set_clock(request.at_us)
     batch = pipeline.queries([request] * len(rows), states.take(np.array(rows)), histories)
     own = score.of_batch(score.prepare(batch, may_repeat), [np.array([item])] * len(rows)).total

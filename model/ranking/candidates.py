@@ -12,7 +12,7 @@ from splitrec.model.retrieval.base import SearchParams
 from splitrec.model.retrieval.selection import is_in_sorted
 
 
-class Blend:
+class BlendedCandidates:
     """The weighted mean of the model's score and the caller's.
 
     The caller's may be in any unit, so they are first given the mean and the deviation that the model's have over the

@@ -18,9 +18,8 @@ from splitrec.model.ranking.top_k import EXPLORED, TopK
 from splitrec.model.retrieval.base import MAX_RANK, SearchParams
 from splitrec.model.retrieval.popular import PopularItems
 from splitrec.model.retrieval.topk import best
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import HOUR_US
 
-_HOUR_US = 3600 * SECOND_US
 _TIER_RATIO = 4  # items of up to 2 users come first, then those of up to 14, and so on
 _TASTE = 0.5  # an item's odds of being drawn, as a power of its odds by the score
 
@@ -32,7 +31,7 @@ class Exploration:
         self._least_known = PopularItems(_uniform(np.arange(rows.trained), 0) / 2 - self._events[: rows.trained])
 
     def top(self, request: RecommendRequest, params: SearchParams, scored: Callable[[Ints], TopK]) -> TopK:
-        seed, trained = zlib.crc32(f"{request.at_us // _HOUR_US}{request.user}".encode()), self._catalog.trained
+        seed, trained = zlib.crc32(f"{request.at_us // HOUR_US}{request.user}".encode()), self._catalog.trained
         live = np.setdiff1d(trained + params.allowed_live.nonzero()[0], params.hidden)
         live = live[best(_uniform(self._catalog.keys(live), seed + 1) - self._tiers(live), MAX_RANK)]
         items, scores, _ = scored(np.concatenate([self._least_known.top(params._replace(length=MAX_RANK)), live]))

@@ -68,7 +68,6 @@ def _phrases(title: str) -> dict[tuple[str, ...], str]:
 
 def _shortened(name: str) -> str | None:
     if len(name) > MAX_NAME_LENGTH:
-        name = (shorten(name, MAX_NAME_LENGTH - 1, placeholder="") or name[: MAX_NAME_LENGTH - 1]).rstrip(
-            " ,;:-("
-        ) + "…"
+        start = shorten(name, MAX_NAME_LENGTH - 1, placeholder="") or name[: MAX_NAME_LENGTH - 1]
+        name = start.rstrip(" ,;:-(") + "…"
     return name.strip() or None

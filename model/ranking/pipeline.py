@@ -30,7 +30,7 @@ from splitrec.model.live.items import LiveItems
 from splitrec.model.live.terms import LiveTerms
 from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.calibration import crowd_offsets, trial_users
-from splitrec.model.ranking.candidates import Blend, for_all_candidates, with_every_candidate
+from splitrec.model.ranking.candidates import BlendedCandidates, for_all_candidates, with_every_candidate
 from splitrec.model.ranking.explain import Explainer, Listed, Row, Threads
 from splitrec.model.ranking.exploration import Exploration
 from splitrec.model.ranking.goals import set_own_masses
@@ -302,7 +302,7 @@ class Pipeline:
     ) -> Listing:
         request = context.request
         if request.candidate_weight and request.candidate_scores:
-            source = Blend(source, request, self.catalog)
+            source = BlendedCandidates(source, request, self.catalog)
         is_empty = source is NO_SOURCE
         if request.shown and (penalties := penalties_of(context)):
             source, by_thread = Rotated(source, penalties), partial(_rotated_threads, by_thread, penalties)

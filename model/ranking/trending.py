@@ -21,10 +21,8 @@ class Trending:
         # The log's most popular item stands level with one that a single user's worth of recent events has.
         self._trend_weight = max(1.0, float(rows.tables.popularity.max(initial=0)))
         self._trained, self._boosted = rows.trained, WeakKeyDictionary[Boosts, PopularItems]()
-        self._scored: tuple[Leaders | None, Leaders] = (
-            None,
-            live.crowd_leaders,
-        )  # the trending items, and by their scores
+        # The trending items as they were last seen, and the same items in the order of their scores.
+        self._scored: tuple[Leaders | None, Leaders] = None, live.crowd_leaders
 
     def top(self, params: SearchParams) -> TopK:
         popular, trending = self._with_boosts(params.boosts) if params.boosts else (self._popular, self._live.trending)

@@ -22,12 +22,10 @@ from splitrec.service.stores.base import PAGE, Cursor, ItemRecord, Store
 
 class CatalogReplica:
     def __init__(self, pipeline: Pipeline, store: Store) -> None:
-        self._bundled, self._live, self._terms, self._store = (
-            pipeline.runtime.catalog,
-            pipeline.catalog,
-            pipeline.live,
-            store,
-        )
+        self._bundled = pipeline.runtime.catalog
+        self._live = pipeline.catalog
+        self._terms = pipeline.live
+        self._store = store
         self.is_loaded = False  # until then, lists would include items that are unavailable
         self._cursor, self._syncing = Cursor(), asyncio.Lock()
         self._changed: set[int] = set()

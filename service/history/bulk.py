@@ -89,10 +89,8 @@ class BulkWriter:
             if not (with_history := await self._snapshots.with_history(user, snapshot)):
                 return None
             await self.pacer.wait()
-            snapshot, arrangement = (
-                with_history,
-                arrange(plan, snapshot.event_index, codes, limit, self._items.goal_codes),
-            )
+            snapshot = with_history
+            arrangement = arrange(plan, snapshot.event_index, codes, limit, self._items.goal_codes)
             await self.pacer.wait()
             stored = {event_id: stored[event_id] for event_id in arrangement.positions_of(plan)}
         version = snapshot.version.next(arrangement.trimmed_us if arrangement else 0)

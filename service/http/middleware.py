@@ -34,11 +34,9 @@ class Middleware:
     """Each route calls it, as only a route knows its pattern and the scope of key that it needs."""
 
     def __init__(self, worker: Worker, settings: ServiceSettings) -> None:
-        self._worker, self._keys, self._access_log = (
-            worker,
-            Keys(settings.scoped_keys, settings.secrets),
-            settings.access_log,
-        )
+        self._worker = worker
+        self._keys = Keys(settings.scoped_keys, settings.secrets)
+        self._access_log = settings.access_log
         self._rate_limit = RateLimit(settings.token_rate)
         self._admission = Admission(settings.max_requests)
         # Each route that needs no key is admitted apart from all others, so that probes answer under any overload.

@@ -23,10 +23,8 @@ class TrendReplica:
         self._live, self._catalog, self._store = pipeline.live, pipeline.catalog, store
         self._cursor = self._snapshot_number = self._log_bytes = 0
         self._snapshot_due_s: float | None = None
-        self._patience, self._syncing = (
-            random.uniform(1, 1.5),
-            asyncio.Lock(),
-        )  # so that workers seldom make one at once
+        self._patience = random.uniform(1, 1.5)  # so that workers seldom make one at once
+        self._syncing = asyncio.Lock()
 
     async def sync(self, may_write: bool = True) -> None:
         async with self._syncing:

@@ -18,7 +18,6 @@ from splitrec.model.settings import Settings, make_settings
 from splitrec.training import train as training
 from splitrec.training.data.dataset import DataFiles
 from splitrec.training.data.readers.database import scratch_database
-from splitrec.training.data.splits import DELAY_S
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -68,13 +67,7 @@ def evaluate(
             device=device,
             progress=shown,
         )
-    return {
-        "split": split,
-        "ties": ties,
-        "delay_s": DELAY_S,
-        **model.evaluation.model_dump(),
-        "training": model.trained.report,
-    }
+    return model.as_json(ties)
 
 
 @contextmanager

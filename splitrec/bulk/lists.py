@@ -73,21 +73,20 @@ class Lists:
                 (self._under(own.settings) if own else self._query).request(user, self._now_us)
                 for user, own in zip(users, variants, strict=True)
             ]
-            rankings, rows = (
-                engine.pipeline.recommend(requests, *engine.updater.unpack(await exact_states(engine, users))),
-                [],
-            )
-            for user, variant, ranking in zip(users, variants, rankings, strict=True):
+            rankings = engine.pipeline.recommend(requests, *engine.updater.unpack(await exact_states(engine, users)))
+            rows, by_variant = [], {}
+            for request, variant, ranking in zip(requests, variants, rankings, strict=True):
                 if isinstance(ranking, NotFoundError):
                     raise ranking
-                for rank, own in enumerate(ranking[0].items, requests[0].offset + 1):
-                    row: Row = (user, rank, own.item, own.score, own.thread, own.because, own.reason, own.title)
+                by_variant[variant] = request, ranking
+                for rank, own in enumerate(ranking[0].items, request.offset + 1):
+                    row: Row = (request.user, rank, own.item, own.score, own.thread, own.because, own.reason, own.title)
                     row += (variant.name,) if variant else ()
                     rows.append(row + tuple(map((own.attributes or {}).get, self._fields)) if self._fields else row)
-            assert not isinstance(rankings[0], NotFoundError)
-            for warning in set(warnings_for(requests[0], rankings[0], engine.pipeline)) - self._warned:
-                self._warned.add(warning)
-                self._note(f"Warning: {warning}")
+            for request, ranking in by_variant.values():
+                for warning in set(warnings_for(request, ranking, engine.pipeline)) - self._warned:
+                    self._warned.add(warning)
+                    self._note(f"Warning: {warning}")
             self.users += len(users)
             yield rows
 

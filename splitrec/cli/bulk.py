@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import numpy as np
 from typer import Argument, Option
 
 from splitrec.bulk import table_files
@@ -114,9 +113,8 @@ def audience(
                     raise SplitrecError(f"the model knows {quoted(item)} already. Leave out --title and --category")
                 catalog.put(item, title, category or [], available=True)
                 engine.pipeline.live.catch_up()
-            if (at := catalog.find(item)) is not None and not engine.pipeline.runtime.rows.vectors(
-                np.array([at])
-            ).any():
+            vectors = engine.pipeline.runtime.rows.vectors(catalog.indexes([item]))
+            if len(vectors) and not vectors.any():
                 progress.note(
                     "Warning: the model knows none of its words or categories, so these are merely active users"
                 )

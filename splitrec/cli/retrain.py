@@ -49,13 +49,9 @@ def retrain(
     with scratch_folder(Path(tempfile.gettempdir(), "retrain")) as scratch, progress_bar() as progress:
         progress.stage("Exporting")
         events, out = scratch / "events.jsonl", scratch / "bundle"
-        described = (
-            read_items(flags.items, file.item_options(), progress)
-            if flags.items
-            else serving.catalog
-            if serving
-            else None
-        )
+        described = serving.catalog if serving else None
+        if flags.items:
+            described = read_items(flags.items, file.item_options(), progress)
         count, items = asyncio.run(_export(reading_settings(store, key_prefix), events, described))
         if not count:
             _stop("the store has no events. Check --store and --key-prefix", TOO_FEW_EVENTS)

@@ -87,12 +87,7 @@ def evaluate(
 
     trained, result = model.trained, model.evaluation
     if as_json:
-        print(
-            json.dumps(
-                {"split": split, "ties": ties, "delay_s": delay_s, **result.model_dump(), "training": trained.report},
-                indent=2,
-            )
-        )
+        print(json.dumps(model.as_json(ties), indent=2))
     else:
         print_evaluation(result)
     if report:

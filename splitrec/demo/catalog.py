@@ -96,10 +96,8 @@ def offers(department: str, product: Product) -> list[list[Item]]:
     found: list[list[Item]] = []
     for brand, (line, level) in zip(DEPARTMENTS[department][0].split(", "), _RANGES, strict=True):
         title = " ".join(filter(None, [brand, line, product.name.lower()]))
-        group, price = (
-            item_id(f"{brand} {product.name}" if found else product.name),
-            round(product.price * level) - 0.01,
-        )
+        group = item_id(f"{brand} {product.name}" if found else product.name)
+        price = round(product.price * level) - 0.01
         first, *others = product.variants[: 2 if found else None]
         names = [(group, first), *((item_id(f"{group} {variant}"), variant) for variant in others)]
         found.append(

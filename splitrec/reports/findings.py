@@ -10,10 +10,10 @@ import numpy as np
 from splitrec.model.errors import quoted
 from splitrec.model.times import DAY_US, SECOND_US, format_time
 from splitrec.training.data.dataset import Dataset
+from splitrec.training.data.histories import MIN_EVENTS, MIN_USERS
 from splitrec.training.data.readers.labels import Labels
 
 _NAMED = 12
-_FEWEST_USERS, _FEWEST_EVENTS = 10, 3  # as training has them
 _NEGATIVE_WORDS = ("refund", "return", "remove", "dislike", "cancel")
 
 
@@ -57,8 +57,8 @@ def item_findings(items: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 def _suspicions(dataset: Dataset) -> Iterator[str]:
     log, histories = dataset.log, dataset.histories
-    if (enough := int((histories.lengths >= _FEWEST_EVENTS).sum())) < _FEWEST_USERS:
-        yield f"{enough} users have {_FEWEST_EVENTS} events or more, and training needs {_FEWEST_USERS}"
+    if (enough := int((histories.lengths >= MIN_EVENTS).sum())) < MIN_USERS:
+        yield f"{enough} users have {MIN_EVENTS} events or more, and training needs {MIN_USERS}"
     for role, labels in (("user", log.users), ("item", log.items)):
         counts = _counts(labels)
         if len(counts) >= 100 and (share := counts.max() / len(log)) > 0.1:

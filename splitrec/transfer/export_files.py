@@ -12,6 +12,7 @@ from typing import TextIO
 from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.training.data.readers.attributes import as_exact_text
+from splitrec.training.data.readers.sources import is_gzipped, suffix_of
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, escape
 from splitrec.transfer.exporter import ATTRIBUTES, FURTHER_ITEM_COLUMNS, NEVER_SET, VALUE, Row
 
@@ -21,19 +22,19 @@ _LONGEST_LINE = 2**20
 
 
 def check_name(path: Path) -> None:
-    if _kind(path) not in _SEPARATORS:
+    if suffix_of(path) not in _SEPARATORS:
         raise SplitrecError(f"cannot write {path}: its name must end in .csv, .tsv or .jsonl, with or without .gz")
 
 
 def is_table(path: Path) -> bool:
-    return bool(_SEPARATORS.get(_kind(path)))
+    return bool(_SEPARATORS.get(suffix_of(path)))
 
 
 async def write_rows(path: Path, find_columns: Callable[[], Awaitable[Sequence[str]]], rows: AsyncIterator[Row]) -> int:
     """Write the rows, and count them. Only a table needs to know its columns."""
     count, columns = 0, await find_columns() if is_table(path) else ()
     with _opener(path)(path, "wt", encoding="utf-8", newline="") as file:
-        write = _writer(file, columns, _SEPARATORS[_kind(path)])
+        write = _writer(file, columns, _SEPARATORS[suffix_of(path)])
         async for row in rows:
             write(row)
             count += 1
@@ -45,7 +46,7 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
     first, _ = _first_lines(path)
     if not first:
         return first is not None
-    if separator := _SEPARATORS[_kind(path)]:
+    if separator := _SEPARATORS[suffix_of(path)]:
         return first.split(separator)[: len(columns)] == list(columns)
     try:
         keys = list(json.loads(first).keys())
@@ -61,7 +62,7 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
 
 def has_rows(path: Path, columns: Sequence[str]) -> bool:
     """Whether a file holds anything but the header of an export."""
-    header = separator.join(columns) if (separator := _SEPARATORS[_kind(path)]) else ""
+    header = separator.join(columns) if (separator := _SEPARATORS[suffix_of(path)]) else ""
     return _first_lines(path) not in [("", False), (header, False)]
 
 
@@ -75,12 +76,8 @@ def _first_lines(path: Path) -> tuple[str | None, bool]:
     return None if is_followed and not first else first, is_followed
 
 
-def _kind(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _opener(path: Path) -> Callable[..., TextIO]:
-    return gzip.open if path.suffix.lower() == ".gz" else open
+    return gzip.open if is_gzipped(path) else open
 
 
 def _writer(file: TextIO, columns: Sequence[str], separator: str | None) -> Callable[[Row], object]:

@@ -72,6 +72,18 @@ def test_a_scenario_and_fields_in_a_table_that_holds_no_formula(output, server, 
     ] * 5
 
 
+def test_each_variant_has_its_own_ranks_and_warnings(cli, server, bundle_path):
+    settings = {"a": {"offset": 2, "caps": {"hue": 1}}, "b": {"caps": {"size": 1}}}
+    variants = [{"name": name, "share": 0.5, "settings": own} for name, own in settings.items()]
+    ok(server.put("/scenarios/pages", json={"settings": {"k": 1}, "variants": variants}))
+    job = ("--store", server.store_url, "--model", bundle_path, "--out", "a.csv", "--scenario", "pages")
+    said = cli("recommend", *job).stderr
+    rows = csv.DictReader(Path("a.csv").read_text().splitlines())
+    assert {(row["variant"], row["rank"]) for row in rows} == {("a", "3"), ("b", "1")}
+    assert "no item has the attribute 'hue'" in said
+    assert "no item has the attribute 'size'" in said
+
+
 def test_a_stopped_or_refused_run_leaves_the_files_as_they_were(cli, server, bundle_path, monkeypatch):
     job, mine = ("recommend", "--store", server.store_url, "--model", bundle_path, "--out"), Path("mine.csv")
     mine.write_text("user,item\n")

@@ -34,3 +34,8 @@ proxy.closeAllConnections();
 
 const tokens = [token, expired];
 assert.equal((await new Splitrec({ url, token: async () => tokens.pop() }).rows()).user, user);
+
+let tokensFetched = 0;
+const page = new Splitrec({ url, token: async () => ++tokensFetched && token });
+await Promise.all([page.recommend(), page.rows()]);
+assert.equal(tokensFetched, 1);

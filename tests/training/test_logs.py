@@ -189,13 +189,9 @@ def test_items_file(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("item,price\na,\n", "no item has a title")],
-)
-def test_a_bad_items_file_is_refused(tmp_path, content, message):
-    (tmp_path / "items.csv").write_text(content)
-    with pytest.raises(SplitrecError, match=message):
+def test_an_items_file_that_says_nothing_is_refused(tmp_path):
+    (tmp_path / "items.csv").write_text("item,price\na,\n")
+    with pytest.raises(SplitrecError, match="no item has a title"):
         read_items(tmp_path / "items.csv")
 
 

@@ -20,6 +20,7 @@ Ties = Literal["file", "shuffle"]
 
 # This is not the training seed, so that every seed and every compared model gets the same held-out events.
 _SHUFFLE_SEED = 0
+MIN_USERS, MIN_EVENTS = 10, 3  # training needs so many users, with so many events each
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History, retained
-from splitrec.model.times import LATEST_US, SECOND_US
+from splitrec.model.times import HOUR_US, LATEST_US, SECOND_US
 from splitrec.training.data.histories import Histories
 
 SplitKind = Literal["last", "time", "live"]
@@ -122,7 +122,7 @@ def live_start_us(histories: Histories, hours: float | None = None) -> int:
     """The last time before the log's newest hours or, by default, before its newest tenth."""
     if hours is None:
         return int(np.quantile(histories.time_us, 1 - TIME_SPLIT_SHARE, method="lower"))
-    return int(histories.time_us.max()) - round(hours * 3600 * SECOND_US)
+    return int(histories.time_us.max()) - round(hours * HOUR_US)
 
 
 def tail_start_us(histories: Histories) -> int:

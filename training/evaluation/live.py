@@ -9,7 +9,7 @@ from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import HOUR_US
 from splitrec.training.data.splits import Case, Split, split_for_validation
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, leads, model_metrics
@@ -80,7 +80,7 @@ def evaluate_live(
     groups = {name: members for name, members in {"trained item": ~is_new, "new item": is_new}.items() if members.any()}
     groups |= groups_of(cases, by_repeats=keep_seen)
     size = len({*whole.item_ids, *pipeline.runtime.catalog.ids})
-    hours = float(whole.time_us.max() - split.early.time_us.max()) / (3600 * SECOND_US)
+    hours = float(whole.time_us.max() - split.early.time_us.max()) / HOUR_US
     return Evaluation(
         cases=len(cases),
         unknown_targets=0,

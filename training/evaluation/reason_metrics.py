@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.retrieval.base import MAX_RANK, SearchParams
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import DAY_US
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.ranking import batches, by_length, rows_for
@@ -58,7 +58,7 @@ def reason_metrics(
 def returning_users(cases: Sequence[Case], count: int = _USERS) -> list[Case]:
     """Some users with histories of a usual length or, in a log with none, of any, who come back after an absence."""
     usual, others = ([case for case in cases if len(case.history) in kind] for kind in (_USUAL_EVENTS, _ANY_EVENTS))
-    absence_us = ABSENCE_DAYS * 86_400 * SECOND_US
+    absence_us = ABSENCE_DAYS * DAY_US
     return [replace(case, at_us=int(case.history.time_us[-1]) + absence_us) for case in _spread(usual or others, count)]
 
 

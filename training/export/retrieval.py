@@ -26,7 +26,7 @@ _HEADER = '<ir_version: 9, opset_import: ["": 18]> scan'
 
 def write_retrieval(draft: Path, runtime: Runtime, settings: Settings, index_from: int = INDEX_FROM_ITEMS) -> None:
     """Write nothing for the paper's score, which is no inner product, or for unnormalized vectors, which overflow."""
-    if settings.scoring == "paper" or not settings.unit_vectors:
+    if not settings.has_bounded_products:
         return
     if len(runtime.catalog) < index_from:
         (draft / bundle.SCAN).write_bytes(whole_scan(runtime.tables.vectors))

@@ -9,14 +9,14 @@ from splitrec.model.arrays import Bools, Ints
 from splitrec.model.bundle.tables import Neighbors, with_typical_best_of_one
 from splitrec.model.event_types import type_code
 from splitrec.model.retrieval.topk import best
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.training.data.histories import Histories
 
 BASKET_GAP_S = 1800  # a longer pause ends a basket
 _MOST_ITEMS, _PARTNERS, _ROWS_AT_ONCE = 50_000, 64, 256
 _LARGEST_BASKET = 1000  # a larger one says little of any pair, and its pairs cost much to count
 _POPULARITY_POWER = 0.15  # a partner's count is divided by its popularity to this power, so that bestsellers give way
-_HALF_LIFE_US = 365 * 86_400 * SECOND_US
+_HALF_LIFE_US = 365 * DAY_US
 
 
 def basket_events(histories: Histories, goal_types: Collection[str]) -> Bools:
@@ -69,8 +69,6 @@ def find_partners(histories: Histories, goal_types: Collection[str]) -> Neighbor
             items, row = pairs.indices[first:end], found.rows[owner]
             shares = pairs.data[first:end] / totals[owner] / totals[items] ** _POPULARITY_POWER
             strongest = best(np.where(items == owner, -np.inf, shares), _PARTNERS)
-            found.items[row, : len(strongest)], found.weights[row, : len(strongest)] = (
-                items[strongest],
-                shares[strongest],
-            )
+            found.items[row, : len(strongest)] = items[strongest]
+            found.weights[row, : len(strongest)] = shares[strongest]
     return with_typical_best_of_one(found)

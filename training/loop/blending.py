@@ -67,11 +67,9 @@ def _examples(blend: Blend, pipeline: Pipeline, batch: Batch, keep_seen: bool) -
     by_user = np.split(pulls, history.rows.searchsorted(np.arange(1, len(batch.cases))))
     for user, items, by_kind, own_freshness in zip(users, candidates, by_user, freshness, strict=True):
         # In a tiny catalog the negatives run out. What fills up has a score that cannot win.
-        scores, kinds, trend = (
-            np.full(_COLUMNS, -np.inf, "f4"),
-            np.zeros((_COLUMNS, PULL_KINDS), "f4"),
-            np.zeros(_COLUMNS, "f4"),
-        )
+        scores = np.full(_COLUMNS, -np.inf, "f4")
+        kinds = np.zeros((_COLUMNS, PULL_KINDS), "f4")
+        trend = np.zeros(_COLUMNS, "f4")
         scores[: len(items)], trend[: len(items)] = score(user, items)[0], own_freshness * tables.terms[items, TREND]
         for kind, weights in enumerate(by_kind.T):
             pulled, amounts = neighbor_amounts(score, user.query._replace(pulls=weights))

@@ -130,10 +130,8 @@ def _as_tensors(weights: LiveWeights) -> LiveWeights:
 def _first_guess(examples: _Examples) -> LiveWeights:
     """The crowd starts level with the model's tenth item, so that each of the two has cases to learn from."""
     weights, rng = LiveWeights(), np.random.default_rng(0)
-    weights.hidden[:], weights.output[:] = (
-        0.2 * rng.standard_normal(weights.hidden.shape),
-        0.03 * rng.standard_normal(weights.output.shape),
-    )
+    weights.hidden[:] = 0.2 * rng.standard_normal(weights.hidden.shape)
+    weights.output[:] = 0.03 * rng.standard_normal(weights.output.shape)
     unseen = examples.model - _FAR * (examples.is_filler + examples.is_seen)
     tenth = unseen.topk(DEPTH).values[:, -1]
     weights.crowd_bias[0] = float(tenth[tenth > -_FAR / 2].median().nan_to_num()) - 1
@@ -154,11 +152,9 @@ def _scores(weights: LiveWeights, examples: _Examples, softness: float = 1e-3) -
 def _optimized(first: LiveWeights, examples: _Examples) -> LiveWeights:
     """Cross-entropy finds the weights' rough place, and a smooth NDCG joins it as the maximum hardens."""
     tensors = {name: values.clone().requires_grad_() for name, values in asdict(first).items()}
-    optimizer, rng, size = (
-        torch.optim.Adam(tensors.values(), fused=True),
-        np.random.default_rng(0),
-        len(examples.target),
-    )
+    optimizer = torch.optim.Adam(tensors.values(), fused=True)
+    rng = np.random.default_rng(0)
+    size = len(examples.target)
     for step in range(_STEPS):
         drawn = torch.from_numpy(rng.integers(size, size=_CASES_AT_ONCE))
         part, done = _Examples(*(column.index_select(0, drawn) for column in examples)), step / _STEPS

@@ -51,10 +51,8 @@ def shape_of(header: Sequence[str]) -> Shape:
 
 def item_columns(options: ItemOptions, shape: Shape, header: Sequence[str], with_availability: bool) -> list[Column]:
     """The columns of categories come last, as there may be several."""
-    names, has_own = (
-        f"{plain_name(options.like or '')} {ITEM_NAMES} id handle",
-        set(map(plain_name, header)).__contains__,
-    )
+    names = f"{plain_name(options.like or '')} {ITEM_NAMES} id handle"
+    has_own = set(map(plain_name, header)).__contains__
     categories = list(filter(has_own, shape.categories.split()))
     if not any(name in categories for name in _CATEGORY_NAMES.split()):
         categories.append(_CATEGORY_NAMES)
