@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.pages import table
 from benchmarks.results import SAVED, Result, Results
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.ranking.audience import expected_events
+from splitrec.model.ranking.audience import audience_scores, recency
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.settings import Settings
 from splitrec.model.times import DAY_US
@@ -24,7 +24,7 @@ from splitrec.training.export.onnx_export import exported_pipeline
 from splitrec.training.features.content import describe
 from splitrec.training.fit import Fitting
 
-_SETS = {"amazon-music": 1, "online-retail": 4, "amazon-video": 1}  # one user in so many is kept
+_SETS = {"amazon-music": 1, "online-retail": 4, "amazon-video": 1, "amazon-beauty": 2}  # one user in so many is kept
 _ITEMS, _FEWEST_USERS, _REACHED, _WITHHELD = 100, 3, 0.1, 0.15
 _FEWEST_ITEMS = 10
 _HALF_LIVES_DAYS = (30, 180, 10**6)
@@ -44,6 +44,7 @@ def measure(folder: Path, one_in: int, is_validation: bool) -> Result:
     histories = [ThreadedHistory(own, found.threads) for own, found in zip(events, allocations, strict=True)]
     ages_days = (now_us - early.time_us) / DAY_US
     activities = [np.bincount(early.users, 0.5 ** (ages_days / days)) for days in _HALF_LIVES_DAYS]
+    activities.append(np.bincount(early.users, recency(now_us - early.time_us)))
     found: Result = {}
     for kind, is_of_kind in (("trained", ~is_new), ("new", is_new)):
         shares = []
@@ -53,7 +54,7 @@ def measure(folder: Path, one_in: int, is_validation: bool) -> Result:
                 pipeline.catalog.put(item, described.titles[0], described.categories[0], available=True)
                 pipeline.live.catch_up()
             at = pipeline.catalog.indexes([item]).item()
-            scores = expected_events(pipeline, at, RecommendRequest(None, now_us), states, histories)
+            scores = audience_scores(pipeline, at, RecommendRequest(None, now_us), states, histories)
             pipeline.catalog.remove_live(item)
             rankings = [np.where(has_had, -1, own).argsort()[::-1] for own in (scores, *activities)]
             shares.append([np.isin(wanting, own[: int(_REACHED * len(own))]).mean() for own in rankings])

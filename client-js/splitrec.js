@@ -165,8 +165,8 @@ export class Splitrec {
   async #credential() {
     const { key, token } = this.#options;
     if (typeof token === "function" && !this.#token) {
-      this.#fetchingToken ??= (async () => token())().finally(() => (this.#fetchingToken = undefined));
-      this.#token = await this.#fetchingToken;
+      const fetchToken = async () => (this.#token = await token());
+      await (this.#fetchingToken ??= fetchToken().finally(() => (this.#fetchingToken = undefined)));
     }
     return key ?? this.#token;
   }

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from splitrec.bulk.users import batches_of_users, exact_states
 from splitrec.model.errors import NotFoundError, SplitrecError, explain, quoted
-from splitrec.model.ranking.audience import expected_events
+from splitrec.model.ranking.audience import audience_scores
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.service.engine import Engine
@@ -122,7 +122,7 @@ async def audience_rows(engine: Engine, item: str, size: int, request: Recommend
         raise NotFoundError(f"the item {quoted(item)} is unknown. Describe it with --title and --category")
     best: list[tuple[float, str]] = []
     async for users in batches_of_users(engine):
-        scores = expected_events(
+        scores = audience_scores(
             engine.pipeline, at, request, *engine.updater.unpack(await exact_states(engine, users))
         )
         for pair in zip(scores.tolist(), users, strict=True):

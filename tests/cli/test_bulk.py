@@ -111,6 +111,8 @@ def test_an_audience_is_of_the_users_whose_interest_it_is_also_for_a_new_item(cl
 
     assert users("guitar-strap") == ["player", "camper"]
     assert users("hammock", "--category", "Camping", "--k", 1) == ["camper"]
+    assert "merely active users" in cli("audience", "kite", "--title", "Zzyzx", *job).stderr
+    assert {json.loads(line)["score"] for line in Path("a.jsonl").read_text().splitlines()} == {0.99997}
     assert_fails(cli("audience", "hammock", *job), "--title and --category")
 
 
