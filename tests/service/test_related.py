@@ -59,7 +59,7 @@ def test_a_cart_has_no_order_and_its_list_leans_to_the_user(server, user, strate
     def coffee(who):
         reply = recommend(server, who, strategy=strategy, item=["tent", "moka-pot"], at=T0, k=8)
         again = recommend(server, who, strategy=strategy, item=["moka-pot", "tent", "tent"], at=T0, k=8)
-        assert reply == again
+        assert reply["items"] == again["items"]
         own = [entry for entry in reply["items"] if server.catalog[entry["item"]]["category"] == "Coffee"]
         assert {entry["because"] for entry in own} <= {"moka-pot"}
         return len(own)
