@@ -25,7 +25,9 @@ def test_train_writes_a_bundle_and_reports_only_through_progress(shop, tmp_path,
     assert bundle.manifest.training["events"] == rows
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
     assert reports[0] == "Reading the log"
-    assert reports[1].startswith(f"Read {rows:,} rows: 335 users")
+    assert reports[1].startswith("Took the columns user = 'user'")
+    assert "have the item 'NA'" in reports[2]
+    assert reports[3].startswith(f"Read {rows:,} rows: 335 users")
     assert reports[2].startswith("No row has the type 'return'")
     assert reports[-1] == "Writing the bundle"
     assert capfd.readouterr() == ("", "")
