@@ -70,7 +70,7 @@ def retrain(
         if serving:
             print(
                 f"NDCG@10 on {found.cases:,} events that neither has learned from: {found.successor:.4f} for the new "
-                f"model, {found.serving:.4f} for {serving.id} (the difference is within {found.margin:.4f} at 95%)"
+                f"model, {found.serving:.4f} for {serving.id} (up to {found.margin:.4f} apart may be noise)"
             )
             if not found.is_no_worse:
                 _stop(f"the new model is worse, so {serving.id} stays", IS_WORSE)

@@ -69,7 +69,7 @@ def _suspicions(dataset: Dataset) -> Iterator[str]:
     if ahead := int((log.time_us > (time.time() + 3600) * SECOND_US).sum()):
         yield f"{ahead:,} rows are over an hour in the future, which the service refuses. Is the day before the month?"
     if len(log) >= 100 and not (log.time_us % DAY_US).any():
-        yield "the times are whole days, so a day's order is the file's. If it means nothing, give --ties shuffle"
+        yield "times are whole days, so a day's order is the file's. If that is random, give `evaluate` --ties shuffle"
     for name in [own for own in log.types.values if any(word in own.lower() for word in _NEGATIVE_WORDS)][:_NAMED]:
         yield f"the type {quoted(name)} counts as interest. If it is not, give `train` --negative-type or --ignore-type"
 

@@ -28,7 +28,7 @@ def test_train_writes_a_bundle_and_reports_only_through_progress(shop, tmp_path,
     assert reports[1].startswith("Took the columns user = 'user'")
     assert "have the item 'NA'" in reports[2]
     assert reports[3].startswith(f"Read {rows:,} rows: 335 users")
-    assert reports[2].startswith("No row has the type 'return'")
+    assert reports[4].startswith("No row has the type 'return'")
     assert reports[-1] == "Writing the bundle"
     assert capfd.readouterr() == ("", "")
 
