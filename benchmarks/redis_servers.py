@@ -114,6 +114,11 @@ def redis_pair() -> Iterator[tuple[RedisServer, RedisServer]]:
     options = ["--repl-diskless-sync-delay", 0]
     with RedisServer(*options) as primary, RedisServer(*options, "--replicaof", "127.0.0.1", primary.port) as replica:
         wait_until(primary.has_replica, "a replica")
+        # A replica counts as online up to a second before it is sent any writes.
+        primary.client.set("probe", 1)
+        wait_until(lambda: replica.client.exists("probe"), "replication")
+        primary.client.delete("probe")
+        wait_until(lambda: not replica.client.exists("probe"), "replication")
         yield primary, replica
 
 

@@ -25,7 +25,9 @@ VARIANTS = {
 }
 
 
-@pytest.fixture(scope="module", params=["gru-exponential", *VARIANTS])
+@pytest.fixture(
+    scope="module", params=["gru-exponential", *(pytest.param(name, marks=pytest.mark.slow) for name in VARIANTS)]
+)
 def pair(request, split, tmp_path_factory):
     """A model in torch, and its bundle."""
     if request.param not in VARIANTS:
