@@ -204,6 +204,5 @@ def test_the_counts_equal_the_simulators_own_record(request, bundle, tmp_path, k
         record = simulate(client, catalog, shoppers=80)
         time.sleep(1.5)
         for own in client.results(SCENARIO)["variants"]:
-            assert {**{name: own[name] for name in FIGURES[:4]}, "cents": round(100 * own["value"])} == record[
-                own["name"]
-            ]
+            counts = Counter({name: own[name] for name in FIGURES[:4]}, cents=round(100 * own["value"]))
+            assert counts == record[own["name"]]
