@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from splitrec.model.errors import SplitrecError, explain, quoted
 
 Preset = Literal["default", "paper"]
+Device = Literal["auto", "cpu", "cuda"]
 # Before it builds a network, training replaces "auto" by a value that it reads off the log.
 Auto = Literal["auto"]
 

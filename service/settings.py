@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from splitrec.model.bundle.registry import is_published, is_unused
 from splitrec.model.errors import SplitrecError, explain, quoted
 from splitrec.model.history import HISTORY_LIMIT
-from splitrec.model.settings import check_roles
+from splitrec.model.settings import Device, check_roles
 
 ENV_PREFIX = "SPLITREC_"
 DEFAULT_MODELS = Path("models")
@@ -52,7 +52,7 @@ class ServiceSettings(StoreSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1, le=256)
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     # These eight are lists, separated by commas.
     read_keys: str = Field("", repr=False)
     write_keys: str = Field("", repr=False)

@@ -4,9 +4,8 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_args
 
 from splitrec.api.model import Model, progress_of
 from splitrec.api.options import split_options
@@ -14,12 +13,12 @@ from splitrec.api.tables import as_file
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.registry import open_newest
 from splitrec.model.errors import SplitrecError
-from splitrec.model.settings import Settings, make_settings
+from splitrec.model.settings import Device, Settings, make_settings
 from splitrec.training import train as training
 from splitrec.training.data.dataset import DataFiles
+from splitrec.training.data.histories import Ties
 from splitrec.training.data.readers.database import scratch_database
-
-Device = Literal["auto", "cpu", "cuda"]
+from splitrec.training.data.splits import SplitKind
 
 
 def fit(
@@ -44,21 +43,21 @@ def evaluate(
     events: object,
     items: object = None,
     *,
-    split: Literal["last", "time", "live"] = "last",
+    split: SplitKind = "last",
     keep_seen: bool = False,
     hours: float | None = None,
     goal: str | None = None,
-    ties: Literal["file", "shuffle"] = "file",
+    ties: Ties = "file",
     device: Device = "cpu",
     progress: bool = True,
     **options: Any,
 ) -> dict[str, Any]:
     """Gives what `splitrec evaluate --json` prints, such as `["models"]["splitrec"]["figures"]["ndcg@10"]`."""
-    if split not in ("last", "time", "live") or ties not in ("file", "shuffle"):
+    if split not in get_args(SplitKind) or ties not in get_args(Ties):
         raise SplitrecError("split is last, time or live, and ties is file or shuffle")
-    with _inputs(events, items, options) as (files, settings), progress_of(progress) as shown:
+    with _inputs(events, items, options, ties) as (files, settings), progress_of(progress) as shown:
         model = training.train_and_evaluate(
-            replace(files, ties=ties),
+            files,
             settings,
             split=split,
             keep_seen=keep_seen,
@@ -71,12 +70,11 @@ def evaluate(
 
 
 @contextmanager
-def _inputs(events: object, items: object, options: Mapping[str, Any]) -> Iterator[tuple[DataFiles, Settings]]:
+def _inputs(
+    events: object, items: object, options: Mapping[str, Any], ties: Ties = "file"
+) -> Iterator[tuple[DataFiles, Settings]]:
     flags, settings = split_options(options, {})
     chosen = make_settings(**settings)
     with scratch_database() as database:
         items_file = None if items is None else as_file(items, "items", database)
-        yield (
-            DataFiles(as_file(events, "events", database), items_file, flags.options(), "file", flags.item_options()),
-            chosen,
-        )
+        yield flags.data_files(as_file(events, "events", database), items_file, ties), chosen

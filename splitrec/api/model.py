@@ -14,7 +14,7 @@ from splitrec.api.options import split_options
 from splitrec.api.tables import as_file, like
 from splitrec.bulk.lists import THREAD_COLUMNS, Lists, parse_query, thread_rows
 from splitrec.bulk.table_files import write_table
-from splitrec.bulk.users import engine_over
+from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over
 from splitrec.cli.flags import LogFlags
 from splitrec.cli.terminal import progress_bar
 from splitrec.model.bundle.bundle import Bundle, new_bundle, verify
@@ -99,9 +99,8 @@ class Model:
             log = read_log(path, flags.options(), shown)
 
             async def work() -> None:
-                async with engine_over(
-                    self._bundle, ServiceSettings.model_construct(store_timeout_s=30), log, shown
-                ) as engine:
+                settings = ServiceSettings.model_construct(store_timeout_s=STORE_TIMEOUT_S)
+                async with engine_over(self._bundle, settings, log, shown) as engine:
                     await write(engine, out, shown)
 
             _run(work())

@@ -8,11 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from splitrec.bulk.users import batches_of_users, exact_states
+from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import NotFoundError, SplitrecError, explain, quoted
 from splitrec.model.ranking.audience import audience_scores
-from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.service.engine import Engine
+from splitrec.service.experiments.scenario import Variant
 from splitrec.service.history.threads import describe_threads
 from splitrec.service.http.list_requests import ListQuery, RecommendQuery
 
@@ -30,7 +32,7 @@ THREAD_COLUMNS = {
     "name": _TEXT,
     "active": "BOOLEAN",
 }
-AUDIENCE_COLUMNS = {"user": _TEXT, "rank": _COUNT, "item": _TEXT, "score": _NUMBER}
+AUDIENCE_COLUMNS = _LIST
 
 
 def parse_query(parameters: Mapping[str, Any]) -> RecommendQuery:
@@ -53,13 +55,18 @@ class Lists:
 
     async def columns(self) -> Columns:
         self._scenario = await self._engine.tracker.scenarios.find(name) if (name := self._query.scenario) else None
-        queries = [self._under(own.settings) for own in self._scenario.variants] if self._scenario else [self._query]
-        table, names = self._engine.pipeline.catalog.fields, [name for query in queries for name in query.fields]
-        self._fields = list(dict.fromkeys(own for name in names for own in (table.columns if name == "*" else [name])))
+        self._queries: dict[Variant | None, ListQuery] = {None: self._query}
+        if self._scenario:
+            self._queries = {own: self._under(own.settings) for own in self._scenario.variants}
+        table = self._engine.pipeline.catalog.fields
+        names = [name for query in self._queries.values() for name in query.fields]
+        self._fields = list(
+            dict.fromkeys(own for name in names for own in (table.columns if name == ALL_FIELDS else [name]))
+        )
         columns = _LIST | _REASONS | ({"variant": _TEXT} if self._scenario else {})
         for name in self._fields:
             is_number = (column := table.columns.get(name)) and not column.other_count
-            columns[f"attributes.{name}" if name.lower() in map(str.lower, columns) else name] = (
+            columns[PREFIX + name if name.lower() in map(str.lower, columns) else name] = (
                 _NUMBER if is_number else _TEXT
             )
         return columns
@@ -70,8 +77,7 @@ class Lists:
         async for users in batches_of_users(engine):
             variants = [scenario.variant_for(user) if scenario else None for user in users]
             requests = [
-                (self._under(own.settings) if own else self._query).request(user, self._now_us)
-                for user, own in zip(users, variants, strict=True)
+                self._queries[own].request(user, self._now_us) for user, own in zip(users, variants, strict=True)
             ]
             rankings = engine.pipeline.recommend(requests, *engine.updater.unpack(await exact_states(engine, users)))
             rows, by_variant = [], {}

@@ -1,7 +1,6 @@
 """Writing a bulk job's rows as CSV, TSV, JSON Lines or Parquet, in memory that does not grow with their number."""
 
 import csv
-import gzip
 import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import orjson
 
 from splitrec.model.errors import SplitrecError
 from splitrec.training.data.readers.database import scratch_database
-from splitrec.training.data.readers.sources import is_gzipped, open_text, suffix_of
+from splitrec.training.data.readers.sources import open_text, suffix_of
 from splitrec.training.data.readers.spreadsheet import escape
 
 Batches = AsyncIterator[Sequence[Sequence[Any]]]
@@ -52,8 +51,8 @@ async def write_table(path: Path, columns: Mapping[str, str], batches: Batches) 
             except duckdb.IOException as error:
                 raise SplitrecError(f"cannot write {path.name}: {error}") from None
         return count
-    count, opener = 0, gzip.open if is_gzipped(path) else open
-    with opener(path, "wt", encoding="utf-8", newline="") as file:
+    count = 0
+    with open_text(path, "utf-8", "wt") as file:
         write = _json_writer(file, columns) if suffix in _JSON else _csv_writer(file, columns, _SEPARATORS[suffix])
         async for rows in batches:
             write(rows)

@@ -20,6 +20,7 @@ from splitrec.service.stores import open_store
 from splitrec.training.data.readers.events import Log
 from splitrec.training.progress import SILENT, Progress
 
+STORE_TIMEOUT_S = 30
 _USERS_AT_ONCE, _EVENTS_AT_ONCE = 64, 10_000
 
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,6 +19,7 @@ from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.registry import open_newest
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.retrieval.factory import check_device
+from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.progress import Progress
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 Events = Annotated[Path | None, Argument(help="A log, in place of --store.")]
 Texts = list[str] | None
-_STORE_TIMEOUT_S = 30
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class JobFlags:
     out: Annotated[Path, Option(metavar="FILE", help=".csv, .tsv, .jsonl or .parquet.")]
     store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} It is only read.")] = None
     key_prefix: KeyPrefix = None
-    device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help="Where to score. [default: auto]")] = None
+    device: Annotated[Device | None, Option(help="Where to score. [default: auto]")] = None
     goal_types: Annotated[str | None, Option(help="As for serve.")] = None
     negative_types: Annotated[str | None, Option(help="As for serve.")] = None
 
@@ -148,10 +148,10 @@ def _run(job: JobFlags, events: Path | None, write: Callable[[Path, Progress], C
 
 @asynccontextmanager
 async def _engine(job: JobFlags, events: Path | None, columns: LogFlags, progress: Progress) -> AsyncIterator["Engine"]:
-    from splitrec.bulk.users import engine_over
+    from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over
 
     flags = {name: value for name, value in dataclasses.asdict(job).items() if name != "out"}
-    settings = settings_from(ServiceSettings, **flags, no_auth=True, wait_replicas=0, store_timeout_s=_STORE_TIMEOUT_S)
+    settings = settings_from(ServiceSettings, **flags, no_auth=True, wait_replicas=0, store_timeout_s=STORE_TIMEOUT_S)
     if events and job.store:
         progress.note(
             "The lists are for the log's users, and the store that --store or SPLITREC_STORE names is not read"

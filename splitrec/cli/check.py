@@ -8,7 +8,7 @@ from typer import Argument, Option
 from splitrec.cli.flags import LogFlags, with_flag_groups
 from splitrec.cli.terminal import printable
 from splitrec.reports.findings import item_findings, log_findings
-from splitrec.training.data.dataset import DataFiles, read_dataset
+from splitrec.training.data.dataset import read_dataset
 from splitrec.training.data.readers import tables
 from splitrec.training.data.readers.columns import is_among
 from splitrec.training.data.readers.item_columns import Shape, item_columns
@@ -36,8 +36,7 @@ def check(
     if not items and _is_items_file(file, columns):
         findings = item_findings([item for _, item in read_item_changes(file, columns.item_options(False), printed)])
     else:
-        files = DataFiles(file, items, columns.options(), item_options=columns.item_options())
-        findings = log_findings(read_dataset(files, progress=printed))
+        findings = log_findings(read_dataset(columns.data_files(file, items), progress=printed))
     for line in findings:
         printed.note(line)
 

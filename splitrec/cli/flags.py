@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperOption
 
 from splitrec.model.bundle.bundle import Bundle
-from splitrec.model.settings import PRESETS, Preset, Settings, make_settings
+from splitrec.model.settings import PRESETS, Device, Preset, Settings, make_settings
 from splitrec.service.settings import ENV_PREFIX
 from splitrec.training.config import fresh_settings, parse_assignments, read_config, warm_settings
+from splitrec.training.data.dataset import DataFiles
+from splitrec.training.data.histories import Ties
 from splitrec.training.data.readers.events import LogOptions
 from splitrec.training.data.readers.item_columns import ItemOptions
 from splitrec.training.data.readers.sources import FileOptions
@@ -84,6 +86,11 @@ class LogFlags(FileFlags):
         file = FileOptions(*own, self.items_encoding or self.encoding, self.skip_bad_rows, shared.flag_prefix)
         return ItemOptions(self.item_col, self.items_id_col, self.category_separator, file)
 
+    def data_files(
+        self, events: Path, items: Path | None, ties: Ties = "file", thread_col: str | None = ""
+    ) -> DataFiles:
+        return DataFiles(events, items, self.options(thread_col), ties, self.item_options())
+
 
 @dataclass(frozen=True)
 class TrainingFlags:
@@ -96,7 +103,7 @@ class TrainingFlags:
     negative_type: Annotated[list[str] | None, Option(help="An event type that hides its item. Repeatable.")] = None
     epochs: Annotated[int | None, Option(help="The most epochs to train for.")] = None
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None
-    device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "cpu"
+    device: Annotated[Device, Option(help="Where to train.")] = "cpu"
 
     def settings(self, start: Bundle | None = None, afresh: bool = False) -> Settings:
         """Start from the preset or the bundle, then apply the file, then `--set`, then flags such as `--epochs`."""

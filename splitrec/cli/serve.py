@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 from threading import Thread
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
@@ -16,6 +16,7 @@ from splitrec.model.bundle.registry import open_newest
 from splitrec.model.live.starter import UNTRAINED, starter_bundle
 from splitrec.model.retrieval.factory import check_device
 from splitrec.model.scratch import scratch_folder
+from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from
 
 _KEYS = "separated by commas. The variable keeps them out of `ps`."
@@ -37,9 +38,7 @@ def serve(
     host: Annotated[str | None, Option(help=_help_with_default("host", "The address to listen on."))] = None,
     port: Annotated[int | None, Option(help=_help_with_default("port", "The port."))] = None,
     workers: Annotated[int | None, Option(help=_help_with_default("workers", "Processes; each uses one core."))] = None,
-    device: Annotated[
-        Literal["auto", "cpu", "cuda"] | None, Option(help=_help_with_default("device", "Where to score."))
-    ] = None,
+    device: Annotated[Device | None, Option(help=_help_with_default("device", "Where to score."))] = None,
     read_keys: Annotated[str | None, Option(help=f"Keys for recommendations, {_KEYS}")] = None,
     write_keys: Annotated[str | None, Option(help=f"Keys for events, {_KEYS}")] = None,
     admin_keys: Annotated[str | None, Option(help=f"Keys for every route, {_KEYS}")] = None,

@@ -15,7 +15,6 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training import train as training
 from splitrec.training.config import read_config, write_config
-from splitrec.training.data.dataset import DataFiles
 from splitrec.training.data.histories import Ties
 from splitrec.training.data.readers.items import read_items
 from splitrec.training.data.splits import DELAY_S, SplitKind
@@ -34,7 +33,7 @@ def train(events: Events, out: Out, flags: TrainingFlags, columns: LogFlags, sta
 
     If it is interrupted, the same command resumes from the last epoch.
     """
-    files = DataFiles(events, flags.items, columns.options(), item_options=columns.item_options())
+    files = columns.data_files(events, flags.items)
     start = open_bundle(current_bundle(start_from)) if start_from else None
     with progress_bar() as progress:
         trained = training.train(files, out, flags.settings(start), start=start, device=flags.device, progress=progress)
@@ -69,7 +68,7 @@ def evaluate(
     if report:
         check_output(report, "--report", [events, flags.items, flags.config])
         check_replaceable(report, "--report", "an earlier report", _is_report)
-    files = DataFiles(events, flags.items, columns.options(thread_col), ties, columns.item_options())
+    files = columns.data_files(events, flags.items, ties, thread_col)
     with progress_bar() as progress:
         model = training.train_and_evaluate(
             files,
@@ -112,7 +111,7 @@ def tune(
     settings = flags.settings()
     check_output(out, "--out", [events, flags.items])
     check_replaceable(out, "--out", "a file of settings", _is_config)
-    files = DataFiles(events, flags.items, columns.options(), ties, columns.item_options())
+    files = columns.data_files(events, flags.items, ties)
     with progress_bar() as progress:
         tuned = training.tune_settings(
             files, settings, 60 * minutes, split=split, device=flags.device, progress=progress

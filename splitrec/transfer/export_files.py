@@ -12,7 +12,7 @@ from typing import TextIO
 from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.training.data.readers.attributes import as_exact_text
-from splitrec.training.data.readers.sources import is_gzipped, suffix_of
+from splitrec.training.data.readers.sources import open_text, suffix_of
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, escape
 from splitrec.transfer.exporter import ATTRIBUTES, FURTHER_ITEM_COLUMNS, NEVER_SET, VALUE, Row
 
@@ -33,7 +33,7 @@ def is_table(path: Path) -> bool:
 async def write_rows(path: Path, find_columns: Callable[[], Awaitable[Sequence[str]]], rows: AsyncIterator[Row]) -> int:
     """Write the rows, and count them. Only a table needs to know its columns."""
     count, columns = 0, await find_columns() if is_table(path) else ()
-    with _opener(path)(path, "wt", encoding="utf-8", newline="") as file:
+    with open_text(path, "utf-8", "wt") as file:
         write = _writer(file, columns, _SEPARATORS[suffix_of(path)])
         async for row in rows:
             write(row)
@@ -69,15 +69,11 @@ def has_rows(path: Path, columns: Sequence[str]) -> bool:
 def _first_lines(path: Path) -> tuple[str | None, bool]:
     """Return a file's first line, or None if it is not text, and whether anything follows that line."""
     try:
-        with _opener(path)(path, "rt", encoding="utf-8") as file:
+        with open_text(path, "utf-8") as file:
             first, is_followed = file.readline(_LONGEST_LINE).strip(), bool(file.read(1))
     except (UnicodeError, gzip.BadGzipFile, EOFError, zlib.error):
         return None, True
     return None if is_followed and not first else first, is_followed
-
-
-def _opener(path: Path) -> Callable[..., TextIO]:
-    return gzip.open if is_gzipped(path) else open
 
 
 def _writer(file: TextIO, columns: Sequence[str], separator: str | None) -> Callable[[Row], object]:

@@ -88,8 +88,8 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def open_text(path: Path, encoding: str = "utf-8-sig") -> TextIO:
-    return (gzip.open if is_gzipped(path) else open)(path, "rt", encoding=encoding, newline="")
+def open_text(path: Path, encoding: str = "utf-8-sig", mode: Literal["rt", "wt"] = "rt") -> TextIO:
+    return (gzip.open if is_gzipped(path) else open)(path, mode, encoding=encoding, newline="")
 
 
 def _open(path: Path) -> IO[bytes]:
