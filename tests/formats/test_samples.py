@@ -11,11 +11,12 @@ from splitrec.model.bundle.registry import published_models
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.training.export.refresh import refresh_bundle
-from tests.formats.sample import USERS, answers
+from tests.formats.sample import FANS, LIVE, answers, counts, exports
 from tests.support.data import T0
-from tests.support.replies import assert_same_list, ok, post, statuses
+from tests.support.replies import assert_same_list, ok, post, recommend, statuses, threads
 
-LIVE = "größe 42"
+USERS = ("org/42", "trimmed")  # those of format 1
+LATER = ["2"]
 KEPT = ("item", "score", "title")
 
 
@@ -36,11 +37,15 @@ def assert_covers(found, expected):
         assert found == (pytest.approx(expected, abs=1e-3) if isinstance(expected, float) else expected)
 
 
-def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
+@pytest.mark.parametrize("release", ["1"])
+def test_a_store_of_format_1_gives_the_same_answers_and_takes_events(sample, sample_store):
     """The first user has had an item that the bundle lacks. It is live now, so that event has a thread."""
     expected = json.loads((sample / "answers.json").read_text())
     with serving(sample / "models", sample_store) as client:
-        found = answers(client)
+        found = {
+            "threads": [threads(client, user) for user in USERS],
+            "items": [ok(client.get(f"/items/{own['item']}")) for own in expected["items"]],
+        }
         visit = [event for thread in expected["threads"][0]["threads"] for event in thread["events"]]
         visit = [{key: event[key] for key in ("item", "timestamp", "id", "type")} for event in visit]
         asked = [{"events": visit}, {"user": USERS[1]}]
@@ -50,7 +55,7 @@ def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
         assert statuses(post(client, USERS[0], ("tent", T0 + 2), ("tent", T0 + 9))) == ["duplicate", "allocated"]
         assert statuses(post(client, USERS[1], ("coffee-beans", T0))) == ["expired"]
     for reply, before in zip(lists, expected.pop("lists"), strict=True):
-        # The first release's `because` was a thread's latest item, whether or not that was the cause.
+        # The sample's `because` was a thread's latest item, whether or not that was the cause.
         assert_same_list(*([{key: own[key] for key in KEPT} for own in items] for items in (reply["items"], before)))
     now, before = found["threads"].pop(0), expected["threads"].pop(0)
     assert ([event["item"] for event in before["unallocated"]], now["unallocated"]) == ([LIVE], [])
@@ -59,6 +64,37 @@ def test_a_store_gives_the_same_answers_and_takes_events(sample, sample_store):
     assert_covers(found, expected)
 
 
+@pytest.mark.parametrize("release", LATER)
+def test_a_store_opens_whole_and_goes_on(sample, sample_store, tmp_path):
+    expected = json.loads((sample / "answers.json").read_text())[sample_store.partition(":")[0]]
+    bundle = open_bundle(sample / "models" / published_models(sample / "models")[-1])
+    assert exports(sample_store, tmp_path) == expected.pop("exports")  # before any worker has opened it
+    assert counts(bundle, sample_store) == expected.pop("counts")
+    with serving(sample / "models", sample_store) as client:
+        assert_covers(answers(client, expected["items"]), expected)
+        changed, hidden, deleted, *_ = bundle.catalog.ids
+        asked = {"user": "buyer", "candidates": [changed, hidden, deleted, LIVE, bundle.catalog.ids[50]]}
+        assert {own["item"] for own in ok(client.post("/recommend", json=asked))["items"]} == {changed, LIVE}
+        retry = {"user": "buyer", "item": bundle.catalog.ids[10], "type": "purchase", "id": "order-1"}
+        assert statuses(ok(client.post("/events", json=[retry, retry | {"id": "2"}]))) == ["duplicate", "allocated"]
+        # A user's record still says what they added to the results, so erasing them takes that back.
+        ok(client.delete(f"/users/{FANS[0]}"))
+        recommend(client, FANS[1], scenario="home")
+        variants = ok(client.get("/scenarios/home/results"))["variants"]
+        assert [sum(own[name] for own in variants) for name in ("users", "lists", "value")] == [11, 12, 137.5]
+
+
+@pytest.mark.parametrize("release", LATER)
+def test_a_bundle_keeps_all_of_its_parts(sample):
+    bundle = open_bundle(sample / "models" / published_models(sample / "models")[-1])
+    assert bundle.runtime.types.names == ["view", "cart", "purchase"]
+    assert bundle.catalog.fields_of(bundle.catalog.index["goldcrumb-dough-scraper"])["price"] == 3.99
+    assert bundle.partners.weights.any()
+    assert bundle.live_weights.is_fitted
+    assert bundle.manifest.settings.negative_types == ("dislike",)
+
+
+@pytest.mark.parametrize("release", ["1", *LATER])
 def test_every_bundle_scores_and_takes_new_items(sample):
     for model in published_models(sample / "models"):
         bundle = open_bundle(sample / "models" / model)
