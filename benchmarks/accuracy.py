@@ -18,7 +18,7 @@ from splitrec.model.settings import Settings, make_settings
 
 # There are many ablations, so their epochs are limited. Later epochs add little.
 ABLATION_EPOCHS = {sets.GARDEN: 20, sets.PLANTED: 4}
-_RACE_EPOCHS = {sets.VIDEO: 8, sets.GAMES: 3}  # enough to pass SASRec
+
 _PAPER_EPOCHS = {sets.GARDEN: 60, sets.MUSIC: 60, sets.VIDEO: 30}
 
 
@@ -91,10 +91,6 @@ def ablations(data_set: DataSet, runs: OwnRuns) -> None:
         runs.validate(f"variant: {name}", make_settings(epochs=ABLATION_EPOCHS[data_set], **changes))
 
 
-def race(data_set: DataSet, runs: OwnRuns) -> None:
-    runs.validate("race", Settings(epochs=_RACE_EPOCHS[data_set]))
-
-
 PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]] = {
     "default": (default, sets.ALL),
     "file-order": (file_order, sets.SMALL),
@@ -111,7 +107,6 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "paper-variants": (paper_variants, (sets.GARDEN,)),
     "published": (published, (sets.BEAUTY,)),
     "ablations": (ablations, tuple(ABLATION_EPOCHS)),
-    "race": (race, sets.RACED),
 }
 
 
@@ -134,8 +129,6 @@ def main() -> None:
         peers = PeerRuns(data_set, flags.data, flags.peers_python.absolute(), results)
         for peer in PEERS:
             peers.run(peer)
-        if data_set in sets.RACED:
-            peers.time("sasrec")
 
 
 if __name__ == "__main__":

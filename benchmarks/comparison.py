@@ -3,7 +3,7 @@
 import json
 import subprocess
 import tempfile
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,15 +36,6 @@ class PeerRuns:
         for seed in [0] if peer == "ease" else data_set.seeds:
             self._results.get_or_run(data_set.name, f"{peer} seed={seed}", partial(self._test, peer, settings, seed))
 
-    def time(self, peer: str) -> None:
-        """Records validation NDCG@10 against seconds of training. On a large set, the test run already has that."""
-        tested = self._results.of(self._data_set.name)[f"{peer} seed=0"]
-        run = partial(self._ask, "curve", peer, settings=tested["settings"])
-        self._results.get_or_run(
-            self._data_set.name, f"{peer} curve", lambda: {"curve": tested.get("curve") or run()["curve"]}
-        )
-
-    @cached_property
     def _split(self) -> Split:
         return split_for_test(arrange(read_log(self._data_set.events(self._data)), "shuffle")[0], "last")
 

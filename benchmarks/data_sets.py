@@ -48,7 +48,5 @@ SMALL = (GARDEN, VIDEO, MUSIC)
 REAL = (*SMALL, GAMES, FOURSQUARE, RETAIL)
 ALL = (*SMALL, PLANTED, SHARED, GAMES, FOURSQUARE, RETAIL)
 SPREAD = (VIDEO, MUSIC)  # where the cost of `diversity` is measured
-RACED = (VIDEO, GAMES)  # where training speed is compared
-TIMED = (GARDEN, GAMES, RETAIL)  # where releases' speeds are compared
 
 TUNING_BUDGET_S = 180

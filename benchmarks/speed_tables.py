@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from benchmarks import data_sets as sets
 from benchmarks.pages import table
 from benchmarks.results import Result, Results
 
@@ -70,33 +69,6 @@ def _rules(small: Result, large: Result, scenario: Result) -> Iterator[list[str]
     yield ["A worker's peak memory", *(f"{own['peak_mb']:,.0f} MB" for own in (small, large))]
 
 
-def _race(results: Results) -> Iterator[list[str]]:
-    for data_set in sets.RACED:
-        saved = results.of(data_set.name)
-        times, figures = zip(*saved["sasrec curve"]["curve"], strict=True)
-        fastest_s = min(later - earlier for earlier, later in zip((0, *times), times, strict=False))
-        peer_s = fastest_s * (1 + figures.index(max(figures)))
-        own_s = next(spent_s for spent_s, figure in saved["race"]["curve"] if figure >= max(figures))
-        yield [
-            data_set.name,
-            f"{max(figures):.4f}",
-            f"{peer_s:.0f} s",
-            f"{own_s:.0f} s",
-            f"{own_s / peer_s:.2f}×",
-        ]
-
-
-def _scale(runs: list[Result]) -> Iterator[list[str]]:
-    for run in runs:
-        sizes = (f"{run[name]:,}" for name in ("events", "items"))
-        yield [
-            *sizes,
-            f"{run['cpu_s']:,.0f} s",
-            f"{1e6 * run['cpu_s'] / run['events']:.0f} µs",
-            f"{run['peak_gb']:.1f} GB",
-        ]
-
-
 def tables(results: Results) -> dict[str, str]:
     speed = results.of("speed")
     small, large = speed["small"], speed["large"]
@@ -133,9 +105,5 @@ def tables(results: Results) -> dict[str, str]:
                 [name, f"{small['redis'][key] / 1000:.2f} kB"]
                 for name, key in (("Active", "active"), ("Idle", "expired"))
             ),
-        ),
-        "race": table(["Set", "SASRec's best", "SASRec", "splitrec", "Ratio"], _race(results)),
-        "scale": table(
-            ["Events", "Items", "CPU time", "An event", "Peak memory"], _scale(list(results.of("scale").values()))
         ),
     }

@@ -7,7 +7,6 @@ from benchmarks import accuracy_tables, audiences, bulk, experiments, live_table
 from benchmarks.faults import tables as fault_tables
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
-from benchmarks.speedups import tables as speedup_tables
 
 PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "accuracy.md": lambda results: (
@@ -15,9 +14,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     ),
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
-    DOCS / "performance.md": lambda results: (
-        speed_tables.tables(results) | speedup_tables.tables(results) | bulk.tables(results)
-    ),
+    DOCS / "performance.md": lambda results: speed_tables.tables(results) | bulk.tables(results),
     DOCS / "operations.md": lambda results: fault_tables.tables(results) | probes.tables(results),
 }
 

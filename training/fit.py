@@ -181,13 +181,13 @@ class Fitting:
         self._progress.note(f"Resuming from {path}")
         trainer.restore(saved["learner"])
         restore_generators(saved, self._device)
-        return trainer, EarlyStopping.from_state_dict(saved["standing"])
+        return trainer, EarlyStopping(**saved["stopping"])
 
     def _save(self, trainer: Trainer, stopping: EarlyStopping) -> None:
         if self._checkpoint:
             is_best = stopping.best and stopping.best_epoch == len(stopping.curve)
             snapshot = stopping.best if is_best else trainer.snapshot()
-            self._checkpoint.save(learner=snapshot, standing=stopping.state_dict(), **generator_states(self._device))
+            self._checkpoint.save(learner=snapshot, stopping=vars(stopping), **generator_states(self._device))
 
     def _trained(self, trainer: Trainer, histories: Histories, neighbors: Neighbors) -> Trained:
         network = trainer.averaged

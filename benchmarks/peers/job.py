@@ -83,11 +83,6 @@ class Job:
         trial.set_user_attr("epochs", epochs)
         return figure
 
-    def curve(self) -> dict[str, Any]:
-        peer = Sequential(self.name, self.spec["settings"], self.early, seed=0)
-        peer.train_until_best(self.train, self.validate, self.spec["patience"])
-        return {"curve": peer.curve}
-
     def rank(self) -> dict[str, Any]:
         """Like splitrec, a peer learns from the validation events too before it is tested."""
         settings, curve = self.spec["settings"], []

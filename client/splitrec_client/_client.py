@@ -43,7 +43,7 @@ class Client:
         whole = shapes.EventsReply(accepted=0, duplicates=0, expired=0, model="", results=[], warnings=[])
         for start, body in self._batches(list(map(_json, ready))):
             try:
-                reply = _with_warnings(self._send_batch("POST", "/events", start, body))
+                reply = self._send_batch("POST", "/events", start, body)
             except ClientError as error:
                 error.unsent = ready[start:]
                 raise
@@ -55,7 +55,7 @@ class Client:
     def stream_events(self, events: Iterable[shapes.Event] | shapes.Table) -> Iterator[shapes.EventsReply]:
         """Send events as they are read, and yield each batch's reply. Only one batch is held in memory."""
         for start, body in self._batches(map(_json, stamped(records_of(events), self._connection.clock_reader()))):
-            yield _with_warnings(self._send_batch("POST", "/events", start, body))
+            yield self._send_batch("POST", "/events", start, body)
 
     def import_events(self, columns: shapes.EventColumns | shapes.Table) -> shapes.ImportReply:
         """Store past events in bulk, given as columns of any one length. It is safe to repeat."""
@@ -70,12 +70,12 @@ class Client:
     def recommend(self, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.RecommendReply:
         """For a user, or for the `events` of an anonymous visitor. A `scenario` supplies what is left out."""
         body = {"user": user, **_parameters(request, shapes.ListRequest)}
-        return _with_warnings(self._connection.send("POST", "/recommend", _json(body)))
+        return self._connection.send("POST", "/recommend", _json(body))
 
     def rows(self, user: Id | None = None, **request: Unpack[shapes.RowsRequest]) -> shapes.RowsReply:
         """A row of k items for each active thread."""
         body = {"user": user, **_parameters(request, shapes.RowsRequest)}
-        return _with_warnings(self._connection.send("POST", "/rows", _json(body)))
+        return self._connection.send("POST", "/rows", _json(body))
 
     def why_not(self, about: Id, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.Verdict:
         """Where an item stands in the list that `recommend` gives for the other arguments."""
@@ -86,12 +86,12 @@ class Client:
         self, user: Id | None = None, *, events: Sequence[VisitorEvent] | None = None, explain: bool = False
     ) -> shapes.ThreadsReply:
         body = {"user": user, "events": events, "explain": explain}
-        return _with_warnings(self._connection.send("POST", "/threads", _json(body)))
+        return self._connection.send("POST", "/threads", _json(body))
 
     def similar(self, item: Id, **request: Unpack[shapes.SimilarRequest]) -> shapes.SimilarReply:
         query = _parameters(request, shapes.SimilarRequest)
         query |= {name: _json(query[name]).decode() for name in query.keys() & _OBJECTS}
-        return _with_warnings(self._connection.send("GET", _path("similar", item), query=query))
+        return self._connection.send("GET", _path("similar", item), query=query)
 
     def put_items(self, items: Iterable[shapes.ItemChange]) -> shapes.ItemsReply:
         replies = [
@@ -198,14 +198,8 @@ def _count_from(start: int, location: list[str | int]) -> None:
             return
 
 
-def _with_warnings(reply: Any) -> Any:
-    """A service from before replies had `warnings` gives none."""
-    reply.setdefault("warnings", [])
-    return reply
-
-
 def _parameters(given: Mapping[str, Any], shape: Any) -> dict[str, Any]:
-    """Leaves out what is not set, which an older service would refuse. In a scenario, a zero overrides its setting."""
+    """Leaves out what is not set. In a scenario, a zero overrides its setting."""
     if unknown := given.keys() - shape.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     found = {name: _listed(value) if name in _LISTS else value for name, value in given.items() if value is not None}

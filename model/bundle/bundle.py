@@ -134,9 +134,7 @@ def check_destination(folder: Path) -> None:
 
 
 @contextmanager
-def new_bundle(
-    folder: Path, settings: Settings, training: dict[str, Any], further_keys: dict[str, Any] | None = None
-) -> Iterator[Path]:
+def new_bundle(folder: Path, settings: Settings, training: dict[str, Any]) -> Iterator[Path]:
     """Yields a draft folder to fill. It then gets its manifest, and is renamed to `folder`."""
     check_destination(folder)
     folder = folder.resolve()
@@ -146,7 +144,7 @@ def new_bundle(
             draft = scratch / "new"
             draft.mkdir()
             yield draft
-            write_manifest(draft, list({*FILES, *os.listdir(draft)}), settings, training, further_keys or {})
+            write_manifest(draft, list({*FILES, *os.listdir(draft)}), settings, training)
             flush(draft)
             check_destination(folder)  # building an index takes minutes, in which the folder may have changed
             replace_folder(folder, draft)

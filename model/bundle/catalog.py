@@ -15,10 +15,9 @@ class Catalog:
     ids: list[str]
     titles: list[str | None]
     categories: list[list[str]]
-    # What a newer release has added to catalog.json. A list with an entry for each item is a column.
-    further_keys: dict[str, Any] = field(default_factory=dict)
     # For each attribute, and for `group`, `url`, `image` and `added_at`: every item's value, or None.
     fields: dict[str, list[Any]] = field(default_factory=dict)
+    unavailable: frozenset[str] = frozenset()  # ids
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -36,8 +35,8 @@ class Catalog:
         return replace(self, fields={name: [own.get(name) for own in by_item] for name in names})
 
     def without_fields(self) -> "Catalog":
-        """For judging a model, which would otherwise be marked down for each variant that `group` hides."""
-        return replace(self, fields={}) if self.fields else self
+        """For judging a model, which would otherwise be marked down for each item that a shop's rule hides."""
+        return replace(self, fields={}, unavailable=frozenset()) if self.fields or self.unavailable else self
 
     def with_added_at(self, times_s: Iterable[float]) -> "Catalog":
         """This catalog with a time for each item that has none."""
@@ -45,17 +44,13 @@ class Catalog:
         return replace(self, fields=self.fields | {ADDED_AT: [a or b for a, b in zip(known, times_s, strict=True)]})
 
     def extended(self, new: "Catalog") -> "Catalog":
-        """This catalog with more items at its end. They have null in each further column."""
-        further_keys = {
-            key: value + [None] * len(new) if isinstance(value, list) and len(value) == len(self) else value
-            for key, value in self.further_keys.items()
-        }
+        """This catalog with more items at its end."""
         fields = {
             name: self.fields.get(name, [None] * len(self)) + new.fields.get(name, [None] * len(new))
             for name in self.fields | new.fields
         }
         descriptions = self.ids + new.ids, self.titles + new.titles, self.categories + new.categories
-        return Catalog(*descriptions, further_keys, fields)
+        return Catalog(*descriptions, fields, self.unavailable | new.unavailable)
 
     def stored(self) -> dict[str, Any]:
         """The form in catalog.json. Each distinct list of categories is written once, and so shared when it is read."""
@@ -67,14 +62,15 @@ class Catalog:
             "kinds": item_kinds,
             "categories": list(kinds),
             **({_FIELDS: {name: _stored_field(own) for name, own in self.fields.items()}} if self.fields else {}),
-        } | self.further_keys
+            "unavailable": sorted(self.unavailable),
+        }
 
     @staticmethod
-    def from_stored(fields: dict[str, Any]) -> "Catalog":
-        further_keys = dict(fields)
-        ids, titles, kinds, categories = map(further_keys.pop, ("ids", "titles", "kinds", "categories"))
-        own = {name: _read_field(column, len(ids)) for name, column in further_keys.pop(_FIELDS, {}).items()}
-        return Catalog(ids, titles, [categories[kind] for kind in kinds], further_keys, own)
+    def from_stored(stored: dict[str, Any]) -> "Catalog":
+        ids = stored["ids"]
+        categories = [stored["categories"][kind] for kind in stored["kinds"]]
+        fields = {name: _read_field(column, len(ids)) for name, column in stored.get(_FIELDS, {}).items()}
+        return Catalog(ids, stored["titles"], categories, fields, frozenset(stored.get("unavailable", ())))
 
 
 def _stored_field(values: list[Any]) -> dict[str, Any]:
@@ -84,6 +80,6 @@ def _stored_field(values: list[Any]) -> dict[str, Any]:
 
 
 def _read_field(column: dict[str, Any], length: int) -> list[Any]:
-    """An older release's `refresh` adds items and leaves the column short."""
+    """A column is short in a bundle of format 2 that was refreshed by a release of format 1."""
     values = [tuple(value) if isinstance(value, list) else value for value in column["values"]]
     return [values[kind] for kind in column["kinds"]] + [None] * (length - len(column["kinds"]))

@@ -1,4 +1,4 @@
-"""A bundle's manifest, which lists its files with their checksums. docs/formats.md says how it may grow."""
+"""A bundle's manifest, which lists its files with their checksums."""
 
 import hashlib
 import os
@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.settings import Settings
 
-# It rises only when an older release would misread a bundle. Further keys, files and columns leave it as it is.
-FORMAT = 1
+FORMAT = 3  # it rises when an older release would misread a bundle. Bundles of formats 1 and 2 both say 1
 MANIFEST = "manifest.json"
 TYPES = "types.json"
 MODEL_ID = "^[0-9a-f]{12}$"
 
-_LATER_SETTINGS = ("live", "types", "goal_types", "negative_types", "low_ratings")  # than the first release's
 _FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
@@ -30,16 +28,8 @@ class _Listing(BaseModel):
 
 
 class Manifest(_Listing):
-    model_config = ConfigDict(extra="allow")
-
     settings: Settings
     training: dict[str, Any]  # the log's size, the epochs and the validation figures
-    item_files: list[str] = []  # those of a newer release's files that hold only for this catalog
-
-    @property
-    def further_keys(self) -> dict[str, Any]:
-        """What a newer release has added, which a copy of the bundle keeps."""
-        return self.model_dump(exclude={*_Listing.model_fields, "settings", "training"}, exclude_unset=True)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -60,17 +50,11 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def write_manifest(
-    folder: Path, files: list[str], settings: Settings, training: dict[str, Any], further_keys: dict[str, Any]
-) -> None:
+def write_manifest(folder: Path, files: list[str], settings: Settings, training: dict[str, Any]) -> None:
     sha256 = {name: checksum(folder / name) for name in sorted(files)}
-    # A release that lacks a setting refuses the bundle. That is right only if the setting was used.
-    unused = {name for name in _LATER_SETTINGS if getattr(settings, name) == Settings.model_fields[name].default}
-    unused -= {"types"} if TYPES in files else set()
-    model_id = _model_id(settings.model_dump(mode="json", exclude=unused), sha256)
-    manifest = Manifest(format=FORMAT, id=model_id, settings=settings, training=training, sha256=sha256, **further_keys)
-    left_out: dict[str, Any] = {"settings": unused} | ({} if manifest.item_files else {"item_files": True})
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2, exclude=left_out), encoding="utf-8")
+    model_id = _model_id(settings.model_dump(mode="json"), sha256)
+    manifest = Manifest(format=FORMAT, id=model_id, settings=settings, training=training, sha256=sha256)
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 
 
 def lone_bundle_id(folder: Path) -> str | None:

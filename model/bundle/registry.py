@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from splitrec.model.bundle.bundle import PUBLISHED, Bundle, flush, verify
 from splitrec.model.bundle.manifest import MANIFEST, MODEL_ID, holds_only, lone_bundle_id
@@ -25,8 +25,6 @@ class _Format(BaseModel):
 
 
 class _Published(_Format):
-    model_config = ConfigDict(extra="allow")  # a newer release's keys are kept
-
     models: list[Annotated[str, Field(pattern=MODEL_ID)]] = Field(min_length=1)  # the current one is last
 
 
@@ -137,8 +135,7 @@ def _prune(folder: Path, models: list[str]) -> None:
 
 
 def _write_list(folder: Path, models: list[str]) -> None:
-    published = _read_list(folder) if is_published(folder) else _Published(models=models)
-    published.models = models
+    published = _Published(models=models)
     with scratch_folder(folder / PUBLISHED) as scratch:
         (scratch / PUBLISHED).write_text(published.model_dump_json(indent=2), encoding="utf-8")
         flush(scratch)

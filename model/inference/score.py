@@ -207,11 +207,9 @@ class Score:
         if self._head is None:
             vectors, queries = self.rows.vectors(items), user.batch.queries[user.row]
             return np.vecdot(vectors[:, None, :], queries) + user.batch.gates[user.row]
-        # The graph can add terms too. They are given as zeros, and only its affinities are used.
-        one, no_terms = user.batch.take([user.row]), np.zeros((len(items), 3), np.float32)
+        one = user.batch.take([user.row])
         vectors = self.rows.vectors(items) if self.rows.live else self.head_vectors[items]
-        no_gains = np.zeros((1, len(items)), np.float32)
-        _, (by_slot,) = self._head(one.queries, one.gates, one.term_weights, vectors, no_terms, no_gains, no_gains)
+        ((by_slot,),) = self._head(one.queries, one.gates, vectors)
         return np.where(one.gates > NEVER, by_slot.T, NEVER)
 
     def _history_gains(self, user: UserQuery, include_seen: bool, is_shifted: bool) -> tuple[Ints, Floats]:

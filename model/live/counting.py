@@ -39,7 +39,7 @@ class CountBatch(NamedTuple):
 
     @staticmethod
     def unpack(data: bytes) -> "CountBatch":
-        """Raises ValueError if the bytes are damaged. Keys that a newer release has added are passed over."""
+        """Raises ValueError if the bytes are damaged."""
         try:
             fields = orjson.loads(data)
             ids, (time_s, items, before) = (

@@ -23,7 +23,7 @@ RETAINING_EVENTS, _RETENTION_STEPS = 4, 6
 
 
 class Allocator(nn.Module):
-    retention_steps: Tensor  # it is stored with the weights, as models of the first release have none
+    retention_steps: Tensor  # it is stored with the weights, as bundles of format 1 have none
 
     def __init__(self, settings: Settings, time_encoding: TimeEncoding) -> None:
         super().__init__()

@@ -90,10 +90,9 @@ class SoftmaxHead(nn.Module):
             queries = with_length(queries, self.sharpness / ITEM_LENGTH)
         return queries, gates[..., 0]
 
-    def score(self, queries: Tensor, gates: Tensor, items: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """Return scores [B, N], and each slot's part in them [B, K + 1, N]. The largest part explains a score."""
-        parts = queries @ items.T + gates[..., None]
-        return parts.logsumexp(1) + bias, parts
+    def affinities(self, queries: Tensor, gates: Tensor, items: Tensor) -> Tensor:
+        """Return each slot's affinity to each item [B, K + 1, N]."""
+        return queries @ items.T + gates[..., None]
 
 
 class PaperHead(nn.Module):
@@ -117,12 +116,11 @@ class PaperHead(nn.Module):
         queries = torch.cat([torch.cat([thread_vectors, user], 1), contexts], -1)
         return queries, torch.cat([gates, torch.ones_like(gates[:, :1])], 1)
 
-    def score(self, queries: Tensor, gates: Tensor, items: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    def affinities(self, queries: Tensor, gates: Tensor, items: Tensor) -> Tensor:
         (allocator,) = self._allocator
         vectors, contexts = halves(queries)
         tau = gates[:, :-1, None]
         policy = allocator.logits(allocator.similarity_to_all(contexts, items), tau, tau >= 0)
         logits = vectors @ items.T
         parts = policy.log_softmax(1) + logits.clamp(max=0) - torch.log1p(torch.exp(-logits.abs()))
-        parts = torch.where(gates[..., None] > NEVER, parts, NEVER)
-        return parts.logsumexp(1), parts
+        return torch.where(gates[..., None] > NEVER, parts, NEVER)

@@ -7,8 +7,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from splitrec.model.bundle.graphs import Graph, Graphs
-from splitrec.model.bundle.tables import BIAS, TREND
-from splitrec.model.inference.score import neighbor_gain, repeat_gain
 from splitrec.model.network.network import Network
 from splitrec.model.network.tracker import State
 from splitrec.model.state_layout import FIRST_STEP
@@ -68,23 +66,9 @@ class Recall(Operation):
 
 
 class Score(Operation):
-    def forward(
-        self,
-        queries: Tensor,
-        gates: Tensor,
-        term_weights: Tensor,
-        items: Tensor,
-        terms: Tensor,
-        repeat_mass: Tensor,
-        pull: Tensor,
-    ) -> tuple[Tensor, ...]:
-        """Scores [B, N], and each slot's affinity to each item [B, K + 1, N].
-
-        The pipeline uses only the affinities. The bundle's format also promises the sum of its four terms.
-        """
-        scores, parts = self.network.head.score(queries, gates, items, terms[:, BIAS])
-        trend = term_weights[:, TREND, None] * terms[:, TREND]
-        return scores + trend + neighbor_gain(pull) + repeat_gain(repeat_mass, torch), parts
+    def forward(self, queries: Tensor, gates: Tensor, items: Tensor) -> tuple[Tensor, ...]:
+        """Each slot's affinity to each item [B, K + 1, N]."""
+        return (self.network.head.affinities(queries, gates, items),)
 
 
 OPERATIONS: dict[str, type[Operation]] = {

@@ -87,7 +87,7 @@ class Model:
         source, manifest = self._bundle.folder, verify(self._bundle.folder)
         if manifest.id != self.id:
             raise SplitrecError(f"{source} has been replaced by another model since this one was loaded from it")
-        with new_bundle(Path(path), manifest.settings, manifest.training, manifest.further_keys) as draft:
+        with new_bundle(Path(path), manifest.settings, manifest.training) as draft:
             for name in manifest.sha256:
                 shutil.copyfile(source / name, draft / name)
 

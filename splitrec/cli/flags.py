@@ -17,8 +17,8 @@ from splitrec.service.settings import ENV_PREFIX
 from splitrec.training.config import fresh_settings, parse_assignments, read_config, warm_settings
 from splitrec.training.data.dataset import DataFiles
 from splitrec.training.data.histories import Ties
-from splitrec.training.data.readers.events import LogOptions
 from splitrec.training.data.readers.item_columns import ItemOptions
+from splitrec.training.data.readers.log_columns import LogOptions
 from splitrec.training.data.readers.sources import FileOptions
 
 STORES = "redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE."

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -10,10 +10,11 @@ import httpx
 import numpy as np
 import orjson
 
-from splitrec.client import Client, ClientError, Event, EventColumns, ItemChange
+from splitrec.client import Client, ClientError, EventColumns, ItemChange
 from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError
-from splitrec.training.data.readers.events import Labels, Log
+from splitrec.training.data.readers.events import Log
+from splitrec.training.data.readers.labels import Labels
 from splitrec.training.progress import Progress
 
 Reply = TypeVar("Reply")
@@ -22,7 +23,6 @@ _BATCH_SIZE = 5000
 _WARNINGS_SHOWN = 5
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _PAUSES_S = (0.5, 1, 2, 4, 8, 15)
-_NO_SUCH_ROUTE = (403, 404, 405)  # from an older service, or from a proxy that lets only known routes through
 
 
 class _Sent(NamedTuple):
@@ -93,36 +93,20 @@ def _pause_s(progress: Progress, error: ClientError, retried: int) -> float | No
 
 def _send_batches(client: Client, log: Log, order: Ints) -> Iterator[_Sent]:
     """Send the rows in this order. A 422 names its event by its position in that order."""
-    can_import = True
     for start in range(0, len(order), _BATCH_SIZE):
         columns = _columns(log, order[start : start + _BATCH_SIZE])
         try:
-            sent = _import(client, columns) if can_import else None
-            can_import = sent is not None
-            yield sent or _send_as_events(client, columns)
+            yield _import(client, columns)
         except ClientError as error:
             for problem in error.detail if error.status == 422 else []:
                 problem["loc"] = [start + step if isinstance(step, int) else step for step in problem["loc"]]
             raise
 
 
-def _import(client: Client, columns: EventColumns) -> _Sent | None:
-    """Gives None if the service has no route for imports."""
-    try:
-        reply = client.import_events(columns)
-    except ClientError as error:
-        if error.status in _NO_SUCH_ROUTE:
-            return None
-        raise
+def _import(client: Client, columns: EventColumns) -> _Sent:
+    reply = client.import_events(columns)
     accepted = Counter(allocated=reply["accepted"] - reply["unusable"], stored=reply["unusable"])
     return _Sent(accepted + Counter(duplicate=reply["duplicates"], expired=reply["expired"]), reply["warnings"])
-
-
-def _send_as_events(client: Client, columns: Mapping[str, Any]) -> _Sent:
-    given = {name: column for name, column in columns.items() if column}
-    rows = zip(*given.values(), strict=True)
-    reply = client.send_events(cast(Event, dict(zip(given, row, strict=True))) for row in rows)
-    return _Sent(Counter(result["status"] for result in reply["results"]), reply["warnings"])
 
 
 def _columns(log: Log, rows: Ints) -> EventColumns:

@@ -21,14 +21,10 @@ class Scripted(BaseHTTPRequestHandler):
 
     def do_POST(self):
         events = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.paths.append(self.path)
-        if (is_import := self.path == "/events/import") and self.server.is_older:
-            return self.reply(404, {"detail": "Not Found"})
-        status, count = self.server.statuses.pop(0), len(events["user"] if is_import else events)
-        detail = [{"loc": ["body", "item", 0] if is_import else ["body", 0, "item"], "msg": "is bad"}]
+        status, count = self.server.statuses.pop(0), len(events["user"])
+        detail = [{"loc": ["body", "item", 0], "msg": "is bad"}]
         if status == 200:
-            reply = {"accepted": count, "duplicates": 0, "expired": 0, "model": "m"}
-            reply |= {"unusable": count, "warnings": []} if is_import else {"results": [{"status": "stored"}] * count}
+            reply = {"accepted": count, "unusable": count, "duplicates": 0, "expired": 0, "model": "m", "warnings": []}
             self.reply(200, reply | self.server.extra)
         elif status is not DROP:
             self.reply(status, {"detail": detail if status == 422 else "no"})
@@ -40,10 +36,9 @@ class Scripted(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(body).encode())
 
 
-@pytest.fixture(params=["a service that imports", "an older service"])
-def server(request):
+@pytest.fixture
+def server():
     with HTTPServer(("127.0.0.1", 0), Scripted) as server:
-        server.is_older, server.paths = request.param == "an older service", []
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -65,11 +60,6 @@ def send(server, tmp_path, monkeypatch):
     return send
 
 
-def test_the_route_for_imports_is_used_unless_the_service_lacks_it(send, server):
-    assert send(200, 200)[0] == {"stored": 5001}
-    assert server.paths == (["/events/import", "/events", "/events"] if server.is_older else ["/events/import"] * 2)
-
-
 def test_an_unavailable_service_is_tried_again(send):
     counts, notes, pauses_s = send(200, 503, DROP, 200)
     assert (counts, pauses_s) == ({"stored": 5001}, [0.5, 1])
@@ -82,7 +72,7 @@ def test_an_unavailable_service_is_tried_again(send):
     [
         ([422], "refused line 2: item is bad"),
         ([401], "needs --key"),
-        ([403, 403], "needs --key"),
+        ([403], "needs --key"),
         ([502], 'answered 502: .{"detail": "no"}'),
         ([503] * 7, "answered 503"),
         ([DROP] * 7, "answered 503: .*the connection failed"),

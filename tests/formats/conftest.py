@@ -19,7 +19,9 @@ def sample_store(request, sample):
     """What would have expired since the sample was made is kept alive."""
     if request.param == "sqlite":
         with closing(sqlite3.connect(sample / "store.sqlite")) as db, db:
-            for (table,) in db.execute("SELECT name FROM sqlite_master WHERE name IN ('activity', 'trimmed')").fetchall():
+            for (table,) in db.execute(
+                "SELECT name FROM sqlite_master WHERE name IN ('activity', 'trimmed')"
+            ).fetchall():
                 db.execute(f"UPDATE {table} SET expires_s = {_FAR_FUTURE_S}")
         yield f"sqlite:///{sample}/store.sqlite"
         return

@@ -8,10 +8,7 @@ from pathlib import Path
 import pytest
 
 from splitrec.model.bundle import bundle as bundles
-from splitrec.model.bundle import registry
-from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
-from splitrec.training.export.refresh import refresh_bundle
 
 
 @pytest.fixture
@@ -53,8 +50,8 @@ def test_a_missing_file_is_named(copy):
 
 
 def test_a_newer_format_is_refused_as_such(copy):
-    edit_manifest(copy, lambda manifest: manifest.update(format=2, settings={"unheard_of": 1}))
-    with pytest.raises(SplitrecError, match=f"{copy} has format 2.*Upgrade"):
+    edit_manifest(copy, lambda manifest: manifest.update(format=4, settings={"unheard_of": 1}))
+    with pytest.raises(SplitrecError, match=f"{copy} has format 4.*Upgrade"):
         bundles.open_bundle(copy)
 
 
@@ -65,31 +62,8 @@ def test_a_setting_that_only_a_newer_release_knows_is_named(copy, setting):
         bundles.open_bundle(copy)
 
 
-def test_what_a_newer_release_adds_is_accepted_and_kept(copy, bundle, tmp_path):
-    urls = [f"https://shop.example/{item}" for item in bundle.catalog.ids]
-    catalog = json.dumps(bundle.catalog.stored() | {"urls": urls, "attribute_types": {"price": "number"}})
-    files = {"catalog.json": catalog, "goals.json": "[]", "prices.csv": "one row for each item"}
-    rewrite_as_a_newer_release(copy, lambda manifest: manifest.update(parent="abc", item_files=["prices.csv"]), files)
-    registry.publish(bundles.open_bundle(copy), tmp_path / "models", keep=2)
-    published = registry.current_bundle(tmp_path / "models")
-    assert all((published / path.name).read_bytes() == path.read_bytes() for path in copy.iterdir())
-
-    for item, added in (("tent", 0), ("hammock", 1)):
-        refresh_bundle(copy, Catalog([item], [None], [["Camping"]]), copy)
-        stored, manifest = (json.loads((copy / name).read_text()) for name in ("catalog.json", "manifest.json"))
-        assert (stored["urls"], stored["attribute_types"]) == (urls + [None] * added, {"price": "number"})
-        assert (manifest["parent"], (copy / "goals.json").read_text()) == ("abc", "[]")
-        assert ("prices.csv" in bundles.verify(copy).sha256) == (not added)
-    (copy / "goals.json").write_text("[")
-    with pytest.raises(SplitrecError, match=r"goals\.json does not match its checksum"):
-        bundles.verify(copy)
-
-
-def test_the_manifest_has_only_what_the_first_release_accepts(next_bundle_path):
-    """That release refuses a higher format or a further setting, which would rule out a rollback to it."""
-    sample = Path(__file__).parents[1] / "formats/1/models/210a4001e951"
-    ours, first = (json.loads((folder / "manifest.json").read_text()) for folder in (next_bundle_path, sample))
-    assert (ours["format"], ours["settings"].keys()) == (first["format"], first["settings"].keys())
+def test_a_bundle_has_a_number_that_releases_before_format_3_refuse(next_bundle_path):
+    assert json.loads((next_bundle_path / "manifest.json").read_text())["format"] == 3
 
 
 def test_a_manifest_cannot_name_a_file_outside_its_folder(copy):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from splitrec.model.bundle.tables import BIAS, TREND
 from splitrec.model.inference.query import PULLING_EVENTS
 
 
@@ -14,7 +15,10 @@ def graph_scores(runtime, batch):
         if ago <= PULLING_EVENTS:
             at = tables.neighbor_rows[item]
             np.add.at(pulls[row], tables.neighbors[at], pull * tables.neighbor_weights[at])
-    return runtime.graphs["score"](*batch[:3], tables.vectors, tables.terms, masses, pulls)
+    (affinities,) = runtime.graphs["score"](batch.queries, batch.gates, tables.vectors)
+    terms = tables.terms[:, BIAS] + batch.term_weights[:, TREND, None] * tables.terms[:, TREND]
+    gains = pulls / (1 + abs(pulls) / 4) + np.log(np.where(masses > 0, masses, 1))
+    return np.logaddexp.reduce(affinities, axis=1) + terms + gains, affinities
 
 
 def all_scores(runtime, states, histories, at_us):

@@ -121,7 +121,7 @@ def test_validation_gives_the_score_graph_vectors_that_are_already_on_the_device
     fitting = Fitting(CHAINS, settings, device=device)
     trained, given = replace(fitting.search().trained), []
     graph = trained.runtime.graphs["score"]
-    trained.runtime.graphs["score"] = lambda *inputs: given.append(inputs[3]) or graph(*inputs)
+    trained.runtime.graphs["score"] = lambda *inputs: given.append(inputs[2]) or graph(*inputs)
     top_lists(trained.pipeline, fitting.validation.cases, keep_seen=False)
     assert {torch.is_tensor(vectors) and vectors.device.type for vectors in given} == {device}
 

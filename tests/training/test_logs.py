@@ -12,8 +12,9 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.ids import timed_event_id
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers import spreadsheet
-from splitrec.training.data.readers.events import LogOptions, read_log
+from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.readers.items import read_item_changes, read_items
+from splitrec.training.data.readers.log_columns import LogOptions
 from tests.support.data import ODD_ITEMS, T0
 
 T1 = T0 + 15 * 86_400 + 5 * 3600  # 2026-01-20T15:00:00Z

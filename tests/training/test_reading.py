@@ -18,9 +18,9 @@ from splitrec.model.ids import timed_event_id
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers import dates, events, labels, loading, row_checks, tables, time_column
 from splitrec.training.data.readers.database import scratch_database
-from splitrec.training.data.readers.events import LogOptions, read_log
+from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.readers.faults import Faults
-from splitrec.training.data.readers.log_columns import log_columns, suited_to
+from splitrec.training.data.readers.log_columns import LogOptions, log_columns, suited_to
 from splitrec.training.data.readers.sorting import repeated_rows, sorted_rows
 from splitrec.training.data.readers.sources import open_source
 from splitrec.training.progress import Progress

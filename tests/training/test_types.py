@@ -9,7 +9,8 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles
 from splitrec.training.data.ratings import low_ratings_of
-from splitrec.training.data.readers.events import LogOptions, read_log
+from splitrec.training.data.readers.events import read_log
+from splitrec.training.data.readers.log_columns import LogOptions
 from splitrec.training.train import train
 from tests.support.data import T0
 from tests.support.replies import items_of, ok, threads

@@ -10,9 +10,10 @@ from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories, Ties, arrange
 from splitrec.training.data.ratings import low_ratings_of
-from splitrec.training.data.readers.events import Log, LogOptions, read_log
+from splitrec.training.data.readers.events import Log, read_log
 from splitrec.training.data.readers.item_columns import ItemOptions
 from splitrec.training.data.readers.items import read_items
+from splitrec.training.data.readers.log_columns import LogOptions
 from splitrec.training.progress import SILENT, Progress
 
 

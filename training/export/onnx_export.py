@@ -27,7 +27,7 @@ from splitrec.training.export.retrieval import write_retrieval
 from splitrec.training.trained import Trained
 
 # Which of an input's leading axes vary; any other input has just the batch axis.
-_AXES = {"items": "N", "terms": "N", "repeat_mass": "BN", "pull": "BN"}
+_AXES = {"items": "N"}
 
 
 def write_bundle(trained: Trained, folder: Path) -> None:
@@ -82,8 +82,8 @@ def _example_inputs(trained: Trained) -> dict[str, tuple[NDArray[Any], ...]]:
     runtime = Runtime(graphs, trained.tables, trained.catalog, [])
     histories = [History(np.arange(2), np.arange(2))] * 2
     states, _ = runtime.advance(runtime.start(["", ""]), histories)
-    batch, no_gains = runtime.query(states, histories, np.arange(2)), np.zeros((2, len(trained.catalog)), np.float32)
-    graphs["score"](*batch[:3], trained.tables.vectors, trained.tables.terms, no_gains, no_gains)
+    batch = runtime.query(states, histories, np.arange(2))
+    graphs["score"](batch.queries, batch.gates, trained.tables.vectors)
     return examples
 
 

@@ -69,20 +69,12 @@ def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
 def write_with_items(
     source: bundle.Bundle, catalog: Catalog, tables: Tables, out: Path, index_from: int = INDEX_FROM_ITEMS
 ) -> None:
-    """Write a copy of a bundle with another catalog and other item tables.
-
-    What a newer release added is kept, and an older release's bundle gains the `replay` graph.
-    """
+    """Write a copy of a bundle with another catalog and other item tables. One of format 1 gains the `replay` graph."""
     manifest, runtime = source.manifest, source.runtime.with_items(tables, catalog)
     outdated = {bundle.CATALOG, *(f"{name}.npy" for name in Tables._fields), *bundle.RETRIEVAL_FILES}
-    if catalog.ids != source.catalog.ids:
-        outdated.update(manifest.item_files)
     if catalog.ids[: len(source.catalog)] != source.catalog.ids:
         outdated.update(f"{name}.npy" for name in bundle.PARTNERS)
-    further_keys = manifest.further_keys | {
-        "item_files": [name for name in manifest.item_files if name not in outdated]
-    }
-    with bundle.new_bundle(out, manifest.settings, manifest.training, further_keys) as draft:
+    with bundle.new_bundle(out, manifest.settings, manifest.training) as draft:
         for name in manifest.sha256.keys() - outdated:
             shutil.copyfile(source.folder / name, draft / name)
             check(source.folder / name, checksum(draft / name), manifest.sha256[name])

@@ -1,7 +1,6 @@
 """Early stopping on validation NDCG@10, and the record of a run's epochs."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from splitrec.model.settings import Settings
 from splitrec.training.loop.trainer import Snapshot, Trainer
@@ -10,8 +9,6 @@ from splitrec.training.loop.trainer import Snapshot, Trainer
 _PATIENCE_UPDATES = 150
 _MIN_IMPROVEMENT_RATIO = 1.005
 _VALIDATIONS_IN_PATIENCE = 5
-# Checkpoints store two of the fields under other names.
-_STORED_NAMES = {"threshold": "bar", "stale_epochs": "waited"}
 
 
 @dataclass
@@ -47,11 +44,3 @@ class EarlyStopping:
         epochs = len(self.curve)
         patience = max(settings.patience, _PATIENCE_UPDATES * epochs / max(1, updates))
         return epochs >= settings.epochs or self.stale_epochs >= patience
-
-    def state_dict(self) -> dict[str, Any]:
-        return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}
-
-    @staticmethod
-    def from_state_dict(state: dict[str, Any]) -> "EarlyStopping":
-        fields = {stored: name for name, stored in _STORED_NAMES.items()}
-        return EarlyStopping(**{fields.get(stored, stored): value for stored, value in state.items()})

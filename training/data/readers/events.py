@@ -38,8 +38,6 @@ from splitrec.training.data.readers.time_column import read_times
 from splitrec.training.data.readers.values import read_values
 from splitrec.training.progress import SILENT, Progress
 
-__all__ = ["Labels", "Log", "LogOptions", "read_log"]
-
 _DERIVED_ID_LENGTH = len(timed_event_id("", None, 0))
 # About this share of the time goes into loading the cells, and the rest into converting the columns.
 _LOADING_SHARE = 0.5

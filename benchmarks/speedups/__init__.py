@@ -1,1 +1,0 @@
-"""How long each long job takes, beside another release."""
