@@ -1,7 +1,6 @@
 # Targets: `service` (the default), `gpu` and `training`. docs/operations.md says what each is for.
 FROM python:3.11-slim AS build
 WORKDIR /src
-# splitrec/ holds links to model/, service/, training/ and the client, so .dockerignore must let those in too.
 COPY . .
 RUN python -m venv /opt/splitrec && /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt .
 

@@ -46,7 +46,7 @@ check-deploy:
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml setup.py constraints.txt
 	@$(PYTHON) .ci/check-platform.py
 	$(PYTHON) -m venv $(VENV)
 ifneq ($(TORCH_INDEX),)

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import tempfile
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class PeerRuns:
         for seed in [0] if peer == "ease" else data_set.seeds:
             self._results.get_or_run(data_set.name, f"{peer} seed={seed}", partial(self._test, peer, settings, seed))
 
+    @cached_property
     def _split(self) -> Split:
         return split_for_test(arrange(read_log(self._data_set.events(self._data)), "shuffle")[0], "last")
 

@@ -106,6 +106,27 @@ export interface Rows extends Reply {
   rows: Row[];
 }
 
+export interface StoredUser {
+  user: string;
+  events: { id: string; item: string; type: string | null; timestamp: string; value: number | null }[];
+  experiments: { scenario: string | null; variant: string | null; since: string; lists: number; clicks: number; goals: number; value: number }[];
+  shown: { timestamp: string; items: string[] }[];
+  warnings: string[];
+}
+
+export interface Item {
+  item: string;
+  title: string | null;
+  categories: string[];
+  available: boolean;
+  in_model: boolean;
+  attributes: Record<string, Attribute>;
+  group: string | null;
+  url: string | null;
+  image: string | null;
+  added_at: string | null;
+}
+
 export class SplitrecError extends Error {
   /** Null if the service was out of reach. */
   status: number | null;
@@ -135,6 +156,10 @@ export class Splitrec {
   rows(request?: RowsRequest): Promise<Rows>;
   /** Moves a visitor's history into an account's, by default this client's user. */
   merge(from: Id, into?: Id): Promise<{ user: string; moved: number }>;
+  /** All that is stored about a user. It needs an admin key. */
+  storedAbout(user: Id): Promise<StoredUser>;
+  /** The whole catalog, in the order of its ids. It needs an admin key. */
+  items(): AsyncGenerator<Item>;
   /** Any other route, with retries. Percent-encode the ids in `path`. */
   request<T = unknown>(method: "GET" | "POST" | "PUT" | "DELETE", path: string, body?: unknown): Promise<T>;
   /** Flushes, and stops listening to the page. */

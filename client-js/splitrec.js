@@ -80,6 +80,18 @@ export class Splitrec {
     return this.request("POST", "/users/merge", { from, into: into ?? (await this.#user()) });
   }
 
+  storedAbout(user) {
+    return this.request("GET", `/users/${encodeURIComponent(user)}`);
+  }
+
+  async *items() {
+    for (let after = ""; after !== null; ) {
+      const page = await this.request("GET", `/items?${new URLSearchParams({ after, limit: 1000 })}`);
+      yield* page.items;
+      after = page.next;
+    }
+  }
+
   async request(method, path, body) {
     const text = JSON.stringify(body);
     for (let retried = 0, isRenewed = false; ; retried++) {

@@ -21,7 +21,7 @@ class History:
     items: NDArray[np.signedinteger[Any]]  # [H] indexes into the vocabulary
     time_us: Ints  # [H]
     # As `type_code` and `value_level` give them. Both are None if no event has either.
-    types: NDArray[np.uint16] | None = None
+    types: NDArray[np.uint32] | None = None
     values: NDArray[np.float16] | None = None
 
     def __len__(self) -> int:
@@ -32,9 +32,9 @@ class History:
             return History(self.items[events], self.time_us[events])
         return History(self.items[events], self.time_us[events], self.types[events], self.values[events])
 
-    def types_and_values(self) -> tuple[NDArray[np.uint16], NDArray[np.float16]]:
+    def types_and_values(self) -> tuple[NDArray[np.uint32], NDArray[np.float16]]:
         if self.types is None or self.values is None:
-            return np.zeros(len(self), np.uint16), np.full(len(self), np.nan, np.float16)
+            return np.zeros(len(self), np.uint32), np.full(len(self), np.nan, np.float16)
         return self.types, self.values
 
     @staticmethod

@@ -1,21 +1,16 @@
 """Everything that shapes a model and its training. docs/configuration.md describes each setting."""
 
-from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from splitrec.model.errors import SplitrecError, explain, quoted
+from splitrec.model.errors import SplitrecError, explain
+from splitrec.model.event_types import NamedTypes, Roles
 
 Preset = Literal["default", "paper"]
 Device = Literal["auto", "cpu", "cuda"]
 # Before it builds a network, training replaces "auto" by a value that it reads off the log.
 Auto = Literal["auto"]
-
-
-def check_roles(goals: Collection[str], negatives: Collection[str]) -> None:
-    if both := set(goals) & set(negatives):
-        raise ValueError(f"the type {quoted(min(both))} cannot be both a goal and negative")
 
 
 class Settings(BaseModel):
@@ -80,6 +75,7 @@ class Settings(BaseModel):
     ignore_types: tuple[str, ...] = ()
     goal_types: tuple[str, ...] = ()
     negative_types: tuple[str, ...] = ()
+    impression_types: tuple[str, ...] = ()
     low_ratings: bool = True
     seed: int = Field(0, ge=0, lt=2**32)
 
@@ -87,8 +83,12 @@ class Settings(BaseModel):
     def _check(self) -> Self:
         if self.repeats and self.scoring == "paper":
             raise ValueError("the paper's loss does not train the repeat term: with scoring=paper, set repeats=false")
-        check_roles(self.goal_types, self.negative_types)
+        self.roles.named.check()
         return self
+
+    @property
+    def roles(self) -> Roles:
+        return Roles(NamedTypes(self.goal_types, self.negative_types, self.impression_types), self.ignore_types)
 
     @property
     def fades(self) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from splitrec.model.bundle.bundle import Bundle
-from splitrec.model.event_types import Roles
+from splitrec.model.event_types import NamedTypes, Roles
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service.catalog.replica import CatalogReplica
 from splitrec.service.experiments.tracker import Tracker
@@ -14,11 +14,12 @@ from splitrec.service.history.ingest import Ingestion
 from splitrec.service.history.rebuild import Replay, Replays
 from splitrec.service.history.rewrite import Rewriter
 from splitrec.service.history.snapshot import Snapshots
-from splitrec.service.history.write_plan import arrange, plan_write
+from splitrec.service.history.write_plan import Past, arrange, plan_write
 from splitrec.service.low_priority import LowPriorityPacer
 from splitrec.service.pacer import Pacer
 from splitrec.service.recommend import Recommender
 from splitrec.service.settings import ServiceSettings
+from splitrec.service.state import archived_items
 from splitrec.service.state.cache import StateCache
 from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.replay import Replayer
@@ -42,14 +43,20 @@ class Engine:
         pacer: Pacer | None = None,
         recorder: TrendRecorder | None = None,
         tracker: Tracker | None = None,
+        named_types: NamedTypes | None = None,
     ) -> None:
-        """A worker's engines share its `pacer`, its `recorder` and its `tracker`."""
+        """A worker's engines share its `pacer`, its `recorder` and its `tracker`.
+
+        `named_types` are the store's. With None, as before the store has been read, the flags stand in for them.
+        """
+        self.named_types, self.roles = named_types, _roles(bundle, named_types or settings.named_types)
         self.bundle, self.store, self.settings, self.now_us = bundle, store, settings, now_us
-        self.tracker = tracker or Tracker(store, now_us, settings.retention_s)
+        self.tracker = tracker or Tracker(store, now_us)
         self.pipeline = Pipeline.of(bundle, settings.device)
         self.replica = CatalogReplica(self.pipeline, store)
-        self.trends, self.recorder = TrendReplica(self.pipeline, store), recorder or TrendRecorder(store, now_us)
-        runtime, items = self.pipeline.runtime, ItemCodes(self.pipeline, _roles(bundle, settings))
+        self.trends = TrendReplica(self.pipeline, self.replica, store)
+        self.recorder = recorder or TrendRecorder(store, now_us)
+        runtime, items = self.pipeline.runtime, ItemCodes(self.pipeline, self.roles)
         self.cache = StateCache(bundle.id, items)
         self.updater = StateUpdater(runtime, items)
         self.pacer = pacer or Pacer()
@@ -77,24 +84,20 @@ class Engine:
         if not events:
             return Replay([], EMPTY, [])
         await self.pacer.wait()
-        plan = plan_write(events, b"", 0, b"", self.now_us())
         items = self.updater.items
-        index, kept, _, _ = arrange(
-            plan, b"", items.of_events(plan.fresh), self.settings.history_limit, items.goal_codes
-        )
-        return Replay([plan.fresh[number] for number in kept], *await self.replayer.replay("", index, first=0))
+        plan = plan_write(events, b"", Past(), items.key_of, self.now_us())
+        arranged = arrange(plan, b"", items.of_events(plan.fresh), self.settings.history_limit, self.roles)
+        state, assignments = await self.replayer.replay("", arranged.event_index, first=0)
+        if arranged.trimmed:
+            state = state._replace(archived=archived_items.extended(b"", arranged.trimmed_records))
+        return Replay([plan.fresh[number] for number in arranged.kept], state, assignments)
 
     def _is_serving(self) -> bool:
         """Whether quick requests are in hand, to which long replays and imports give way."""
         return self.recommender.in_hand > 0 or self.ingestion.appends.is_working
 
 
-def _roles(bundle: Bundle, settings: ServiceSettings) -> Roles:
-    """The service's flags add to the bundle's roles, and win where they differ."""
-    own, (goals, negatives) = bundle.manifest.settings, settings.roles
-    return Roles(
-        ignored=frozenset(own.ignore_types),
-        goals=frozenset({*own.goal_types, *goals} - set(negatives)),
-        negatives=frozenset({*own.negative_types, *negatives} - set(goals)),
-        low_ratings=bundle.runtime.types.low_ratings,
-    )
+def _roles(bundle: Bundle, named_types: NamedTypes) -> Roles:
+    """The store's types add to the bundle's, and win where they differ."""
+    trained = bundle.manifest.settings.roles
+    return Roles(trained.named.extended(named_types), trained.ignored, bundle.runtime.types.low_ratings)

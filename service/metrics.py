@@ -44,6 +44,7 @@ _OUTCOMES = (
     "unknown_item",
     "ignored_type",
     "negative",
+    "archived",
     "imported",
     "duplicate",
     "expired",

@@ -140,6 +140,41 @@ class ThreadsReply:
     warnings: Warnings = field(default_factory=list)
 
 
+@dataclass(slots=True)
+class UserEventReply:
+    id: str
+    item: str
+    type: str | None
+    timestamp: str
+    value: float | None
+
+
+@dataclass
+class Enrollment:
+    scenario: Annotated[str | None, Field(description="Null once the experiment has been deleted")]
+    variant: str | None
+    since: str
+    lists: int
+    clicks: int
+    goals: int
+    value: float
+
+
+@dataclass
+class ShownList:
+    timestamp: str
+    items: list[str]
+
+
+@dataclass
+class UserReply:
+    user: str
+    events: Annotated[list[UserEventReply], Field(description="The history's and the archive's, oldest first")]
+    experiments: list[Enrollment]
+    shown: Annotated[list[ShownList], Field(description="The lists that are remembered for `rotate`")]
+    warnings: Warnings = field(default_factory=list)
+
+
 @dataclass
 class DeleteReply:
     user: str
@@ -164,6 +199,13 @@ class Item:
     url: str | None = None
     image: str | None = None
     added_at: str | None = None
+
+
+@dataclass
+class ItemsPage:
+    items: list[Item]
+    next: Annotated[str | None, Field(description="Send it as `after` for the next page. Null on the last")]
+    warnings: Warnings = field(default_factory=list)
 
 
 @dataclass
@@ -209,6 +251,8 @@ class ModelReply:
     training: Annotated[dict[str, Any], Field(description="The log's events, users and items, and the epochs")]
     validation: dict[str, Any]
     live_items: Annotated[int, Field(description="How many more items are served, which the bundle lacks")]
+    roles: Annotated[dict[str, list[str]], Field(description="The event types that have each role")]
+    retention_s: Annotated[int | None, Field(description="How long an idle user is kept. Null is for ever")]
 
 
 @dataclass

@@ -17,6 +17,7 @@ from splitrec.service.http.connections import raise_file_limit
 from splitrec.service.http.protocol import LimitedProtocol
 from splitrec.service.metrics import FOLDER_VARIABLE
 from splitrec.service.settings import ServiceSettings
+from splitrec.service.shop_settings import read_shop_settings
 from splitrec.service.stores import open_store
 from splitrec.service.supervisor import Supervisor
 
@@ -84,5 +85,8 @@ async def _check_store(settings: ServiceSettings) -> None:
     store = open_store(settings)
     try:
         await store.check()
+        with suppress(UnavailableError):  # on a cluster, the settings' shard may be down
+            store.retention_s = (await read_shop_settings(store)).with_flags(settings).retention_s or None
+        await store.check_durability()
     finally:
         await store.close()

@@ -1,6 +1,7 @@
 """The service's settings. Each is a flag of `splitrec serve` and a `SPLITREC_` environment variable."""
 
 import re
+from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -10,8 +11,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from splitrec.model.bundle.registry import is_published, is_unused
 from splitrec.model.errors import SplitrecError, explain, quoted
+from splitrec.model.event_types import NamedTypes
 from splitrec.model.history import HISTORY_LIMIT
-from splitrec.model.settings import Device, check_roles
+from splitrec.model.settings import Device
 
 ENV_PREFIX = "SPLITREC_"
 DEFAULT_MODELS = Path("models")
@@ -30,14 +32,10 @@ class StoreSettings(BaseSettings):
     store: str = Field("redis://127.0.0.1:6379/0", repr=False)
     key_prefix: str = "splitrec"
     state_ttl_s: int = Field(86_400, ge=1, le=10**9)
-    retention_s: int | None = Field(None, ge=1, le=10**9)
+    retention_s: int | None = Field(None, ge=0, le=10**9)  # None leaves it to the store, and 0 is for ever
     store_timeout_s: float = Field(2.0, gt=0, le=600)
-    wait_replicas: int = Field(0, ge=0, le=16)
-
-    @property
-    def writes_duplicates(self) -> bool:
-        """A duplicate may be the retry of a write that no replica got. Only a new write can wait for one."""
-        return self.wait_replicas > 0
+    wait_replicas: int | None = Field(None, ge=0, le=16)
+    volatile_store: bool = False
 
     @field_validator("key_prefix")
     @classmethod
@@ -53,7 +51,7 @@ class ServiceSettings(StoreSettings):
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1, le=256)
     device: Device = "auto"
-    # These eight are lists, separated by commas.
+    # These are lists, separated by commas.
     read_keys: str = Field("", repr=False)
     write_keys: str = Field("", repr=False)
     admin_keys: str = Field("", repr=False)
@@ -62,6 +60,8 @@ class ServiceSettings(StoreSettings):
     allowed_hosts: str = ""
     goal_types: str = ""
     negative_types: str = ""
+    impression_types: str = ""
+    token_fields: str = "url,image,group,category,added_at,price"
     no_auth: bool = False
     token_rate: float = Field(10, gt=0, le=10**6)
     token_goals: bool = False
@@ -85,6 +85,12 @@ class ServiceSettings(StoreSettings):
             raise ValueError("a secret is 32 to 256 ASCII characters with no space. Try: openssl rand -hex 32")
         return text
 
+    @field_validator("token_fields")
+    @classmethod
+    def _keep_none(cls, text: str) -> str:
+        """An empty variable counts as unset, so the workers would take no fields for the default ones."""
+        return text or ","
+
     @field_validator("cors_origins")
     @classmethod
     def _check_origins(cls, text: str) -> str:
@@ -103,7 +109,7 @@ class ServiceSettings(StoreSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_roles(*self.roles)
+        self.named_types.check()
         if not (self.is_locked or self.no_auth or _is_loopback(self.host)):
             raise ValueError(
                 f"anyone who can reach {self.host} could read and erase users' histories. Set keys (SPLITREC_ADMIN_KEYS"
@@ -125,9 +131,14 @@ class ServiceSettings(StoreSettings):
         return bool(self.scoped_keys or self.secrets)
 
     @property
-    def roles(self) -> tuple[list[str], list[str]]:
-        """The goal types and the negative ones."""
-        return _listed(self.goal_types), _listed(self.negative_types)
+    def named_types(self) -> NamedTypes:
+        return NamedTypes(
+            *(tuple(_listed(text)) for text in (self.goal_types, self.negative_types, self.impression_types))
+        )
+
+    @cached_property
+    def public_fields(self) -> frozenset[str]:
+        return frozenset(_listed(self.token_fields))
 
     @property
     def model_path(self) -> Path:
@@ -160,7 +171,8 @@ class ServiceSettings(StoreSettings):
 
     def as_environment(self) -> dict[str, str]:
         """The settings as environment variables, which is how they reach the workers."""
-        return {ENV_PREFIX + name.upper(): "" if value is None else str(value) for name, value in self}
+        values = self.model_dump().items()
+        return {ENV_PREFIX + name.upper(): "" if value is None else str(value) for name, value in values}
 
 
 Kind = TypeVar("Kind", bound=StoreSettings)

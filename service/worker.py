@@ -6,7 +6,9 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.bundle.registry import is_published, open_newest, published_models
@@ -18,9 +20,11 @@ from splitrec.service import metrics
 from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.tracker import Tracker
+from splitrec.service.history.retention import apply_retention
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
 from splitrec.service.settings import ServiceSettings
+from splitrec.service.shop_settings import SettingsReplica
 from splitrec.service.stores import open_store
 from splitrec.service.trends.recorder import TrendRecorder
 
@@ -32,16 +36,25 @@ _COLLECT_AFTER_OBJECTS = 50_000
 
 
 class Worker:
+    engine: Engine  # from when it is running
+
     def __init__(self, settings: ServiceSettings) -> None:
         self._settings, self._store = settings, open_store(settings)
         self._pacer, self._recorder = Pacer(), TrendRecorder(self._store, system_time_us)
-        self._tracker = Tracker(self._store, system_time_us, settings.retention_s)
+        self._tracker = Tracker(self._store, system_time_us)
+        self._shop = SettingsReplica(self._store, settings)
         self._folder = settings.model_path
-        self.engine = self._engine(starter_bundle()) if settings.awaits_model else open_newest(self._folder, self._load)
+        self._swapping = asyncio.Lock()
         self._refused, self._retry_at_s = "", 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        with suppress(UnavailableError):
+            await self._shop.sync()
+        with suppress(UnavailableError):
+            await self._store.check_durability()
+        awaits_model = self._settings.awaits_model
+        self.engine = self._engine(starter_bundle()) if awaits_model else open_newest(self._folder, self._load)
         with suppress(UnavailableError):
             await self._sync_catalog()
             await self.engine.trends.sync()
@@ -49,12 +62,15 @@ class Worker:
         self._serve(self.engine)
         gc.freeze()  # or each full collection would walk the whole catalog
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-        jobs = [
+        jobs: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (_CATALOG_EVERY_S, self._sync_catalog),
+            (_CATALOG_EVERY_S, self._shop.sync),
+            (_CATALOG_EVERY_S, self._follow_roles),
             (_TRENDS_EVERY_S, self._sync_trends),
             (_CATALOG_EVERY_S, self._tracker.scenarios.sync),
             (_NOTES_EVERY_S, self._tracker.flush),
             (_TIDY_EVERY_S, self._tidy),
+            (_TIDY_EVERY_S, partial(apply_retention, self._store, self._shop, self._pacer)),
         ]
         if is_published(self._folder) or self.engine.bundle.id == UNTRAINED:
             jobs.append((_MODEL_EVERY_S, self._follow_folder))
@@ -84,6 +100,13 @@ class Worker:
     async def _tidy(self) -> None:
         self.engine.replayer.checkpoints.tidy()
         await self._store.tidy()
+        await self.engine.replica.fold_deletions()
+
+    async def _follow_roles(self) -> None:
+        """Users' states depend on the roles, so new roles get a new engine, as a new model does."""
+        async with self._swapping:
+            if self._shop.current and self._shop.current.named_types != self.engine.named_types:
+                await self._swap_to(await asyncio.to_thread(self._engine, self.engine.bundle))
 
     async def _follow_folder(self) -> None:
         """Loads a newly published model beside the old one, which serves until then, and stays if loading fails."""
@@ -95,10 +118,8 @@ class Worker:
             if wanted != self.engine.bundle.id:
                 if self._is_refused(wanted):
                     return
-                engine = await asyncio.to_thread(self._load, folder / wanted)
-                await self._load_catalog(engine)
-                self._serve(engine)
-                asyncio.get_running_loop().call_later(2 * self._settings.store_timeout_s, _free_old_model)
+                async with self._swapping:
+                    await self._swap_to(await asyncio.to_thread(self._load, folder / wanted))
             self._refused = ""
         except Exception as error:
             if not self._is_refused(wanted):
@@ -117,11 +138,11 @@ class Worker:
         return self._engine(bundle)
 
     def _engine(self, bundle: Bundle) -> Engine:
-        return Engine(
-            bundle, self._store, self._settings, pacer=self._pacer, recorder=self._recorder, tracker=self._tracker
-        )
+        shared = self._pacer, self._recorder, self._tracker
+        named_types = self._shop.current.named_types if self._shop.current else None
+        return Engine(bundle, self._store, self._settings, system_time_us, *shared, named_types)
 
-    async def _load_catalog(self, engine: Engine) -> None:
+    async def _swap_to(self, engine: Engine) -> None:
         while not engine.replica.is_loaded:
             try:
                 await engine.replica.sync()
@@ -129,13 +150,16 @@ class Worker:
                 await asyncio.sleep(_CATALOG_EVERY_S)
         with suppress(UnavailableError):
             await engine.trends.sync()
+        self._serve(engine)
+        asyncio.get_running_loop().call_later(2 * self._settings.store_timeout_s, _free_old_model)
 
     def _serve(self, engine: Engine) -> None:
         metrics.MODEL_WORKERS.labels(self.engine.bundle.id).set(0)
         metrics.MODEL_WORKERS.labels(engine.bundle.id).set(1)
         self.engine.replays.stop()
         self.engine = engine
-        log(logging.INFO, "serving", model=engine.bundle.id, device=engine.device, url=self._settings.url)
+        shop: dict[str, Any] = {"roles": engine.roles.listed(), "retention_s": self._store.retention_s}
+        log(logging.INFO, "serving", model=engine.bundle.id, device=engine.device, url=self._settings.url, **shop)
 
 
 def _free_old_model() -> None:

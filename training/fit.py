@@ -261,7 +261,7 @@ class Fitting:
         return ease.neighbors(self._settings.neighbors)
 
     def _partners(self) -> Neighbors | None:
-        return find_partners(self._histories, self._settings.goal_types)
+        return find_partners(self._histories, self._settings.roles.among(self._histories.type_names)["goal"])
 
 
 def _check_size(histories: Histories) -> None:

@@ -173,8 +173,14 @@ class WarmFitting(Fitting):
 
 
 def _merged(old: Catalog, items: Catalog | None) -> Catalog:
-    """The items file, and the bundle's descriptions of the items that it leaves out."""
-    return items.extended(describe([item for item in old.ids if item not in items.index], old)) if items else old
+    """The items file, and the bundle's descriptions of the items that it leaves out.
+
+    An unavailable item stays so until a file says otherwise.
+    """
+    if not items:
+        return old
+    merged = items.extended(describe([item for item in old.ids if item not in items.index], old))
+    return replace(merged, unavailable=merged.unavailable | (old.unavailable - items.available))
 
 
 def _places(names: list[str], among: list[str]) -> Ints:

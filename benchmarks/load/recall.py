@@ -58,7 +58,7 @@ def _recalls(
     exact = Ranker(score, ExactRetriever(score, numpy_scan(bundle.tables.vectors)))
     for start in range(0, len(histories), 100):  # the users' own events are what is trending
         events = [
-            (now_us // SECOND_US - 600 * ago, item_id(item), ())
+            (now_us // SECOND_US - 600 * ago, item_id(item), (), False)
             for own in histories[start : start + 100].tolist()
             for ago, item in enumerate(own[::-1])
         ]

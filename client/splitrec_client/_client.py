@@ -16,6 +16,7 @@ from ._values import columns_of, plain, plain_field, records_of
 
 _MAX_BODY_BYTES = 4 * 2**20
 _MAX_BATCH = 10_000
+_ITEMS_IN_A_PAGE = 1000
 _OBJECTS = {"filter", "boosts", "pins", "caps"}
 _LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins"}
 _EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events")
@@ -110,11 +111,23 @@ class Client:
     def item(self, item: Id) -> shapes.Item:
         return self._connection.send("GET", _path("items", item))
 
+    def items(self) -> Iterator[shapes.Item]:
+        """The whole catalog, in the order of its ids. It asks for each page as you reach it."""
+        after: str | None = ""
+        while after is not None:
+            page = self._connection.send("GET", "/items", query={"after": after, "limit": _ITEMS_IN_A_PAGE})
+            yield from page["items"]
+            after = page["next"]
+
     def delete_item(self, item: Id) -> None:
         self._connection.send("DELETE", _path("items", item))
 
     def merge(self, source: Id, *, into: Id) -> shapes.MergeReply:
         return self._connection.send("POST", "/users/merge", _json({"from": source, "into": into}))
+
+    def user(self, user: Id) -> shapes.UserReply:
+        """All that is stored about a user."""
+        return self._connection.send("GET", _path("users", user))
 
     def delete_user(self, user: Id) -> None:
         self._connection.send("DELETE", _path("users", user))

@@ -297,6 +297,37 @@ class ItemsReply(TypedDict):
     not_in_model: int
 
 
+class UserEvent(TypedDict):
+    id: str
+    item: str
+    type: str | None
+    timestamp: str
+    value: float | None
+
+
+class Enrollment(TypedDict):
+    scenario: str | None
+    variant: str | None
+    since: str
+    lists: int
+    clicks: int
+    goals: int
+    value: float
+
+
+class ShownList(TypedDict):
+    timestamp: str
+    items: list[str]
+
+
+class UserReply(TypedDict):
+    user: str
+    events: list[UserEvent]
+    experiments: list[Enrollment]
+    shown: list[ShownList]
+    warnings: list[str]
+
+
 class MergeReply(TypedDict):
     user: str
     moved: int
@@ -311,3 +342,5 @@ class ModelReply(TypedDict):
     training: dict[str, Any]
     validation: dict[str, Any]
     live_items: int
+    roles: dict[str, list[str]]
+    retention_s: int | None

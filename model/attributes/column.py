@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.attributes.values import Value, is_number
@@ -21,7 +20,8 @@ class Column:
     def __init__(self, capacity: int, values: Sequence[Any] = ()) -> None:
         """`values` are the first rows'. It is quickest where equal ones are one object, as they are in a bundle."""
         self.codes = np.zeros(capacity, np.int32)  # 0 for a number, and for no value
-        self.numbers: NDArray[np.float64] | None = None  # NaN for any other. It is made for the first number
+        # Rows that are never written take no memory, which rules out filling these with NaN.
+        self.numbers, self._has_number = np.zeros(capacity), np.zeros(capacity, bool)
         self.number_count = self.other_count = 0
         self.numbering = 0  # it rises whenever the values get other codes
         self._start_codes()
@@ -29,9 +29,9 @@ class Column:
         distinct = [values[row] for row in firsts.tolist()]
         self.codes[: len(values)] = np.array(list(map(self._code, distinct)), np.int32)[which]
         if any(map(is_number, distinct)):
-            self.numbers = np.full(capacity, np.nan)
-            self.numbers[: len(values)] = np.array([own if is_number(own) else np.nan for own in distinct])[which]
-            self.number_count = capacity - int(np.isnan(self.numbers).sum())
+            self.numbers[: len(values)] = np.array([value if is_number(value) else 0 for value in distinct])[which]
+            self._has_number[: len(values)] = np.array(list(map(is_number, distinct)))[which]
+            self.number_count = int(np.count_nonzero(self._has_number))
         self.other_count, self._codes_kept = int(np.count_nonzero(self.codes)), len(self._values)
 
     def __len__(self) -> int:
@@ -39,20 +39,18 @@ class Column:
         return self.number_count + self.other_count
 
     def get(self, row: int) -> Value | None:
-        if (code := self.codes.item(row)) or self.numbers is None:
+        if (code := self.codes.item(row)) or not self._has_number.item(row):
             return self._values[code]
         number = self.numbers.item(row)
-        return int(number) if number.is_integer() else None if number != number else number
+        return int(number) if number.is_integer() else number
 
     def set(self, row: int, value: Value | None) -> bool:
         """Gives whether that was a change."""
         old = self.get(row)
         if old == value and isinstance(old, bool) == isinstance(value, bool):
             return False
-        if is_number(value) and self.numbers is None:
-            self.numbers = np.full(len(self.codes), np.nan)
-        if self.numbers is not None:
-            self.numbers[row] = value if is_number(value) else np.nan
+        if is_number(value) or is_number(old):
+            self.numbers[row], self._has_number[row] = (value, True) if is_number(value) else (0, False)
         code = self._code(value)
         self.number_count += is_number(value) - is_number(old)
         self.other_count += bool(code) - bool(self.codes.item(row))
@@ -62,16 +60,15 @@ class Column:
         return True
 
     def exists(self, rows: Rows) -> Bools:
-        found = self.codes[rows] > 0
-        return found if self.numbers is None else found | ~np.isnan(self.numbers[rows])
+        return (self.codes[rows] > 0) | self._has_number[rows]
 
     def within(self, rows: Rows, low: float, high: float) -> Bools:
-        if self.numbers is None:
-            return np.zeros(len(self.codes[rows]), bool)
-        numbers = self.numbers[rows]
-        if low == -np.inf or high == np.inf:
-            return numbers <= high if low == -np.inf else numbers >= low
-        return (numbers >= low) & (numbers <= high)
+        found, numbers = self._has_number[rows].copy(), self.numbers[rows]
+        if low > -np.inf:
+            found &= numbers >= low
+        if high < np.inf:
+            found &= numbers <= high
+        return found
 
     def among(self, rows: Rows, others: Collection[str | bool], numbers: Collection[float]) -> Bools:
         """Whether each value, or any entry of a list, is one of these."""
@@ -87,8 +84,8 @@ class Column:
             is_wanted = np.zeros(len(self._values), bool)
             is_wanted[np.frombuffer(wanted, np.int32)] = True
             found = is_wanted.take(codes)
-        if numbers and self.numbers is not None:
-            found |= np.isin(self.numbers[rows], list(numbers))
+        if numbers and self.number_count:
+            found |= np.isin(self.numbers[rows], list(numbers)) & self._has_number[rows]
         return found
 
     def _start_codes(self) -> None:

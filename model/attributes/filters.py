@@ -1,6 +1,7 @@
 """Reading a filter from its JSON form, such as `{"price": {"$lte": 50}}`. A filter is data, and is never run."""
 
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
@@ -40,6 +41,12 @@ class Filter(NamedTuple):
     @property
     def size(self) -> int:
         return sum(part.size for part in self.parts) if self.parts else 1
+
+    @property
+    def size_bytes(self) -> int:
+        """About how much memory it holds."""
+        values = sum(map(sys.getsizeof, (self.field, self.others, self.numbers, *self.others, *self.numbers)))
+        return sys.getsizeof(self) + values + sum(part.size_bytes for part in self.parts)
 
     def conditions(self) -> Iterator["Filter"]:
         if self.field:

@@ -21,6 +21,11 @@ class Groups:
     def note_change(self, row: int) -> None:
         self._changed.add(row)
 
+    def product_keys(self, items: Ints) -> Ints:
+        """A number for each item, which only its variants share."""
+        codes = self._codes.take(items)
+        return np.where(codes > 0, -codes, items)
+
     def with_variants(self, items: Ints) -> Ints:
         """These items and their variants. Some may recur."""
         if not (self and len(items)):

@@ -3,7 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,30 @@ _SPARE_ROWS = 256  # a mask has room for some more live items
 # A retriever keeps about 8 bytes a row for each selection, and a part of a filter takes one.
 _SELECTION_ROWS_KEPT, _PARTS_PER_SELECTION = 12_000_000, 5
 _FEWEST_KEPT, _MOST_KEPT = 8, 256
+_FILTER_BYTES_KEPT = 8 * 2**20  # in each of the three caches. One legal filter can take as much
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class _Recent(Generic[Key, Value]):
+    """A cache that drops the least recently used entries beyond a count, and beyond a size of their keys."""
+
+    def __init__(self, most: int) -> None:
+        self._entries: OrderedDict[Key, tuple[Value, int]] = OrderedDict()
+        self._most, self._size_bytes = most, 0
+
+    def get(self, key: Key) -> Value | None:
+        if (entry := self._entries.get(key)) is None:
+            return None
+        self._entries.move_to_end(key)
+        return entry[0]
+
+    def put(self, key: Key, value: Value, size_bytes: int) -> None:
+        self._size_bytes += size_bytes - self._entries.pop(key, (None, 0))[1]
+        self._entries[key] = value, size_bytes
+        while len(self._entries) > self._most or self._size_bytes > _FILTER_BYTES_KEPT:
+            self._size_bytes -= self._entries.popitem(last=False)[1][1]
 
 
 class Boost(NamedTuple):
@@ -34,25 +58,25 @@ class Matches:
 
 class MatchCache:
     def __init__(self, table: FieldTable) -> None:
-        self._table, self._rows = table, table.trained + _SPARE_ROWS
-        self._limit = min(max(_SELECTION_ROWS_KEPT // self._rows, _FEWEST_KEPT), _MOST_KEPT)
+        self._table = table
+        self._start_afresh(table.trained + _SPARE_ROWS)
+
+    def _start_afresh(self, rows: int) -> None:
+        self._rows, limit = rows, min(max(_SELECTION_ROWS_KEPT // rows, _FEWEST_KEPT), _MOST_KEPT)
         self._changed: list[int] = []
-        # Each has the least recently used first. Parts are kept apart, so that they outlast the filters that differ
-        # on every request.
-        self._wholes: OrderedDict[Filter, Matches] = OrderedDict()
-        self._parts: OrderedDict[Filter, Matches] = OrderedDict()
-        self._boosts: OrderedDict[tuple[Boost, ...], tuple[list[MaskedSelection], Boosts]] = OrderedDict()
+        # Parts are kept apart, so that they outlast the filters that differ on every request.
+        self._wholes = _Recent[Filter, Matches](limit)
+        self._parts = _Recent[Filter, Matches](_PARTS_PER_SELECTION * limit)
+        self._boosts = _Recent[tuple[Boost, ...], tuple[list[MaskedSelection], Boosts]](max(limit // 4, 4))
 
     def note_change(self, row: int) -> None:
         """Once there have been many changes, testing every item again costs no more than testing those."""
         self._changed.append(row)
         if row >= self._rows or len(self._changed) > self._rows // 8:
-            self._rows = max(self._rows, row + _SPARE_ROWS)
-            for kept in (self._changed, self._wholes, self._parts, self._boosts):
-                kept.clear()
+            self._start_afresh(max(self._rows, row + _SPARE_ROWS))
 
     def of(self, filter: Filter) -> Matches:
-        return self._kept(filter, self._wholes, self._limit)
+        return self._kept(filter, self._wholes)
 
     def once(self, filter: Filter) -> Matches:
         """For a filter that is unlikely to come again."""
@@ -61,29 +85,25 @@ class MatchCache:
     def boosts(self, boosts: Sequence[Boost]) -> Boosts:
         key, matches = tuple(boosts), [self._part(boost.filter) for boost in boosts]
         selections = [each.selection for each in matches]
-        kept = self._boosts.pop(key, None)
+        kept = self._boosts.get(key)
         if kept is None or kept[0] != selections:
             gains = [math.log(boost.factor) for boost in boosts]
             kept = selections, Boosts([each.mask for each in matches], gains, self._table.trained)
-        self._boosts[key] = kept
-        if len(self._boosts) > max(self._limit // 4, _FEWEST_KEPT // 2):
-            self._boosts.popitem(last=False)
+            self._boosts.put(key, kept, sum(boost.filter.size_bytes for boost in boosts))
         return kept[1]
 
     def _part(self, filter: Filter) -> Matches:
-        return self._kept(filter, self._parts, _PARTS_PER_SELECTION * self._limit)
+        return self._kept(filter, self._parts)
 
-    def _kept(self, filter: Filter, kept: OrderedDict[Filter, Matches], limit: int) -> Matches:
+    def _kept(self, filter: Filter, kept: _Recent[Filter, Matches]) -> Matches:
         table = self._table
-        if (found := kept.pop(filter, None)) is None:
+        if (found := kept.get(filter)) is None:
             mask = table.matches(filter, slice(self._rows), lambda part: self._part(part).mask)
             found = Matches(mask, len(self._changed), table.trained)
+            kept.put(filter, found, filter.size_bytes)
         elif found.changes_seen < len(self._changed):
             rows, found.changes_seen = np.array(self._changed[found.changes_seen :]), len(self._changed)
             if ((now := table.matches(filter, rows)) != found.mask[rows]).any():
                 found.mask[rows] = now
                 found.selection = MaskedSelection(found.mask[: table.trained])
-        kept[filter] = found
-        if len(kept) > limit:
-            kept.popitem(last=False)
         return found

@@ -18,6 +18,7 @@ class Catalog:
     # For each attribute, and for `group`, `url`, `image` and `added_at`: every item's value, or None.
     fields: dict[str, list[Any]] = field(default_factory=dict)
     unavailable: frozenset[str] = frozenset()  # ids
+    available: frozenset[str] = frozenset()  # the ids that an items file says so of, which a bundle does not keep
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -26,6 +27,10 @@ class Catalog:
     def index(self) -> dict[str, int]:
         return {item: at for at, item in enumerate(self.ids)}
 
+    @cached_property
+    def sorted_ids(self) -> list[str]:
+        return sorted(self.ids)
+
     def fields_of(self, row: int) -> dict[str, Any]:
         return {name: values[row] for name, values in self.fields.items() if values[row] is not None}
 
@@ -33,6 +38,12 @@ class Catalog:
         """This catalog with these fields for each of its items, in place of its own."""
         names = {name: None for own in by_item for name, value in own.items() if value is not None}
         return replace(self, fields={name: [own.get(name) for own in by_item] for name in names})
+
+    def with_availability(self, answers: Sequence[bool | None]) -> "Catalog":
+        """`answers` has one for each item, and None where nothing is said of it."""
+        pairs = list(zip(self.ids, answers, strict=True))
+        available = frozenset(item for item, answer in pairs if answer)
+        return replace(self, available=available, unavailable=frozenset(item for item, said in pairs if said is False))
 
     def without_fields(self) -> "Catalog":
         """For judging a model, which would otherwise be marked down for each item that a shop's rule hides."""

@@ -32,20 +32,21 @@ class KnownTypes:
         """The network's input for a goal: 1 plus the type's row, or 0 for an event of any type."""
         return self.names.index(name) + 1 if name and name in self.names else 0
 
-    def encode(self, codes: NDArray[np.uint16], levels: NDArray[np.float16]) -> tuple[Ints, Floats]:
+    def encode(self, codes: NDArray[np.uint32], levels: NDArray[np.float16]) -> tuple[Ints, Floats]:
         """Each event's row, and its value in standard deviations from that type's mean."""
-        rows_by_code, means, scales = self._arrays
-        rows = rows_by_code.take(codes)
+        known_codes, rows_of_known, means, scales = self._arrays
+        places = known_codes.searchsorted(codes)
+        rows = np.where(known_codes.take(places, mode="clip") == codes, rows_of_known.take(places, mode="clip"), -1)
         values = ((levels - means.take(rows)) * scales.take(rows)).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         values[np.isnan(values) | (rows < 0)] = 0
         return np.maximum(rows, 0, dtype=np.int64), values
 
     @cached_property
-    def _arrays(self) -> tuple[NDArray[np.int8], Floats, Floats]:
-        rows_by_code = np.full(2**16, -1, np.int8)
-        rows_by_code[list(map(type_code, self.names))] = range(len(self))
+    def _arrays(self) -> tuple[NDArray[np.uint32], Ints, Floats, Floats]:
+        """The types' codes in ascending order, and the row of each. Then each row's mean and scale."""
+        codes = np.array(list(map(type_code, self.names)), np.uint32)
         scales = [1 / deviation if deviation else 0 for deviation in self.deviations]
-        return rows_by_code, np.array(self.means, np.float32), np.array(scales, np.float32)
+        return np.sort(codes), codes.argsort(), np.array(self.means, np.float32), np.array(scales, np.float32)
 
 
 NO_TYPES = KnownTypes()

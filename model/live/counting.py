@@ -1,7 +1,7 @@
 """Which events count toward trends, and the batches in which they travel. A batch names no user.
 
-An event counts if it is its user's first on that item, and that user has had fewer than `DAILY_EVENTS` in the day
-before it. So neither repeats nor a bot can make a trend.
+An event counts if it is its user's first on that item, and that user has had fewer than `DAILY_EVENTS` within a
+day of it. So neither repeats nor a bot can make a trend. `Trends` asks more of an event that a user's token sent.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ DAILY_EVENTS = 200
 FOLLOWS_WITHIN = 3  # an item follows each of so many of its user's events before it
 BATCH_EVENTS = 500  # adding so many takes a worker about 10 ms
 
-# An event's time in whole seconds, its item, and the items before it, the nearest first.
-CountedEvent = tuple[int, str, Sequence[str]]
+# An event's time in whole seconds, its item, the items before it, the nearest first, and whether a token sent it.
+CountedEvent = tuple[int, str, Sequence[str], bool]
 
 
 class CountBatch(NamedTuple):
@@ -25,14 +25,16 @@ class CountBatch(NamedTuple):
     time_s: Ints  # [E]
     items: Ints  # [E] places in `ids`
     before: Ints  # [E, FOLLOWS_WITHIN] places in `ids`, or -1
+    by_token: Sequence[int] = ()  # the places of the events that a user's token sent
 
     @staticmethod
     def of(events: Sequence[CountedEvent]) -> "CountBatch":
         places: dict[str, int] = {}
         rows = np.full((len(events), 2 + FOLLOWS_WITHIN), -1, np.int64)
-        for row, (time_s, item, before) in zip(rows, events, strict=True):
+        for row, (time_s, item, before, _) in zip(rows, events, strict=True):
             row[: 2 + len(before)] = [time_s, *[places.setdefault(each, len(places)) for each in (item, *before)]]
-        return CountBatch(list(places), rows[:, 0].copy(), rows[:, 1].copy(), rows[:, 2:].copy())
+        by_token = [place for place, (*_, is_by_token) in enumerate(events) if is_by_token]
+        return CountBatch(list(places), rows[:, 0].copy(), rows[:, 1].copy(), rows[:, 2:].copy(), by_token)
 
     def pack(self) -> bytes:
         return orjson.dumps(self._asdict(), option=orjson.OPT_SERIALIZE_NUMPY)
@@ -42,14 +44,13 @@ class CountBatch(NamedTuple):
         """Raises ValueError if the bytes are damaged."""
         try:
             fields = orjson.loads(data)
-            ids, (time_s, items, before) = (
-                fields["ids"],
-                (np.array(fields[k], np.int64) for k in CountBatch._fields[1:]),
-            )
+            ids, by_token = fields["ids"], list(map(int, fields.get("by_token", ())))
+            time_s, items, before = (np.array(fields[name], np.int64) for name in ("time_s", "items", "before"))
             is_whole = before.shape == (*items.shape, FOLLOWS_WITHIN) and time_s.shape == (len(items),)
             is_whole &= len(set(map(str.encode, ids))) == len(ids) <= BATCH_EVENTS * (1 + FOLLOWS_WITHIN)
+            is_whole &= all(0 <= place < len(items) for place in by_token)
             if is_whole and items.min() >= 0 and max(items.max(), before.max()) < len(ids):
-                return CountBatch(ids, time_s, items, before)
-        except (KeyError, TypeError, OverflowError):
+                return CountBatch(ids, time_s, items, before, by_token)
+        except (KeyError, AttributeError, TypeError, OverflowError):
             pass
         raise ValueError("the batch of counts is damaged")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints, distinct
+from splitrec.model.arrays import Bools, Floats, Ints, distinct
 from splitrec.model.inference.item_rows import ItemRows
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.live.trends import (
@@ -32,7 +32,9 @@ _ENOUGH_TRAFFIC, _FEWEST_EVENTS = 0.25, 8
 # For weights that were not fitted, counts are scaled down so that all of them come to no more than this.
 _CAUTIOUS_TOTAL = 60
 _TRENDING = {HOURS_2: 1, HOURS_12: 0.25, DAYS_7: 0.01}
-_LONE_USER = 1e-6  # what an item's count is worth for `trending` until a second user has it
+# So many of an item's users could be one person's inventions. For `trending` they only break ties.
+_FEW_USERS, _TIE_BREAK = 6, 1e-6
+_SEVERAL_USERS = 2.5  # as a decayed count
 
 
 class FollowerShares(NamedTuple):
@@ -148,8 +150,13 @@ class LiveTerms:
         rows = self.trend_rows.take(items)
         counts, trend = self.counts.take(rows, 0), np.zeros(len(items), np.float32)
         for half_life, weight in _TRENDING.items():
-            trend += weight * counts[:, half_life]
-        return np.where(self.trends.users.take(rows) > 1, trend, _LONE_USER * trend)
+            users = counts[:, half_life]
+            trend += weight * (np.maximum(users - _FEW_USERS, 0) + _TIE_BREAK * users)
+        return trend
+
+    def have_several_users(self, items: Ints) -> Bools:
+        """Whether several users have had each in the last weeks."""
+        return self.counts[self.trend_rows.take(items), DAYS_7] > _SEVERAL_USERS
 
     def users_of(self, items: Ints) -> Ints:
         return self.trends.users.take(self.trend_rows.take(items))

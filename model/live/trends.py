@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.live.counting import FOLLOWS_WITHIN, CountBatch
 
 _MINUTE_S, _HOUR_S, _DAY_S = 60, 3600, 86_400
@@ -25,11 +25,15 @@ COMPANIONS = 32
 # A pair's claim to its place, by half-life. One that is seen today outweighs one that was seen four times last week.
 _CLAIMS = np.array([4, 1], np.float32)
 _NEWCOMERS = 4  # so many new pairs of a batch get a place however weak they are, or none could ever grow
+# Anyone can get a few visitors' tokens. So their events count only for an item that about so many visitors have had.
+FEWEST_VISITORS = 8
+_VISITORS_HALF_LIFE_S = HALF_LIVES_S[[DAYS_7]]
 _NEARNESS = (1 / np.arange(1, 1 + FOLLOWS_WITHIN)).astype(np.float32)
 
 _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "time_s": (np.int64, ()),  # the time that the row's counts are decayed to
     "users": (np.int64, ()),
+    "visitors": (np.float32, ()),  # a decayed count of the events that tokens have sent, whether they counted or not
     "counts": (np.float32, (len(HALF_LIVES_S),)),
     # The second axis of these three is the direction: what came after the item, and what came before it.
     "followers": (np.uint16, (2, FOLLOWERS)),
@@ -45,6 +49,7 @@ class Trends:
 
     time_s: Ints
     users: Ints
+    visitors: Floats
     counts: Floats
     followers: NDArray[np.uint16]
     pair_counts: Floats
@@ -63,6 +68,11 @@ class Trends:
     def add(self, batch: CountBatch) -> None:
         rows = self._rows_for(batch.ids)
         items, before = rows[batch.items], np.where(batch.before >= 0, rows[batch.before], 0)
+        if batch.by_token:
+            counted = self._confirmed_by_other_visitors(batch, rows, items, before)
+            items, before, batch = items[counted], before[counted], batch._replace(time_s=batch.time_s[counted])
+            if not len(items):
+                return
         # A user who goes back and forth between two items makes one pair of them, not several.
         for at in range(FOLLOWS_WITHIN):
             before[(before[:, at, None] == np.c_[items, before[:, :at]]).any(1), at] = 0
@@ -76,6 +86,12 @@ class Trends:
         self._add_pairs(2 * owners + np.arange(len(owners)) % 2, others, weights)
         self._add_companions(owners, others)
         self.newest_s, self.version = max(self.newest_s, int(batch.time_s.max())), self.version + 1
+
+    def move_back_to(self, now_s: int) -> None:
+        """Undoes what a clock that ran ahead has done. All counts would otherwise seem to have decayed by its lead."""
+        if self.newest_s > now_s:
+            np.minimum(self.time_s, now_s, out=self.time_s)
+            self.newest_s, self.version = now_s, self.version + 1
 
     def counts_at(self, time_s: int) -> Floats:
         """[rows, half-lives] the counts as they have decayed by then."""
@@ -99,7 +115,7 @@ class Trends:
         try:
             stored = np.load(io.BytesIO(data))
             trends._set_ids(orjson.loads(stored["ids"].tobytes()))
-            for name in _COLUMNS:
+            for name in (name for name in _COLUMNS if name != "visitors" or name in stored):  # format 2 lacks that one
                 column = getattr(trends, name)[: len(trends.ids)]
                 column[trends.followers[: len(column)] > 0 if name == "pair_counts" else ...] = stored[name]
         except (KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
@@ -118,6 +134,18 @@ class Trends:
                 self.rows[item] = len(self.ids)
                 self.ids.append(item)
         return np.array([self.rows[item] for item in ids], np.int64)
+
+    def _confirmed_by_other_visitors(self, batch: CountBatch, rows: Ints, items: Ints, before: Ints) -> Bools:
+        """Which events count. For tokens' events, it also takes out of `before` the items that too few have had."""
+        by_token, counted = np.array(batch.by_token), np.ones(len(items), bool)
+        sent, time_s = items[by_token], batch.time_s[by_token]
+        self._decay(rows, sent, time_s)
+        self.version += 1
+        np.add.at(self.visitors, sent, decay(self.time_s[sent] - time_s, _VISITORS_HALF_LIFE_S)[:, 0])
+        enough = FEWEST_VISITORS - 0.5  # the counts have begun to decay
+        counted[by_token] = self.visitors[sent] > enough
+        before[by_token] *= self.visitors[before[by_token]] > enough
+        return counted
 
     def _drop_least_counted(self) -> None:
         size, weekly = len(self.ids), self.counts_at(self.newest_s)[:, DAYS_7]
@@ -139,6 +167,7 @@ class Trends:
         np.maximum.at(self.time_s, touched, time_s)
         passed_s = self.time_s[rows] - before
         self.counts[rows] *= decay(passed_s, HALF_LIVES_S)
+        self.visitors[rows] *= decay(passed_s, _VISITORS_HALF_LIFE_S)[:, 0]
         factors = decay(passed_s, PAIR_HALF_LIVES_S)[:, None]
         self.pair_totals[rows] *= factors
         self.pair_counts[rows] *= np.tile(factors, 2 * FOLLOWERS).reshape(-1, *self.pair_counts.shape[1:])

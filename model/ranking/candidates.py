@@ -64,6 +64,7 @@ def with_every_candidate(
     rest = [item for item in dict.fromkeys(request.filters.candidates or ()) if item not in listed]
     if request.candidate_weight:
         rest.sort(key=lambda item: -request.candidate_scores.get(item, -np.inf))
-    titles = (None if at is None else catalog.titles[at] for at in map(catalog.find, rest))
+    # A token may name any id, so it learns nothing of one that may not be listed.
+    titles = (None if at is None or request.is_by_token else catalog.titles[at] for at in map(catalog.find, rest))
     kept = [Recommendation(item, score, None, None, own, "candidate") for item, own in zip(rest, titles, strict=True)]
     return [*ranked, *kept][request.offset : request.offset + request.k]

@@ -103,10 +103,11 @@ class Explainer:
             items.append(Recommendation(ids[item], score, None, because, titles[item], reason))
         return items
 
-    def add_fields(self, entries: Sequence[Recommendation], names: Sequence[str]) -> None:
-        table = self._catalog.fields
+    def add_fields(self, entries: Sequence[Recommendation], request: RecommendRequest) -> None:
+        table, names = self._catalog.fields, request.fields
         for entry in entries:
-            if (at := self._catalog.find(entry.item)) is None:
+            is_withheld = entry.reason == "candidate" and request.is_by_token
+            if is_withheld or (at := self._catalog.find(entry.item)) is None:
                 entry.attributes = {}
             elif ALL_FIELDS in names:
                 entry.attributes = table.of_item(at)

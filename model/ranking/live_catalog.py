@@ -83,6 +83,8 @@ class LiveCatalog:
         self.fields = FieldTable(catalog, self.available, self.indexes)
         self.matches = MatchCache(self.fields)
         self.deleted: set[str] = set()
+        for at in self.indexes(sorted(catalog.unavailable)).tolist():
+            self.update(at, catalog.titles[at], catalog.categories[at], False, catalog.fields_of(at))
 
     def update(
         self, item: int, title: str | None, categories: list[str], available: bool, fields: Fields = _NO_FIELDS

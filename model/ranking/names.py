@@ -10,6 +10,7 @@ from textwrap import shorten
 from splitrec.model.ranking.live_catalog import LiveCatalog
 
 MAX_NAME_LENGTH = 60
+_TITLE_LENGTH = 200  # only so much of a title is looked at, which bounds the cache of phrases
 _NEWEST_ITEMS, _TITLE_WORDS, _PHRASE_WORDS = 20, 16, 3
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
 _READABLE = re.compile(r"[^\W\d_]{3}|[^\W\d\x00-\x7f]")  # a code such as "c10" or "4756" is not
@@ -21,7 +22,7 @@ _FILLER = re.compile(
 )
 
 
-def thread_name(items: Iterable[int], catalog: LiveCatalog) -> str | None:
+def thread_name(items: Iterable[int], catalog: LiveCatalog, by_category: bool = True) -> str | None:
     """What a thread's latest item shares with the others: a category that most have, or else a phrase of their titles.
 
     The items are those of the thread's events, newest first. The name always fits the latest, because the thread's row
@@ -33,7 +34,7 @@ def thread_name(items: Iterable[int], catalog: LiveCatalog) -> str | None:
     if not (distinct := list(islice(described, _NEWEST_ITEMS))):
         return None
     title, names = catalog.titles[distinct[0]] or "", filter(_READABLE.search, catalog.categories[distinct[0]])
-    categories = sorted(names, key=catalog.category_size)  # the narrowest says most
+    categories = sorted(names, key=catalog.category_size) if by_category else []  # the narrowest says most
     for name in categories:
         if 2 * sum(name in catalog.categories[at] for at in distinct) > len(distinct):
             return name
@@ -43,8 +44,8 @@ def thread_name(items: Iterable[int], catalog: LiveCatalog) -> str | None:
 
 def _shared_phrase(title: str, others: list[str]) -> str | None:
     """Of a title's phrases, the one that the others have most, or a longer one that nearly as many have."""
-    own = _phrases(title) if others else {}
-    counts = Counter(key for other in others for key in own.keys() & _phrases(other).keys())
+    own = _phrases(title[:_TITLE_LENGTH]) if others else {}
+    counts = Counter(key for other in others for key in own.keys() & _phrases(other[:_TITLE_LENGTH]).keys())
     # Two titles often share one word by chance.
     if not (shared := [key for key in own if counts[key] >= (2 if len(key) == 1 else 1)]):
         return None

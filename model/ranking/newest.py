@@ -50,6 +50,4 @@ class Newest:
 
     def _added_s(self, items: Ints) -> NDArray[np.float64]:
         column = self._catalog.fields.columns.get(ADDED_AT)
-        if column is None or column.numbers is None:
-            return np.zeros(len(items))
-        return np.fmax(column.numbers.take(items), 0)
+        return np.zeros(len(items)) if column is None else column.numbers.take(items)

@@ -176,8 +176,8 @@ class Pipeline:
         at_us, events = np.array([request.at_us for request in requests]), [history.events for history in histories]
         goals = np.array([self.runtime.types.goal(request.goal) for request in requests])
         batch = self.runtime.query(states, events, at_us, any(request.may_repeat for request in requests), goals)
-        if any(history.others for history in histories):
-            is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down) for history in histories])
+        if any(history.others and history.others.is_negative.any() for history in histories):
+            is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down()) for history in histories])
             batch = batch._replace(pulls=batch.pulls * is_liked, is_liked=is_liked)
         for row in np.flatnonzero(goals).tolist():
             if requests[row].may_repeat:
@@ -229,7 +229,7 @@ class Pipeline:
         lists = [Listed(top, request, threads) for top in self._disjoint_tops(user, batch)]
         explained = self._explainer.of_rows(lists, batch, slots)
         strength = dict(zip(active, strengths(user.batch.gates[user.row, active].tolist()), strict=True))
-        headings = thread_headings(batch, self.catalog)
+        headings = thread_headings(batch, self.catalog, request.public_fields)
         return [
             Row(threads.id(slot), because, title, items, name, strength[slot])
             for slot, (because, title, name), items in zip(slots, headings, explained, strict=True)
@@ -317,7 +317,7 @@ class Pipeline:
                 if request.keep_candidates:
                     row.items = with_every_candidate(row.items, request, self.catalog)
                 if request.fields:
-                    self._explainer.add_fields(row.items, request.fields)
+                    self._explainer.add_fields(row.items, request)
         return ranking
 
     @cached_property

@@ -69,10 +69,15 @@ class RecommendRequest(NamedTuple):
     fields: Sequence[str] = ()  # to return with each item
     rotate: float = 0.0
     shown: Sequence[tuple[int, Sequence[str]]] = ()  # for `rotate`: the times and items of the user's earlier lists
+    public_fields: frozenset[str] | None = None  # for a user's token: the fields that it may learn of
 
     @property
     def is_about_items(self) -> bool:
         return self.strategy in ITEM_STRATEGIES
+
+    @property
+    def is_by_token(self) -> bool:
+        return self.public_fields is not None
 
     @property
     def may_repeat(self) -> bool:
@@ -98,11 +103,13 @@ class RecommendRequest(NamedTuple):
 
 
 class OtherEvents(NamedTuple):
-    """Those of a user's events that the network does not take: the negative ones, and those of ignored types."""
+    """Those of a user's events that the network does not take: negative, ignored and archived ones, in time order."""
 
     items: Ints
-    types: NDArray[np.uint16]
+    types: NDArray[np.uint32]
     is_negative: Bools
+    is_seen: Bools  # true for an archived event that the network would have taken
+    steps_before: Ints  # how many of the events that the network does take come before it
 
 
 class ThreadedHistory(NamedTuple):
@@ -120,8 +127,21 @@ class ThreadedHistory(NamedTuple):
         return np.concatenate([items, self.others.items[np.isin(self.others.types, codes)]]) if self.others else items
 
     @property
-    def turned_down(self) -> Ints:
-        return self.others.items[self.others.is_negative] if self.others else NO_ITEMS
+    def seen(self) -> Ints:
+        items = self.events.items.astype(np.int64, copy=False)
+        return np.concatenate([items, self.others.items[self.others.is_seen]]) if self.others else items
+
+    def turned_down(self, key_of: Callable[[Ints], NDArray[Any]] = lambda items: items) -> Ints:
+        """The items of the negative events that no later event has lifted. One on an item with the same key does."""
+        others = self.others
+        if not (others and others.is_negative.any()):
+            return NO_ITEMS
+        matters = others.is_negative | others.is_seen
+        places = others.steps_before[matters]
+        newest_first = np.insert(self.events.items.astype(np.int64), places, others.items[matters])[::-1]
+        is_negative = np.insert(np.zeros(len(self.events), bool), places, others.is_negative[matters])[::-1]
+        _, newest = np.unique(key_of(newest_first), return_index=True)
+        return newest_first[newest[is_negative[newest]]]
 
     def in_thread(self, first_step: int) -> Bools:
         return self.threads == np.array(first_step).astype(self.threads.dtype)

@@ -6,16 +6,18 @@ under.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 from splitrec.model.arrays import Ints
+from splitrec.model.attributes.values import CATEGORY
 from splitrec.model.inference.item_rows import ITEM_LENGTH
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.score import Score
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.names import thread_name
+from splitrec.model.ranking.request import ALL_FIELDS
 
 # What a cosine of 1 to the anchor is worth in a score, and the anchor's pull on its strongest neighbor, whose weight is
 # far lower in a sparse log than in a dense one. With more of either, rows foresee fewer of the next events.
@@ -44,13 +46,22 @@ def anchored(batch: QueryBatch, score: Score, sharpness: float) -> QueryBatch:
     return batch._replace(queries=batch.queries + shares[:, None, None] * (toward - batch.queries), pulls=pulls)
 
 
-def thread_headings(batch: QueryBatch, catalog: LiveCatalog) -> list[tuple[str | None, str | None, str | None]]:
-    """The id and the title of each thread's anchor, and the thread's name."""
+def thread_headings(
+    batch: QueryBatch, catalog: LiveCatalog, public_fields: frozenset[str] | None
+) -> list[tuple[str | None, str | None, str | None]]:
+    """The id and the title of each thread's anchor, and the thread's name.
+
+    A token can send an event on any id. So given `public_fields`, nothing is told of an unavailable item.
+    """
     items, bounds = batch.history.items.tolist(), batch.history.rows.searchsorted(np.arange(len(batch.gates) + 1))
+    is_told = [public_fields is None or available for available in catalog.available.take(batch.history.items).tolist()]
+    by_category = public_fields is None or not public_fields.isdisjoint((CATEGORY, ALL_FIELDS))
     headings = []
     for event, (start, end) in zip(anchors(batch).tolist(), pairwise(bounds.tolist()), strict=True):
-        anchor, title = (None, None) if event < 0 else (catalog.ids[items[event]], catalog.titles[items[event]])
-        headings.append((anchor, title, thread_name(reversed(items[start:end]), catalog)))
+        anchor = catalog.ids[items[event]] if event >= 0 else None
+        title = catalog.titles[items[event]] if event >= 0 and is_told[event] else None
+        told = list(compress(items[start:end], is_told[start:end]))
+        headings.append((anchor, title, thread_name(reversed(told), catalog, by_category)))
     return headings
 
 

@@ -43,11 +43,15 @@ def hide_seen(context: RuleContext) -> Ints:
         return context.with_variants(context.history.items_with(request.hide_types))
     if request.may_repeat:
         return NO_ITEMS
-    return context.with_variants(context.history.events.items.astype(np.int64, copy=False))
+    return context.with_variants(context.history.seen)
 
 
 def hide_turned_down(context: RuleContext) -> Ints:
-    return context.with_variants(context.history.turned_down)
+    """Someone who returns one size and buys another has turned down that size, and not the product."""
+    history = context.history
+    if not (len(items := history.turned_down()) and (groups := context.catalog.fields.groups)):
+        return items
+    return np.concatenate([items, groups.with_variants(history.turned_down(groups.product_keys))])
 
 
 def hide_excluded(context: RuleContext) -> Ints:

@@ -20,6 +20,8 @@ def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline)
         found.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
     if unknown := [item for item in request.items if catalog.find(item) is None]:
         found.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")
+    if request.is_by_token:  # the other warnings name fields and pins that the shop may not have made public
+        return found
     if request.filters.where or request.boosts or request.caps or request.fields:
         found += _of_fields(request, catalog.fields)
     if request.pins:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from splitrec.model.attributes.values import ADDED_AT, CATEGORY, MAX_ATTRIBUTES
+from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import quoted
 from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.times import SECOND_US
-from splitrec.service.catalog.items import DELETED, pack_item, stored_name
+from splitrec.service.catalog.items import DELETED, bundled_fields, pack_item, stored_name
 from splitrec.service.stores.base import ItemRecord
 
 
@@ -23,7 +24,8 @@ class TooManyAttributesError(ValueError):
 class ChangePacker:
     """Packs one request's changes, in their order. Each is as `PUT /items` takes it, with times in microseconds."""
 
-    def __init__(self, catalog: LiveCatalog, now_us: int) -> None:
+    def __init__(self, catalog: LiveCatalog, bundled: Catalog, now_us: int) -> None:
+        self._bundled = bundled
         self._catalog, self._now_us, self._names = catalog, now_us, set(catalog.fields.attribute_names)
         self._earlier: dict[str, dict[str, Any]] = {}  # what this request has set on each item so far
 
@@ -46,7 +48,9 @@ class ChangePacker:
                 if len(self._names) > MAX_ATTRIBUTES and name not in catalog.fields.columns:
                     raise TooManyAttributesError(position, name)
         if was_deleted := earlier.get(DELETED, item in catalog.deleted):
-            fields = {DELETED: None, "available": True} | fields
+            # It comes back as a new item, so what the bundle says of it stays hidden.
+            hidden = dict.fromkeys(bundled_fields(item, self._bundled))
+            fields = hidden | {DELETED: None, "categories": [], "available": True} | fields
         at = catalog.find(item)
         is_known = at is not None and (at < catalog.trained or catalog.fields.get(at, ADDED_AT))
         if ADDED_AT not in fields and (was_deleted or not (is_known or earlier)):
@@ -56,7 +60,7 @@ class ChangePacker:
         return fields
 
     def _removal(self, item: str, earlier: Mapping[str, Any]) -> dict[str, Any]:
-        """What is left is a marker that outlasts any bundle. A worker of the first release sees an unavailable item."""
+        """What is left is a marker that outlasts any bundle."""
         at = self._catalog.find(item)
         names = [] if at is None else [name for name in self._catalog.fields.of_item(at) if name != CATEGORY]
         cleared = dict.fromkeys([*map(stored_name, names), *earlier, "title"])

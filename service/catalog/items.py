@@ -5,7 +5,17 @@ from typing import Any
 
 import orjson
 
-from splitrec.model.attributes.values import ADDED_AT, GROUP, IMAGE, OWN_FIELDS, PREFIX, URL, parse_name, parse_value
+from splitrec.model.attributes.values import (
+    ADDED_AT,
+    CATEGORY,
+    GROUP,
+    IMAGE,
+    OWN_FIELDS,
+    PREFIX,
+    URL,
+    parse_name,
+    parse_value,
+)
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.service.responses import Item
@@ -38,7 +48,7 @@ def pack_item(item: str, fields: Mapping[str, Any]) -> ItemRecord:
     None removes a field that no bundle has. For any other it is kept, to hide the bundle's.
     """
     packed = {
-        name: b"" if value is None and not _may_be_bundled(name) else orjson.dumps(value)
+        name: b"" if value is None and not _may_be_bundled(name) else _dumped(value)
         for name, value in fields.items()
         if name != "item"
     }
@@ -49,7 +59,14 @@ def bundled_fields(item: str, catalog: Catalog) -> dict[str, Any]:
     if (at := catalog.index.get(item)) is None:
         return {}
     fields = {stored_name(name): value for name, value in catalog.fields_of(at).items()}
+    if item in catalog.unavailable or item in catalog.available:
+        fields["available"] = item in catalog.available
     return {"title": catalog.titles[at], "categories": catalog.categories[at], **fields}
+
+
+def is_described(known: Mapping[str, Any]) -> bool:
+    """A shop that has described any item has a catalog, and then only that says what is an item."""
+    return bool(known.get("title") or known.get("categories"))
 
 
 def filterable(known: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,10 +90,15 @@ def item_of(record: ItemRecord, catalog: Catalog) -> Item | None:
     """
     if (known := bundled_fields(record.item, catalog) | readable_fields(record)).get(DELETED):
         return None
-    fields = {name: value for name, value in filterable(known).items() if value is not None}
-    group, url, image, added_s = (fields.pop(name, None) for name in OWN_FIELDS)
-    added_at, in_model = format_added(added_s) if added_s else None, record.item in catalog.index
-    return Item(record.item, *description_of(known), in_model, fields, group, url, image, added_at)
+    return as_item(record.item, description_of(known), filterable(known), record.item in catalog.index)
+
+
+def as_item(
+    item: str, description: tuple[str | None, list[str], bool], fields: Mapping[str, Any], in_model: bool
+) -> Item:
+    attributes = {name: value for name, value in fields.items() if value is not None and name != CATEGORY}
+    group, url, image, added_s = (attributes.pop(name, None) for name in OWN_FIELDS)
+    return Item(item, *description, in_model, attributes, group, url, image, format_added(added_s) if added_s else None)
 
 
 def description_of(known: Mapping[str, Any]) -> tuple[str | None, list[str], bool]:
@@ -99,6 +121,11 @@ def readable_fields(record: ItemRecord) -> dict[str, Any]:
         except ValueError:
             continue
     return fields
+
+
+def _dumped(value: Any) -> bytes:
+    """What orjson gives keeps its whole buffer of 4 KB however short it is, so this is a copy."""
+    return bytes(memoryview(orjson.dumps(value)))
 
 
 def _is_known(name: str) -> bool:

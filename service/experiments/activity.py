@@ -14,7 +14,8 @@ from splitrec.service.experiments.scenario import Experiment
 FIGURES = ("clicks", "goals", "value")
 LONGEST_WAIT_US = 600 * SECOND_US  # a note that could not be stored for so long is dropped
 _TOTALS = ("users", "lists", *(figure + part for figure in FIGURES for part in ("", "_users", "_squares")))
-_EVENTS_KEPT, _SHOWN_KEPT, _WRITERS_KEPT = 256, 300, 64
+SHOWN_KEPT = 300
+_EVENTS_KEPT, _WRITERS_KEPT = 256, 64
 _ENROLLED_FOR_US, _EVENTS_FOR_US = 90 * DAY_US, DAY_US
 
 
@@ -93,7 +94,7 @@ class Activity:
         self.entries = {
             key: own for key, own in self.entries.items() if key in running or own.first_us > now_us - LONGEST_WAIT_US
         }
-        room, kept = _SHOWN_KEPT, []
+        room, kept = SHOWN_KEPT, []
         for time_us, items in sorted(self.shown, key=lambda own: -own[0]):
             if room > 0 and time_us > now_us - REMEMBERED_US:
                 kept.append((time_us, items[:room]))
@@ -144,10 +145,6 @@ class Activity:
         for entry in self.entries.values():
             if note.goal_value is not None and entry.lists and note.happened_us >= entry.first_us:
                 entry.goals, entry.value = entry.goals + 1, entry.value + note.goal_value
-
-
-def key_of(user: str) -> bytes:
-    return blake2b(user.encode(), digest_size=12).digest()
 
 
 def total_name(experiment: str, variant: int, name: str) -> str:

@@ -14,7 +14,7 @@ from splitrec.service.experiments.activity import total_names
 from splitrec.service.experiments.scenario import Experiment, Scenario
 from splitrec.service.http.scenario_schemas import ScenarioBody
 from splitrec.service.log_config import log
-from splitrec.service.stores.base import Scenarios, Store, retry_on_conflict
+from splitrec.service.stores.base import Document, Store, retry_on_conflict
 
 MAX_SCENARIOS = 100
 
@@ -43,7 +43,7 @@ class ScenarioReplica:
         async with self._syncing:
             if self._syncs_ended <= begun:
                 self._syncs_begun += 1
-                stamp, packed = await self._store.read_scenarios(self._stamp)
+                stamp, packed = await self._store.read_document("scenarios", self._stamp)
                 if stamp != self._stamp:
                     self._take(stamp, packed)
                 self._syncs_ended = self._syncs_begun
@@ -86,8 +86,8 @@ class ScenarioReplica:
             await self.sync()
             old = self.by_name.get(name)
             stored = {key: own for key, own in (self._stored | {name: changed(old)}).items() if own}
-            scenarios = Scenarios(secrets.token_hex(8).encode(), orjson.dumps(stored))
-            return [old] if await self._store.write_scenarios(self._stamp, scenarios) else None
+            document = Document.of(orjson.dumps(stored))
+            return [old] if await self._store.write_document("scenarios", self._stamp, document) else None
 
         (old,) = await retry_on_conflict(attempt)
         await self.sync()
@@ -99,7 +99,7 @@ class ScenarioReplica:
         return old
 
     def _take(self, stamp: bytes, packed: bytes) -> None:
-        """A scenario that cannot be read, such as a newer release's, is kept in the store and is not served."""
+        """A scenario that cannot be read is kept in the store and is not served."""
         try:
             stored = dict(orjson.loads(packed or b"{}"))
         except (ValueError, TypeError):

@@ -5,6 +5,7 @@ the records, with any number of workers.
 """
 
 import asyncio
+import math
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -17,19 +18,20 @@ from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.activity import (
     LONGEST_WAIT_US,
+    SHOWN_KEPT,
     Activity,
     EventNote,
     ListNote,
     Note,
-    key_of,
     total_name,
 )
 from splitrec.service.experiments.replica import ScenarioReplica
 from splitrec.service.experiments.scenario import Variant, experiment_of
 from splitrec.service.history.events import IncomingEvent, value_of
-from splitrec.service.stores.base import ActivityChange, Store, retry_on_conflict, shard_of
+from splitrec.service.stores.base import ActivityChange, Store, key_of, retry_on_conflict, shard_of
 
-_MOST_WAITING = 100_000  # notes
+_MOST_WAITING = 100_000  # notes. One that names many items counts as several
+_ITEMS_IN_A_NOTE = 20
 _USERS_AT_ONCE = 200
 
 Notes = dict[bytes, list[Note]]  # by the users' keys
@@ -37,8 +39,8 @@ Increments = dict[tuple[str, int, str], float]
 
 
 class Tracker:
-    def __init__(self, store: Store, now_us: Callable[[], int], retention_s: int | None) -> None:
-        self._store, self._now_us, self._retention_s = store, now_us, retention_s or float("inf")
+    def __init__(self, store: Store, now_us: Callable[[], int]) -> None:
+        self._store, self._now_us = store, now_us
         self.scenarios, self._flushing = ScenarioReplica(store, now_us), asyncio.Lock()
         self._waiting: Notes = {}
         self._room = _MOST_WAITING
@@ -47,7 +49,7 @@ class Tracker:
 
     def note_list(self, user: str, time_us: int, variant: Variant | None, shown: list[str]) -> None:
         experiment, number = (variant.experiment, variant.number) if variant else (None, 0)
-        self._note(user, ListNote(time_us, experiment, number, shown))
+        self._note(user, ListNote(time_us, experiment, number, shown[:SHOWN_KEPT]))
 
     def note_event(self, event: IncomingEvent, list_id: str | None, is_goal: bool, is_duplicate: bool) -> None:
         if not ((clicked := experiment_of(list_id) if list_id else None) or is_goal):
@@ -105,7 +107,7 @@ class Tracker:
     def _note(self, user: str, note: Note) -> None:
         if self._room > 0:
             self._waiting.setdefault(key_of(user), []).append(note)
-            self._room -= 1
+            self._room -= _size_of([note])
         else:
             metrics.NOTES_DROPPED.inc()
 
@@ -121,7 +123,7 @@ class Tracker:
         since_us = min((own.experiment.started_us for own in running.values()), default=float("inf"))
         for key, notes in ready.items():
             kept = [n for n in notes if isinstance(n, ListNote) or n.clicked in running or n.happened_us >= since_us]
-            self._room += len(notes) - len(kept)
+            self._room += _size_of(notes) - _size_of(kept)
             by_shard[shard_of(key)] += [(key, kept)] if kept else []
         made = {
             next(self._batch_ids): dict(users[start : start + _USERS_AT_ONCE])
@@ -139,25 +141,27 @@ class Tracker:
         batch, oldest_us = self._batches[write], self._now_us() - LONGEST_WAIT_US
         due = {key: notes for key, notes in batch.items() if notes[0].time_us > oldest_us}
         await self._change({key: partial(add, notes) for key, notes in due.items()}, is_counted=True)
-        self._room += sum(map(len, self._batches.pop(write).values()))
+        self._room += sum(map(_size_of, self._batches.pop(write).values()))
         metrics.NOTES_DROPPED.inc(sum(len(notes) for key, notes in batch.items() if key not in due))
 
     async def _forget(self, key: bytes, is_counted: bool) -> None:
         """It leaves a marker for a few minutes, unless nothing was kept and no scenario could be noting the user."""
-        self._room += len(self._waiting.pop(key, ()))
+        self._room += _size_of(self._waiting.pop(key, ()))
         await self.scenarios.sync()
         is_noted = bool(self.scenarios.by_name) or any(key in batch for batch in self._batches.values())
         if is_noted or any(await self._store.read_activity([key])):
-            await self._change({key: lambda _: Activity(erased_us=self._now_us())}, is_counted)
+            await self._change({key: lambda _: Activity(erased_us=self._now_us())}, is_counted, is_erasure=True)
 
-    async def _change(self, changes: Mapping[bytes, Callable[[Activity], Activity]], is_counted: bool) -> None:
+    async def _change(
+        self, changes: Mapping[bytes, Callable[[Activity], Activity]], is_counted: bool, is_erasure: bool = False
+    ) -> None:
         """Changes the records of some users of one shard and, if `is_counted`, the totals with them."""
         keys = list(changes)
 
         async def attempt() -> bool | None:
             records = await self._store.read_activity(keys)
             prepared = [self._prepared(*pair, changes[pair[0]], is_counted) for pair in zip(keys, records, strict=True)]
-            made = await self._store.write_activity([change for change, _ in prepared])
+            made = await self._store.write_activity([change for change, _ in prepared], is_erasure)
             self._count([increments for (_, increments), is_made in zip(prepared, made, strict=True) if is_made])
             keys[:] = [key for key, is_made in zip(keys, made, strict=True) if not is_made]
             return None if keys else True
@@ -176,7 +180,7 @@ class Tracker:
             increments[total] = increments.get(total, 0) + amount
         activity.tidy(activity.entries, now_us)
         increments = {total: amount for total, amount in increments.items() if amount and is_counted}
-        expires_s = now_us / SECOND_US + min(activity.lifetime_us / SECOND_US, self._retention_s)
+        expires_s = now_us / SECOND_US + min(activity.lifetime_us / SECOND_US, self._store.retention_s or math.inf)
         named = {total_name(*total): amount for total, amount in increments.items()}
         return ActivityChange(key, record, activity.pack(), expires_s, named), increments
 
@@ -188,3 +192,7 @@ class Tracker:
         for (experiment, variant, name), amount in added.items():
             if name in metrics.BY_VARIANT and (scenario := self.scenarios.by_experiment.get(experiment)):
                 metrics.count_for_variant(name, scenario.name, scenario.experiment.variants[variant][0], amount)
+
+
+def _size_of(notes: Sequence[Note]) -> int:
+    return len(notes) + sum(len(note.shown) // _ITEMS_IN_A_NOTE for note in notes if isinstance(note, ListNote))

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from splitrec.service.history.events import Event, IncomingEvent
-from splitrec.service.history.outcomes import UNTHREADED, Outcome, outcomes_of
-from splitrec.service.history.rewrite import with_trim
+from splitrec.service.history.outcomes import Outcome, outcomes_of, unthreaded
 from splitrec.service.history.snapshot import Snapshot, Snapshots
-from splitrec.service.history.write_plan import Plan, Planner, arrange, is_due_for_trim
+from splitrec.service.history.trimming import change_of, extension
+from splitrec.service.history.write_plan import Past, Plan, Planner, is_due_for_trim, needs_only_trimmed_ids
 from splitrec.service.low_priority import GROUP_SIZE, LowPriorityPacer
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.user_state import StateUpdater
-from splitrec.service.stores.base import NO_CACHE, Store, Write
+from splitrec.service.stores.base import Store, Write
 from splitrec.service.trends.recorder import TrendRecorder
 
 _HISTORIES_AT_ONCE = 16  # any of them may be long
@@ -33,21 +33,26 @@ class BulkWriter:
         self._recorder, self.pacer, self._settings, self._now_us = recorder, pacer, settings, now_us
 
     async def try_write(self, by_user: Mapping[str, Sequence[IncomingEvent]]) -> dict[str, list[Outcome]]:
-        """One attempt. Gives the outcomes of the users for whom no other writer came first."""
+        """One attempt. Gives the outcomes of the users for whom no other writer came first.
+
+        It leaves to the rewriter those whose events may be in their archive, and those who have a marker.
+        """
         await self.pacer.wait()
         entries, trimmed_ids = await self._snapshots.read_entries(list(by_user))
         done, writes, counts = {}, [], []
         for user, snapshot in (await self._snapshots_of(entries)).items():
+            if not needs_only_trimmed_ids(by_user[user], snapshot.version):
+                continue
             own_trimmed_ids = trimmed_ids.get(user, b"")
             plan = await self._plan(by_user[user], snapshot, own_trimmed_ids)
-            if not (plan.fresh or self._settings.writes_duplicates):
+            if not (plan.fresh or self._store.waits_for_replicas):
                 done[user] = outcomes_of(plan, {})
                 continue
             codes = self._items.of_events(plan.fresh)
             if prepared := await self._prepare(user, snapshot, plan, codes, own_trimmed_ids):
                 write, done[user] = prepared
                 writes.append(write)
-                counts.append((snapshot.event_index, snapshot.version.trimmed_us, plan.fresh, codes))
+                counts.append((snapshot.event_index, snapshot.version.trimmed_us, plan, codes))
         await self.pacer.wait()
         for write, counted, made in zip(writes, counts, await self._store.write(writes), strict=True):
             if made:
@@ -71,7 +76,8 @@ class BulkWriter:
 
     async def _plan(self, events: Sequence[IncomingEvent], snapshot: Snapshot, trimmed_ids: bytes) -> Plan:
         await self.pacer.wait()
-        planner = Planner(snapshot.event_index, snapshot.version.trimmed_us, trimmed_ids, self._now_us(), len(events))
+        past = Past(snapshot.version, trimmed_ids)
+        planner = Planner(snapshot.event_index, past, self._items.key_of, self._now_us(), len(events))
         for start in range(0, len(events), GROUP_SIZE):
             planner.add(events[start : start + GROUP_SIZE])
             await self.pacer.wait()
@@ -81,21 +87,18 @@ class BulkWriter:
         self, user: str, snapshot: Snapshot, plan: Plan, codes: list[int], trimmed_ids: bytes
     ) -> tuple[Write, list[Outcome]] | None:
         """The plan's write, and its outcomes if it is made. It is None if the history is no longer the snapshot's."""
-        packed, arrangement = await self.pacer.map(Event.pack, plan.fresh), None
-        await self.pacer.wait()
         limit = self._settings.history_limit
-        stored = {event.id: UNTHREADED[code >= 0] for event, code in zip(plan.fresh, codes, strict=True)}
         if is_due_for_trim(plan, snapshot.event_index, codes, limit):
-            if not (with_history := await self._snapshots.with_history(user, snapshot)):
+            if not (whole := await self._snapshots.with_history(user, snapshot)):
                 return None
             await self.pacer.wait()
-            snapshot = with_history
-            arrangement = arrange(plan, snapshot.event_index, codes, limit, self._items.goal_codes)
+            change = await change_of(user, whole._replace(archived=None), plan, codes, trimmed_ids, self._items, limit)
             await self.pacer.wait()
-            stored = {event_id: stored[event_id] for event_id in arrangement.positions_of(plan)}
-        version = snapshot.version.next(arrangement.trimmed_us if arrangement else 0)
-        cache = self._cache.pack(snapshot.state, version) if snapshot.state and not plan.fresh else NO_CACHE
-        write = Write(user, snapshot.head, version.pack(), snapshot.slot, cache, 0, packed)
-        if arrangement:
-            write = with_trim(write, snapshot, arrangement, trimmed_ids)
-        return write, outcomes_of(plan, stored)
+            stored = unthreaded(plan, codes, change.arrangement.positions_of(plan), change.dropped_ids)
+            return change.write, outcomes_of(plan, stored)
+        version = snapshot.version.next()
+        write = extension(user, snapshot, version, await self.pacer.map(Event.pack, plan.fresh))
+        await self.pacer.wait()
+        if snapshot.state and not plan.fresh:
+            write = write._replace(cache=self._cache.pack(snapshot.state, version))
+        return write, outcomes_of(plan, unthreaded(plan, codes))

@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import time
 from binascii import unhexlify
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,20 +17,26 @@ from splitrec.model.times import LATEST_US
 from splitrec.service.errors import UnavailableError
 
 VERSION_SIZE = 8
-_LAYOUT = 1  # a head's first byte. It changes only if a worker that knows this layout could misread a history
+FORMAT = 3  # a head's first byte. It rises when an older release would misread the history
 HEADER = struct.Struct("<qHH")  # an event's time, and the sizes of its id and its item
 _is_hex_id = re.compile("[0-9a-f]{16}").fullmatch
 _TIME = attrgetter("time_us")
-_HEAD = struct.Struct(f"<B{VERSION_SIZE}sq")
-# An event's further fields follow its id, after this noncharacter. A format-1 worker takes them for a part of the id,
-# so it keeps them, and still reads the right item, type and time.
-FIELDS_MARK = "\uffff"
+_HEAD = struct.Struct(f"<B{VERSION_SIZE}sI")
+_HEAD_WITH_PAST = struct.Struct(f"<B{VERSION_SIZE}sIqqI")  # for the few users who have been trimmed or erased
+_OLD_HEAD = struct.Struct(f"<B{VERSION_SIZE}sq")  # of formats 1 and 2, whose first byte is 1
+FIELDS_MARK = "\uffff"  # an event's further fields follow its id, after this noncharacter
+_UNCONFIRMED = '"unconfirmed":true'
 _NO_FIELDS = "{}"
 
 
 def fields_of(value: float | None) -> str:
     """An event's further fields, as `Event.fields` holds them."""
     return "" if value is None else f'{{"value":{int(value) if value % 1 == 0 else value}}}'
+
+
+def as_unconfirmed(fields: str) -> str:
+    """The further fields of an event that a token sent on an id which was no item then."""
+    return f"{fields[:-1]},{_UNCONFIRMED}}}" if fields else f"{{{_UNCONFIRMED}}}"
 
 
 def value_of(fields: str) -> float | None:
@@ -50,6 +57,7 @@ class IncomingEvent(NamedTuple):
     type: str | None
     time_us: int | None
     fields: str = ""
+    by_token: bool = False
 
 
 class Event(NamedTuple):
@@ -57,11 +65,16 @@ class Event(NamedTuple):
     item: str
     type: str | None
     time_us: int
-    fields: str = ""  # any further fields, as the text of a JSON object. They are kept whether or not they are known
+    fields: str = ""  # any further fields, as the text of a JSON object
 
     @property
     def value(self) -> float | None:
         return value_of(self.fields) if self.fields else None
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether it is no evidence that its item exists."""
+        return _UNCONFIRMED in self.fields
 
     def pack(self) -> bytes:
         """An id of 16 hexadecimal digits, as all of the service's own are, is stored as 8 bytes with the length 0."""
@@ -93,30 +106,37 @@ class HistoryVersion(NamedTuple):
     """The version of a history, which the store keeps as its *head*. It is random, so none recurs after a deletion."""
 
     token: bytes
-    # The time of the newest usable event that was trimmed. It is 0 before any trim, and 1 if only others were trimmed.
-    trimmed_us: int
-    rest: bytes = b""  # whatever a later release has put after these, which every write keeps
+    written_s: int = 0  # 0 if a release before format 3 wrote it
+    trimmed_us: int = 0  # the time of the newest event that has left the history
+    refused_until_us: int = 0  # events up to this time stay out: they were erased, or lie beyond the archive
+    archive_size: int = 0  # as `archive.size_of` counts it
 
     def pack(self) -> bytes:
-        return _HEAD.pack(_LAYOUT, self.token, self.trimmed_us) + self.rest
+        if self.trimmed_us or self.refused_until_us:
+            return _HEAD_WITH_PAST.pack(FORMAT, *self)
+        return _HEAD.pack(FORMAT, self.token, self.written_s)
 
     @staticmethod
     def unpack(data: bytes | None) -> "HistoryVersion":
         """A head that has been cut short still tells versions apart, and the next write replaces it."""
-        if data is None:
+        if not data:
             return NO_VERSION
-        if data[0] > _LAYOUT:
+        if data[0] == FORMAT and (layout := _LAYOUTS_BY_SIZE.get(len(data))):
+            return HistoryVersion(*layout.unpack(data)[1:])
+        if data[0] > FORMAT:
             raise UnavailableError("this user's history was stored by a newer splitrec. Upgrade splitrec")
-        if len(data) < _HEAD.size:
-            return HistoryVersion(data[-VERSION_SIZE:].ljust(VERSION_SIZE), 0)
-        _, token, trimmed_us = _HEAD.unpack_from(data)
-        return HistoryVersion(token, trimmed_us, data[_HEAD.size :])
+        if data[0] < FORMAT and len(data) >= _OLD_HEAD.size:
+            _, token, trimmed_us = _OLD_HEAD.unpack_from(data)
+            return HistoryVersion(token, trimmed_us=trimmed_us)
+        return HistoryVersion(data[-VERSION_SIZE:].ljust(VERSION_SIZE))
 
-    def next(self, trimmed_us: int = 0) -> "HistoryVersion":
-        return HistoryVersion(os.urandom(VERSION_SIZE), max(self.trimmed_us, trimmed_us), self.rest)
+    def next(self) -> "HistoryVersion":
+        return HistoryVersion(os.urandom(VERSION_SIZE), int(time.time()), *self[2:])
 
 
-NO_VERSION = HistoryVersion(b"", 0)
+NO_VERSION = HistoryVersion(b"")
+HEAD_WITH_PAST_SIZE = _HEAD_WITH_PAST.size
+_LAYOUTS_BY_SIZE = {layout.size: layout for layout in (_HEAD, _HEAD_WITH_PAST)}
 
 
 class ReadHistory(NamedTuple):

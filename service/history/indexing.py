@@ -5,7 +5,6 @@ time.
 """
 
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -61,7 +60,6 @@ def _index_whole(packed: Sequence[bytes], updater: StateUpdater) -> tuple[bytes,
     records["fingerprint"] = np.frombuffer(b"".join(map(event_index.fingerprint, ids)), "V8")
     records["time_us"], records["item"] = time_us, updater.items.of_columns(items, types, values)
     records["type"], records["value"] = list(map(type_code, types)), list(map(value_level, values))
-    records["content"] = np.fromiter(map(zlib.crc32, contents), np.uint32, len(packed))
     order = time_us.argsort(kind="stable")
     return records[order].tobytes(), [packed[at] for at in order.tolist()]
 

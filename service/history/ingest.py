@@ -15,7 +15,7 @@ from splitrec.service.history.outcomes import Outcome, outcome_of, outcomes_of
 from splitrec.service.history.rebuild import SLOW_QUEUE, Replays
 from splitrec.service.history.rewrite import Rewriter
 from splitrec.service.history.snapshot import Snapshots
-from splitrec.service.history.write_plan import TRIMMED_IDS, Plan, is_append, plan_write
+from splitrec.service.history.write_plan import TRIMMED_IDS, Past, Plan, is_append, needs_only_trimmed_ids, plan_write
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.replay import Replayer
@@ -133,11 +133,13 @@ class Ingestion:
     def _kind(self, event: IncomingEvent, outcome: Outcome) -> str:
         if outcome.assignment:
             return "new_thread" if outcome.assignment.opened else "joined_thread"
+        if outcome.is_archived:
+            return "archived"
         if outcome.status == "stored":
             roles = self._updater.items.roles
             if roles.is_negative(event.type, value_of(event.fields)):
                 return "negative"
-            return "ignored_type" if event.type in roles.ignored else "unknown_item"
+            return "ignored_type" if roles.is_ignored(event.type) else "unknown_item"
         return outcome.status
 
     async def _append(self, deliveries: list[Delivery]) -> list[list[Outcome] | _Deferred]:
@@ -145,10 +147,12 @@ class Ingestion:
         entries, trimmed_ids = await self._snapshots.read_entries(list(by_user))
         now_us, done, plans, updates = self._now_us(), {}, [], []
         for user, (_, version, _, state) in entries.items():
-            if state is None or len(by_user[user]) > _EVENTS_AT_ONCE:
+            events = by_user[user]
+            if state is None or len(events) > _EVENTS_AT_ONCE or not needs_only_trimmed_ids(events, version):
                 continue
-            plan = plan_write(by_user[user], state.event_index, version.trimmed_us, trimmed_ids.get(user, b""), now_us)
-            if not (plan.fresh or self._rewriter.writes_duplicates):
+            past = Past(version, trimmed_ids.get(user, b""))
+            plan = plan_write(events, state.event_index, past, self._updater.items.key_of, now_us)
+            if not (plan.fresh or self._store.waits_for_replicas):
                 done[user] = iter(outcomes_of(plan, {}))
             elif is_append(plan, state.event_index, codes := self._updater.items.of_events(plan.fresh), self._limit):
                 plans.append(plan)
@@ -167,7 +171,7 @@ class Ingestion:
     async def _write_appends(
         self, plans: list[Plan], updates: list[StateUpdate], entries: dict[str, CacheEntry]
     ) -> dict[str, Iterator[Outcome]]:
-        """Gives the outcomes of the users for whom no other writer came first."""
+        """Gives the outcomes of the users for whom no other writer came first, and who turn out to have no marker."""
         updated, done = self._updater.apply(updates), {}
         writes = [
             self._appending(update, entries[update.user], state)
@@ -180,7 +184,7 @@ class Ingestion:
                 del entries[user]  # it is out of date
                 continue
             trimmed_us = entries[user].version.trimmed_us
-            self._recorder.record(before.event_index, trimmed_us, plan.fresh, codes, self._updater.items)
+            self._recorder.record(before.event_index, trimmed_us, plan, codes, self._updater.items)
             stored = {
                 event.id: outcome_of(assignment, state.is_provisional)
                 for event, assignment in zip(plan.fresh, assignments, strict=True)
@@ -194,9 +198,9 @@ class Ingestion:
 
     def _appending(self, update: StateUpdate, entry: CacheEntry, after: UserState) -> Write:
         version, events = entry.version.next(), [event.pack() for event in update.events]
+        cache, added = self._cache.pack(after, version), len(after.event_index) - len(update.state.event_index)
         # A rebuild may have replaced a provisional index since it was read, so that one is written whole.
-        index_kept = 0 if after.is_provisional else len(update.state.event_index)
-        cache = self._cache.pack(after, version)
+        index_kept = 0 if after.is_provisional else len(cache.event_index) - added
         return Write(update.user, entry.head, version.pack(), entry.slot, cache, index_kept, events)
 
     async def _rewrite(self, jobs: list[_Deferred]) -> list[list[Outcome]]:

@@ -4,12 +4,14 @@ The two may lie on different nodes, so the events are copied, and the source is 
 changed. A crash between the two leaves the events in both, and a repeat ends the merge.
 """
 
+import asyncio
 from collections.abc import Sequence
 
 from splitrec.model.ids import derived_id
 from splitrec.service import metrics
 from splitrec.service.engine import Engine
 from splitrec.service.history.events import Event, IncomingEvent
+from splitrec.service.history.markers import Remembered
 from splitrec.service.stores.base import NO_HISTORY, retry_on_conflict
 
 
@@ -25,13 +27,14 @@ async def merge_users(engine: Engine, source: str, target: str) -> int:
             return gained if await engine.store.delete(source, NO_HISTORY) else None
         cached = engine.cache.find((await engine.store.read([target]))[0])
         staying = await snapshots.with_events(target, cached.slot, cached.state)
-        incoming = _as_events_of(target, moving.events(), staying.events())
+        incoming = await asyncio.to_thread(lambda: _as_events_of(target, moving.all_events(), staying.all_events()))
         metrics.REPLAYS.labels("merge").inc()
         # The target is written even if it gains nothing. Its new head stops a merge the other way from erasing it.
         if (outcomes := await engine.rewriter.try_write(target, incoming, staying, None)) is None:
             return None
         gained += sum(outcome.status == "stored" for outcome in outcomes)
-        return gained if await engine.store.delete(source, moving.head) else None
+        marker = Remembered.unpack(await engine.store.read_marker(source)).after_merge(engine.now_us())
+        return gained if await engine.store.delete(source, moving.head, marker) else None
 
     return 0 if source == target else await retry_on_conflict(attempt)
 

@@ -1,6 +1,6 @@
 """What became of each event of a request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from splitrec.service.history.write_plan import Plan, Refusal
@@ -15,6 +15,7 @@ class Outcome(NamedTuple):
     status: Status
     assignment: Assignment | None = None
     warning: str | None = None
+    is_archived: bool = False  # whether the model could use it, but it is so old that it went straight to the archive
 
     @property
     def is_stored(self) -> bool:
@@ -26,11 +27,12 @@ class Outcome(NamedTuple):
 
 
 # An imported event's outcome, by whether the model can use it. Its thread is worked out with the user's next state.
-UNTHREADED = {True: Outcome("allocated"), False: Outcome("stored")}
+_UNTHREADED = {True: Outcome("allocated"), False: Outcome("stored")}
+_ARCHIVED = {True: Outcome("stored", is_archived=True), False: Outcome("stored")}
 _REFUSED: dict[Refusal, Outcome] = {
     "duplicate": Outcome("duplicate"),
     "reused_id": Outcome("duplicate", None, "not stored, as its id or Idempotency-Key belongs to a different event"),
-    "expired": Outcome("expired"),
+    "expired": Outcome("expired", None, "not stored, as it is from before the user's erasure or beyond their archive"),
 }
 
 
@@ -41,8 +43,19 @@ def outcome_of(assignment: Assignment | None, is_provisional: bool) -> Outcome:
     )
 
 
+def unthreaded(
+    plan: Plan, codes: Sequence[int], kept_ids: Container[str] | None = None, dropped_ids: Collection[str] = ()
+) -> dict[str, Outcome]:
+    """The outcomes of the fresh events, by id, without threads. After a trim, `kept_ids` are those in the history."""
+    return {
+        event.id: (_UNTHREADED if kept_ids is None or event.id in kept_ids else _ARCHIVED)[code >= 0]
+        for event, code in zip(plan.fresh, codes, strict=True)
+        if event.id not in dropped_ids
+    }
+
+
 def outcomes_of(plan: Plan, stored: Mapping[str, Outcome]) -> list[Outcome]:
-    """`stored` goes by event id. A fresh event that it lacks was trimmed as it came in."""
+    """`stored` goes by event id. A fresh event that it lacks lies beyond the archive's limit."""
     return [
         _REFUSED[verdict] if isinstance(verdict, str) else stored.get(verdict.id, _REFUSED["expired"])
         for verdict in plan.verdicts

@@ -81,6 +81,7 @@ class Replays:
             if snapshot.state and not snapshot.state.is_provisional:
                 return snapshot.state
             state = await self._replayer.exact_state(user, snapshot.event_index, lane)
+            state = state._replace(archived=await self._snapshots.archived_items(snapshot))
             if await self._store_state(user, snapshot, state):
                 break
         return state
@@ -103,6 +104,7 @@ class Replays:
         user, miss = jobs[-1]
         snapshot = await self._snapshots.read(user, miss)
         state, _ = await self._replayer.replay(user, snapshot.event_index)
+        state = state._replace(archived=await self._snapshots.archived_items(snapshot))
         if state.is_provisional:  # the reply need not wait for it to be stored
             self._storing.add(task := asyncio.create_task(self._store_provisional(user, snapshot, state)))
             task.add_done_callback(self._storing.discard)
@@ -117,9 +119,10 @@ class Replays:
 
     async def _replay_whole(self, users: list[str]) -> list[Replay]:
         snapshot = await self._snapshots.with_events(users[0])
-        replayed = await self._replayer.replay(users[0], snapshot.event_index, first=0)
+        state, assignments = await self._replayer.replay(users[0], snapshot.event_index, first=0)
+        state = state._replace(archived=await self._snapshots.archived_items(snapshot))
         damaged = list(snapshot.history.damaged) if snapshot.history else []
-        return [Replay(snapshot.events(), *replayed, damaged)] * len(users)
+        return [Replay(snapshot.events(), state, assignments, damaged)] * len(users)
 
     async def _store_state(self, user: str, snapshot: Snapshot, state: UserState) -> bool:
         """Gives False if the history has changed since the snapshot. Nothing is stored then, so no newer event is

@@ -4,23 +4,17 @@ from collections.abc import Callable, Sequence
 
 from splitrec.service import metrics
 from splitrec.service.history.events import IncomingEvent
-from splitrec.service.history.outcomes import Outcome, outcome_of, outcomes_of
+from splitrec.service.history.outcomes import Outcome, outcome_of, outcomes_of, unthreaded
 from splitrec.service.history.rebuild import Replays
 from splitrec.service.history.snapshot import Snapshot, Snapshots
-from splitrec.service.history.write_plan import (
-    Arrangement,
-    arrange,
-    is_append,
-    is_due_for_trim,
-    newest_trimmed_ids,
-    plan_write,
-)
+from splitrec.service.history.trimming import change_of
+from splitrec.service.history.write_plan import is_append, is_due_for_trim, plan_write
 from splitrec.service.pacer import Pacer
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.replay import RECENT_STEPS, Replayer
 from splitrec.service.state.user_state import StateUpdater
-from splitrec.service.stores.base import Store, Write, retry_on_conflict
+from splitrec.service.stores.base import Store, retry_on_conflict
 from splitrec.service.trends.recorder import TrendRecorder
 
 
@@ -41,7 +35,6 @@ class Rewriter:
         self._store, self._cache, self._updater, self._snapshots = store, cache, updater, snapshots
         self._replayer, self._replays, self._pacer = replayer, replays, pacer
         self._limit, self._now_us, self._recorder = settings.history_limit, now_us, recorder
-        self.writes_duplicates = settings.writes_duplicates
 
     async def write(self, user: str, events: Sequence[IncomingEvent], entry: CacheEntry | None) -> list[Outcome]:
         """Stores the events, and tries again if another writer comes first. `entry` serves for the first attempt."""
@@ -61,48 +54,42 @@ class Rewriter:
         second attempt is short, and does not lose the same race again. It is None for a merge, which reports no
         threads and is written even if it adds nothing.
         """
-        trimmed_ids = (await self._store.read_trimmed_ids([user]))[0] if snapshot.version.trimmed_us else b""
+        if not (found := await self._snapshots.with_past(user, snapshot, events)):
+            return None
+        (snapshot, past), items = found, self._updater.items
         await self._pacer.wait()
-        plan = plan_write(events, snapshot.event_index, snapshot.version.trimmed_us, trimmed_ids, self._now_us())
-        if not (plan.fresh or earlier is None or self.writes_duplicates):
+        plan = plan_write(events, snapshot.event_index, past, items.key_of, self._now_us())
+        must_write = snapshot.head is not None and (earlier is None or self._store.waits_for_replicas)
+        if not (plan.fresh or must_write):
             return outcomes_of(plan, {})
-        items = self._updater.items
         codes = items.of_events(plan.fresh)
-        if not snapshot.history and is_due_for_trim(plan, snapshot.event_index, codes, self._limit):
+        if is_due_for_trim(plan, snapshot.event_index, codes, self._limit):
             if not (with_history := await self._snapshots.with_history(user, snapshot)):
                 return None
             snapshot = with_history
         if earlier is not None and not (snapshot.state and is_append(plan, snapshot.event_index, codes, self._limit)):
             metrics.REPLAYS.labels("events").inc()
 
-        arrangement = arrange(plan, snapshot.event_index, codes, self._limit, items.goal_codes)
-        (index, kept, trimmed_us, _), positions = arrangement, arrangement.positions_of(plan)
-        reported = {} if earlier is None else _to_report(positions, earlier, len(kept))
-        first = min(reported.values(), default=len(kept))
+        snapshot = snapshot._replace(archived=await self._snapshots.archived_items(snapshot))
+        change = await change_of(user, snapshot, plan, codes, past.trimmed_ids, items, self._limit)
+        index, length = change.arrangement.event_index, len(change.arrangement.kept)
+        positions = change.arrangement.positions_of(plan)
+        reported = {} if earlier is None else _to_report(positions, earlier, length)
+        first = min(reported.values(), default=length)
         state, assignments = await self._replayer.replay(user, index, first, snapshot.state)
-
-        version, fresh = snapshot.version.next(trimmed_us), [event.pack() for event in plan.fresh]
-        write = Write(user, snapshot.head, version.pack(), snapshot.slot, self._cache.pack(state, version), 0, fresh)
-        (made,) = await self._store.write([with_trim(write, snapshot, arrangement, trimmed_ids)])
+        state = state._replace(archived=change.archived or b"")
+        (made,) = await self._store.write([change.write._replace(cache=self._cache.pack(state, change.version))])
 
         known = earlier if earlier is not None else dict.fromkeys(positions, Outcome("stored"))
         known |= {id_: outcome_of(assignments[at - first], state.is_provisional) for id_, at in reported.items()}
-        if made and earlier is not None:  # the events of a merge have been counted already
-            self._recorder.record(snapshot.event_index, snapshot.version.trimmed_us, plan.fresh, codes, items)
-        if made and state.is_provisional:
+        if not made:
+            return None
+        if earlier is not None:  # the events of a merge have been counted already
+            self._recorder.record(snapshot.event_index, snapshot.version.trimmed_us, plan, codes, items)
+        if state.is_provisional:
             self._replays.rebuild_later(user)
-        return outcomes_of(plan, {id_: known[id_] for id_ in positions}) if made else None
-
-
-def with_trim(write: Write, snapshot: Snapshot, arrangement: Arrangement, trimmed_ids: bytes) -> Write:
-    """If the arrangement trims the history, a write that would extend it is made to replace it."""
-    if not (arrangement.trimmed_us and (history := snapshot.history)):
-        return write
-    whole = [*history.packed, *write.events]
-    # Damaged events are kept, for whoever can mend them.
-    packed = [*history.damaged.values(), *(whole[number] for number in arrangement.kept)]
-    trimmed_ids = newest_trimmed_ids(trimmed_ids + arrangement.trimmed_ids)
-    return write._replace(events=packed, replace=True, trimmed_ids=trimmed_ids)
+        stored = unthreaded(plan, codes, positions, change.dropped_ids)
+        return outcomes_of(plan, stored | {id_: known[id_] for id_ in positions})
 
 
 def _to_report(positions: dict[str, int], earlier: dict[str, Outcome], length: int) -> dict[str, int]:

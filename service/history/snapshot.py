@@ -1,5 +1,6 @@
 """Reading one user's data at one version of their history, which a write or a replay then works from."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Sequence
@@ -7,8 +8,11 @@ from typing import NamedTuple
 
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
-from splitrec.service.history.events import Event, HistoryVersion
+from splitrec.service.history.archive import all_events, events_between, read_archive
+from splitrec.service.history.events import Event, HistoryVersion, IncomingEvent
 from splitrec.service.history.indexing import IndexedHistory, index_history
+from splitrec.service.history.markers import Remembered
+from splitrec.service.history.write_plan import Past
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
 from splitrec.service.state.cache import CacheEntry, StateCache
@@ -26,14 +30,21 @@ class Snapshot(NamedTuple):
     state: UserState | None  # the cached state, if there is one
     event_index: bytes
     history: IndexedHistory | None = None  # it is read only where the index is not enough
+    archive: Sequence[bytes] = ()  # it is read with the history
+    archived: bytes | None = b""  # the archive's items, as a state holds them. None until they have been worked out
+    marker: bytes = b""  # of a user who has no history, once it has been read
 
     @staticmethod
     def of_cached(entry: CacheEntry, state: UserState) -> "Snapshot":
         head, version, slot, _ = entry
-        return Snapshot(head, version, slot, state, state.event_index, None if head else _NO_EVENTS)
+        return Snapshot(head, version, slot, state, state.event_index, None if head else _NO_EVENTS, (), state.archived)
 
     def events(self) -> list[Event]:
         return list(map(Event.unpack, self.history.packed)) if self.history else []
+
+    def all_events(self) -> list[Event]:
+        """With the archive's. For a large archive this takes a while."""
+        return all_events(read_archive(self.archive), self.events())
 
 
 class Snapshots:
@@ -65,14 +76,47 @@ class Snapshots:
 
     async def with_history(self, user: str, snapshot: Snapshot) -> Snapshot | None:
         """The snapshot with its history, which a trim needs. It is None if the history has changed since."""
-        whole = snapshot if snapshot.history else await self.with_events(user, snapshot.slot, snapshot.state)
-        return whole if whole.head == snapshot.head else None
+        if snapshot.history:
+            return snapshot
+        whole = await self.with_events(user, snapshot.slot, snapshot.state)
+        return whole._replace(archived=snapshot.archived) if whole.head == snapshot.head else None
+
+    async def with_past(
+        self, user: str, snapshot: Snapshot, events: Sequence[IncomingEvent]
+    ) -> tuple[Snapshot, Past] | None:
+        """Reads what a plan for these events needs. It gives None if the history has changed since the snapshot."""
+        version, erased_ids = snapshot.version, set[str]()
+        untimed_ids = [event.id for event in events if not event.time_us]
+        if snapshot.head is None or (version.refused_until_us and untimed_ids):
+            marker = await self._store.read_marker(user)
+            remembered = Remembered.unpack(marker)
+            erased_ids = remembered.erased_among(user, untimed_ids)
+            if snapshot.head is None:
+                return snapshot._replace(version=remembered.version, marker=marker), Past(
+                    remembered.version, erased_ids=erased_ids
+                )
+        trimmed_ids = (await self._store.read_trimmed_ids([user]))[0] if version.trimmed_us else b""
+        old_times_us = [event.time_us for event in events if event.time_us and event.time_us <= version.trimmed_us]
+        archived = []
+        if old_times_us and version.archive_size:
+            if not (whole := await self.with_history(user, snapshot)):
+                return None
+            snapshot = whole
+            archived = await asyncio.to_thread(events_between, whole.archive, min(old_times_us), max(old_times_us))
+        return snapshot, Past(version, trimmed_ids, {event.id: event for event in archived}, erased_ids)
+
+    async def archived_items(self, snapshot: Snapshot) -> bytes:
+        """What a state of this snapshot holds of its archive."""
+        if snapshot.archived is not None:
+            return snapshot.archived
+        return await asyncio.to_thread(lambda: self._updater.items.archived_of(read_archive(snapshot.archive).events))
 
     def of_stored(self, stored: StoredHistory, slot: int, known: UserState | None = None) -> Snapshot:
         version, history = HistoryVersion.unpack(stored.head), index_history(stored.events, self._updater)
         if history.damaged:
             self._report_damage(len(history.damaged))
-        return Snapshot(stored.head, version, slot, known, history.event_index, history)
+        archived = None if stored.archive else b""
+        return Snapshot(stored.head, version, slot, known, history.event_index, history, stored.archive, archived)
 
     def _report_damage(self, count: int) -> None:
         metrics.DAMAGED_EVENTS.inc(count)

@@ -1,17 +1,18 @@
 """Planning a write: which of a user's incoming events are stored, and which old ones are trimmed. It does no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from splitrec.model.arrays import Bools
+from splitrec.model.event_types import Roles, type_code
 from splitrec.model.history import retained
-from splitrec.model.live.items import KEY_BITS
-from splitrec.service.history.events import Event, IncomingEvent
+from splitrec.model.live.items import KEY_BITS, KEY_MASK
+from splitrec.service.history.events import NO_VERSION, Event, HistoryVersion, IncomingEvent
 from splitrec.service.state import event_index
-from splitrec.service.state.event_index import FINGERPRINT_SIZE, RECORD, content_checksum
-from splitrec.service.state.item_codes import NEGATIVE
+from splitrec.service.state.event_index import FINGERPRINT_SIZE, NEGATIVE, RECORD
 
 # A `reused_id` is a duplicate too, but of an event that differs from it.
 Refusal = Literal["duplicate", "reused_id", "expired"]
@@ -19,10 +20,29 @@ Refusal = Literal["duplicate", "reused_id", "expired"]
 TRIMMED_IDS = 10_000  # how many trimmed events a user's record remembers, which covers the largest request
 
 
+class Past(NamedTuple):
+    """What is known of the events that are no longer in a history."""
+
+    version: HistoryVersion = NO_VERSION
+    trimmed_ids: bytes = b""  # the fingerprints of those that were trimmed lately
+    archived: Mapping[str, Event] = MappingProxyType({})  # by id: at least those at the times of the incoming events
+    erased_ids: Collection[str] = ()  # those of the incoming events' ids that were erased
+
+
+def needs_only_trimmed_ids(events: Sequence[IncomingEvent], version: HistoryVersion) -> bool:
+    """Whether these events can be planned without the user's archive and marker."""
+    if not (version.trimmed_us or version.refused_until_us):
+        return True
+    return all(
+        event.time_us > version.trimmed_us if event.time_us else not version.refused_until_us for event in events
+    )
+
+
 class Plan(NamedTuple):
     verdicts: list[Event | Refusal]  # for each incoming event: what will be stored, or why nothing will
     fresh: Sequence[Event]  # the events to store, in time order
     fingerprints: Sequence[bytes]  # of their ids
+    by_token: Collection[str]  # the ids of those that a user's token sent
 
 
 class Arrangement(NamedTuple):
@@ -30,58 +50,73 @@ class Arrangement(NamedTuple):
 
     event_index: bytes
     kept: list[int]  # the number of each event of the index
-    trimmed_us: int  # for the head; 0 if nothing is trimmed
-    trimmed_ids: bytes
+    trimmed: list[int]  # the numbers of the others, in time order
+    trimmed_records: event_index.Records
 
     def positions_of(self, plan: Plan) -> dict[str, int]:
         """Where each of the plan's events is in the index, by its id. Those that are trimmed at once are left out."""
-        old_count = len(self.kept) + len(self.trimmed_ids) // FINGERPRINT_SIZE - len(plan.fresh)
+        old_count = len(self.kept) + len(self.trimmed) - len(plan.fresh)
         return {plan.fresh[number - old_count].id: at for at, number in enumerate(self.kept) if number >= old_count}
 
 
 class Planner:
     """Plans one write of `count` events. They may be added in parts, with other work between."""
 
-    def __init__(self, index: bytes, trimmed_us: int, trimmed_ids: bytes, now_us: int, count: int) -> None:
-        self._index, self._trimmed_us = index, trimmed_us
+    def __init__(self, index: bytes, past: Past, key_of: Callable[[str], int], now_us: int, count: int) -> None:
+        self._index, self._past, self._key_of = index, past, key_of
         self._find_stored = event_index.finder(index, count)
-        self._find_trimmed = event_index.finder(trimmed_ids, count, FINGERPRINT_SIZE) if trimmed_ids else None
+        self._find_trimmed = event_index.finder(past.trimmed_ids, count, FINGERPRINT_SIZE) if past.trimmed_ids else None
         self._stamp_us = max(now_us, event_index.newest_us(index))
         self._verdicts: list[Event | Refusal] = []
         self._admitted: dict[bytes, Event] = {}
+        self._by_token: set[str] = set()
 
     def add(self, incoming: Sequence[IncomingEvent]) -> None:
-        """An event that ties with the newest trimmed one may be a trimmed one sent again, so it too has expired."""
         verdicts, admitted = self._verdicts, self._admitted
+        has_past = self._past.version.trimmed_us or self._past.version.refused_until_us
         for event in incoming:
-            _, event_id, item, kind, time_us, fields = event
+            _, event_id, item, kind, time_us, fields, by_token = event
             fingerprint = event_index.fingerprint(event_id)
             if (offset := self._find_stored(fingerprint)) is not None:
-                _, stored_us, *_, content = RECORD.unpack_from(self._index, offset)
-                verdicts.append(_as_repeat(event, stored_us, content))
+                verdicts.append(self._as_repeat_of_stored(event, offset))
             elif earlier := admitted.get(fingerprint):
-                verdicts.append(_as_repeat(event, earlier.time_us, content_checksum(earlier)))
-            elif time_us is not None and time_us <= self._trimmed_us:
-                verdicts.append("expired")
-            elif self._find_trimmed and self._find_trimmed(fingerprint) is not None:
-                verdicts.append("duplicate")
+                verdicts.append(_as_repeat(event, earlier))
+            elif has_past and (refusal := self._refusal_by_past(event, fingerprint)):
+                verdicts.append(refusal)
             else:
                 if time_us and time_us > self._stamp_us:
                     self._stamp_us = time_us
                 admitted[fingerprint] = fresh = Event(event_id, item, kind, time_us or self._stamp_us, fields)
                 verdicts.append(fresh)
+                if by_token:
+                    self._by_token.add(event_id)
 
     def plan(self) -> Plan:
         admitted = self._admitted
         if len(admitted) > 1:
             admitted = dict(sorted(admitted.items(), key=lambda pair: pair[1].time_us))
-        return Plan(self._verdicts, list(admitted.values()), list(admitted))
+        return Plan(self._verdicts, list(admitted.values()), list(admitted), self._by_token)
+
+    def _as_repeat_of_stored(self, event: IncomingEvent, offset: int) -> Refusal:
+        _, time_us, item_code, stored_type, *_ = RECORD.unpack_from(self._index, offset)
+        is_same = item_code & KEY_MASK == self._key_of(event.item) and stored_type == type_code(event.type)
+        return "duplicate" if is_same and event.time_us in (None, time_us) else "reused_id"
+
+    def _refusal_by_past(self, event: IncomingEvent, fingerprint: bytes) -> Refusal | None:
+        past, time_us = self._past, event.time_us
+        if earlier := past.archived.get(event.id):
+            return _as_repeat(event, earlier)
+        if time_us <= past.version.refused_until_us if time_us else event.id in past.erased_ids:
+            return "expired"
+        if time_us and time_us <= past.version.trimmed_us:
+            return None  # the archive would have had it
+        return "duplicate" if self._find_trimmed and self._find_trimmed(fingerprint) is not None else None
 
 
 def plan_write(
-    incoming: Sequence[IncomingEvent], index: bytes, trimmed_us: int, trimmed_ids: bytes, now_us: int
+    incoming: Sequence[IncomingEvent], index: bytes, past: Past, key_of: Callable[[str], int], now_us: int
 ) -> Plan:
-    planner = Planner(index, trimmed_us, trimmed_ids, now_us, len(incoming))
+    planner = Planner(index, past, key_of, now_us, len(incoming))
     planner.add(incoming)
     return planner.plan()
 
@@ -101,19 +136,16 @@ def is_due_for_trim(plan: Plan, index: bytes, codes: Sequence[int], limit: int) 
     return any(retained(count, limit) < count for count in (usable, length - usable))
 
 
-def arrange(plan: Plan, index: bytes, codes: Sequence[int], limit: int, goals: Sequence[int] = ()) -> Arrangement:
-    """`codes` are those of the fresh events' items, and `goals` those of the goal types."""
+def arrange(
+    plan: Plan, index: bytes, codes: Sequence[int], limit: int, roles: Roles, stored: Sequence[Event] = ()
+) -> Arrangement:
+    """`codes` are those of the fresh events' items. `stored` are the index's events, which only a trim needs."""
     records = event_index.records_of(index + event_index.index_of(plan.fresh, codes, plan.fingerprints))
     order = records["time_us"].argsort(kind="stable")
     records = records[order]
+    goals = [type_code(name) for name in {event.type for event in (*stored, *plan.fresh)} if roles.is_goal(name)]
     is_kept = _kept(records, limit, goals) if codes else np.ones(len(records), bool)
-    cut = records[~is_kept]
-    trimmed_us = int(cut["time_us"][cut["item"] >= 0].max(initial=1)) if len(cut) else 0
-    return Arrangement(records[is_kept].tobytes(), order[is_kept].tolist(), trimmed_us, cut["fingerprint"].tobytes())
-
-
-def newest_trimmed_ids(trimmed_ids: bytes) -> bytes:
-    return trimmed_ids[-FINGERPRINT_SIZE * TRIMMED_IDS :]
+    return Arrangement(records[is_kept].tobytes(), order[is_kept].tolist(), order[~is_kept].tolist(), records[~is_kept])
 
 
 def _kept(records: event_index.Records, limit: int, goals: Sequence[int]) -> Bools:
@@ -131,5 +163,6 @@ def _kept(records: event_index.Records, limit: int, goals: Sequence[int]) -> Boo
     return is_kept
 
 
-def _as_repeat(event: IncomingEvent, time_us: int, content: int) -> Refusal:
-    return "duplicate" if content_checksum(event) == content and event.time_us in (None, time_us) else "reused_id"
+def _as_repeat(event: IncomingEvent, earlier: Event) -> Refusal:
+    is_same = (event.item, event.type) == (earlier.item, earlier.type) and event.time_us in (None, earlier.time_us)
+    return "duplicate" if is_same else "reused_id"

@@ -27,7 +27,7 @@ MEDIUM_BODIES = HeavyWork("batches", 32)
 COSTLY_LISTS = HeavyWork("requests for costly lists", 12)
 LONG_VISITS = HeavyWork("visitors with long histories", 4)
 THREADS = HeavyWork("requests for threads", 4)
-MERGES = HeavyWork("merges", 16)
+MERGES = HeavyWork("merges and erasures", 16)
 ITEM_SEARCHES = HeavyWork("searches for items", 4)
 SCRAPES = HeavyWork("requests for metrics", 1)
 

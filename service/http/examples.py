@@ -26,6 +26,12 @@ LIST = responses.RecommendReply("u1", _MODEL, "threads", _TIME, [_STOVE])
 ROWS = responses.RowsReply("u1", _MODEL, "threads", _TIME, [Row(_THREAD, "tent", "Tent", [_STOVE], "Camping", 1.0)])
 SIMILAR = responses.SimilarReply("tent", _MODEL, [responses.Neighbor("tarp", 0.83, "Tarp")])
 THREADS = responses.ThreadsReply("u1", _MODEL, [responses.Thread(_THREAD, True, [_TENT], "Camping")], [])
+USER = responses.UserReply(
+    "u1",
+    [responses.UserEventReply("e-1", "tent", "view", _TIME, None)],
+    [responses.Enrollment("home", "personal", _TIME, 3, 1, 0, 0)],
+    [responses.ShownList(_TIME, ["stove", "tarp"])],
+)
 DELETED = responses.DeleteReply("u1")
 DELETED_ITEM = responses.DeleteItemReply("tent")
 VERDICT = Verdict("tarp", 14, False, None, "It is at rank 14", 3.1, {"interests": 2.6, "history": 0.5})
@@ -43,7 +49,9 @@ RESULTS = ResultsReply(_TIME, [_FIRST], "There is not enough data yet.", [], "ho
 MERGED = responses.MergeReply("u1", 3)
 ITEMS_REPLY = responses.ItemsReply(1, 0)
 ITEM = responses.Item("tent", "Tent", ["Camping"], available=True, in_model=True)
-MODEL = responses.ModelReply(_MODEL, "cpu", 120, 10**6, {"width": 64}, {"epochs": 8}, {"cases": 800}, 3)
+ITEMS_PAGE = responses.ItemsPage([ITEM], "tent")
+_ROLES = {"goal": ["purchase"], "negative": ["return"], "impression": ["impression"]}
+MODEL = responses.ModelReply(_MODEL, "cpu", 120, 10**6, {"width": 64}, {"epochs": 8}, {"cases": 800}, 3, _ROLES, None)
 HEALTH = responses.HealthReply(_MODEL)
 METRICS = {"content": {"text/plain": {"example": 'splitrec_requests_total{route="POST /events",status="200"} 12.0'}}}
 

@@ -39,8 +39,8 @@ class Middleware:
         self._access_log = settings.access_log
         self._rate_limit = RateLimit(settings.token_rate)
         self._admission = Admission(settings.max_requests)
-        # Each route that needs no key is admitted apart from all others, so that probes answer under any overload.
-        self._open_admissions: dict[str, Admission] = defaultdict(lambda: Admission(_MAX_OPEN_REQUESTS))
+        # Some routes are each admitted apart from all others, so that probes and scrapes outlast any overload.
+        self._separate_admissions: dict[str, Admission] = defaultdict(lambda: Admission(_MAX_OPEN_REQUESTS))
         self._quiet_until_s = 0.0
 
     @property
@@ -48,10 +48,16 @@ class Middleware:
         return self._admission.is_full
 
     async def serve(
-        self, request: Request, route: str, scope: Scope | None, handler: Handler, takes_tokens: bool = False
+        self,
+        request: Request,
+        route: str,
+        scope: Scope | None,
+        handler: Handler,
+        takes_tokens: bool = False,
+        is_apart: bool = True,
     ) -> Response:
         started_s, headers = time.perf_counter(), dict(request.scope["headers"])
-        admission = self._admission if scope else self._open_admissions[route]
+        admission = self._separate_admissions[route] if is_apart else self._admission
         try:
             request.scope["query_string"], url_token = without_token(request.scope["query_string"])
             if grant := self._keys.check(headers.get(b"authorization", b""), url_token, scope) if scope else None:

@@ -22,6 +22,7 @@ ArgumentReader = Callable[[LimitedRequest], Awaitable[Sequence[object]]]
 
 _ARGUMENT_READERS: dict[Callable[..., Any], ArgumentReader] = {}
 _TOKEN_ENDPOINTS: set[Callable[..., Any]] = set()
+_ADMITTED_APART: set[Callable[..., Any]] = set()
 # This only describes the keys in the OpenAPI document. The middleware checks them, before any body is read.
 _BEARER = HTTPBearer(scheme_name="key", auto_error=False)
 
@@ -40,15 +41,24 @@ async def current_engine(request: Request) -> Engine:
     return request.engine
 
 
+async def writing_engine(request: Request) -> Engine:
+    """The engine, for a route that stores events and so must know their roles and how long to keep them."""
+    engine = await current_engine(request)
+    if engine.named_types is None:
+        raise UnavailableError("this worker has not yet read the shop's settings and catalog from the store")
+    return engine
+
+
 async def ready_engine(request: Request) -> Engine:
     """The engine, for a route that lists items and so must know which are available."""
-    engine = await current_engine(request)
+    engine = await writing_engine(request)
     if not engine.replica.is_loaded:
         raise UnavailableError("this worker has not yet read the catalog from the store")
     return engine
 
 
 CurrentEngine = Annotated[Engine, Depends(current_engine)]
+WritingEngine = Annotated[Engine, Depends(writing_engine)]
 ReadyEngine = Annotated[Engine, Depends(ready_engine)]
 
 
@@ -72,6 +82,12 @@ def takes_tokens(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
+def admitted_apart(endpoint: Endpoint) -> Endpoint:
+    """Marks a route that needs a key, and that answers under any overload, as those do that need none."""
+    _ADMITTED_APART.add(endpoint)
+    return endpoint
+
+
 class GuardedRoute(APIRoute):
     key_scope: ClassVar[Scope | None] = None
 
@@ -89,6 +105,7 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         by_fastapi, read_arguments = super().get_route_handler(), _ARGUMENT_READERS.get(self.endpoint)
         label, known, for_tokens = self.label, self._parameter_names(), self.endpoint in _TOKEN_ENDPOINTS
+        is_apart = not self.key_scope or self.endpoint in _ADMITTED_APART
 
         async def handle(request: LimitedRequest) -> Response:
             if query := request.scope["query_string"]:
@@ -99,12 +116,13 @@ class GuardedRoute(APIRoute):
                 return json_response(await self.endpoint(*await read_arguments(request)))
             if self.body_field:
                 await request.load()
-            if self.key_scope:  # a probe never waits
+            if not is_apart:  # a probe never waits
                 await request.pacer.wait()
             return await by_fastapi(request)
 
         async def guarded(request: Request) -> Response:
-            return await request.scope["state"]["middleware"].serve(request, label, self.key_scope, handle, for_tokens)
+            middleware = request.scope["state"]["middleware"]
+            return await middleware.serve(request, label, self.key_scope, handle, for_tokens, is_apart)
 
         return guarded
 

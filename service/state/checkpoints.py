@@ -17,7 +17,7 @@ from splitrec.service.state.event_index import RECORD, Records
 _MAX_BYTES = 32 * 2**20
 _KEPT_S = 3600  # this also bounds how long anything of an erased user stays in a worker
 # Of each record, just the time, the item, the type and the value: all that a step depends on.
-_INPUTS = np.dtype({"names": ["inputs"], "formats": ["V20"], "offsets": [8], "itemsize": RECORD.size})
+_INPUTS = np.dtype({"names": ["inputs"], "formats": ["V22"], "offsets": [8], "itemsize": RECORD.size})
 
 
 class Checkpoint(NamedTuple):

@@ -5,7 +5,6 @@ reading the history.
 """
 
 import struct
-import zlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
@@ -16,11 +15,11 @@ from numpy.typing import NDArray
 
 from splitrec.model.event_types import type_code, value_level
 from splitrec.model.live.items import KEY_BITS, KEY_MASK
-from splitrec.service.history.events import Event, IncomingEvent
+from splitrec.service.history.events import Event
 
 # The fingerprint of the event's id, its time, its item's code (see item_codes.py), its type's code, its value's level,
-# the low bits of its thread's first step, and a checksum of its item and type.
-RECORD = struct.Struct("<8sqqHeHH")
+# and the low bits of its thread's first step.
+RECORD = struct.Struct("<8sqqIeH")
 FINGERPRINT_SIZE = 8
 Records = NDArray[Any]
 RECORDS = np.dtype(
@@ -28,12 +27,12 @@ RECORDS = np.dtype(
         ("fingerprint", "V8"),
         ("time_us", "<i8"),
         ("item", "<i8"),
-        ("type", "<u2"),
+        ("type", "<u4"),
         ("value", "<f2"),
         ("thread", "<u2"),
-        ("content", "<u2"),
     ]
 )
+UNKNOWN_ITEM, IGNORED, NEGATIVE = -1, -2, -3  # the high bits of the code of an event that the network does not take
 _KEY_AT, _KEY_SIZE = 16, KEY_BITS // 8
 _NEW_HASH = blake2b(digest_size=FINGERPRINT_SIZE).copy  # quicker than the constructor
 _THREAD_ID_BYTES = 6
@@ -46,11 +45,6 @@ def fingerprint(event_id: str) -> bytes:
     return hashed.digest()
 
 
-def content_checksum(event: Event | IncomingEvent) -> int:
-    """It tells a retry from a different event that has the same id."""
-    return zlib.crc32((event.item + (event.type or "")).encode()) & 0xFFFF
-
-
 def index_of(events: Sequence[Event], items: Iterable[int], fingerprints: Sequence[bytes] = ()) -> bytes:
     """The records of these events, with no threads yet. It is quicker if their fingerprints are given."""
     fingerprints = fingerprints or [fingerprint(event.id) for event in events]
@@ -59,7 +53,7 @@ def index_of(events: Sequence[Event], items: Iterable[int], fingerprints: Sequen
 
 def _record_of(event: Event, own_fingerprint: bytes, item: int) -> bytes:
     kind, value = type_code(event.type), value_level(event.value)
-    return RECORD.pack(own_fingerprint, event.time_us, item, kind, value, 0, content_checksum(event))
+    return RECORD.pack(own_fingerprint, event.time_us, item, kind, value, 0)
 
 
 def records_of(index: bytes) -> Records:

@@ -11,24 +11,21 @@ from functools import partial
 import numpy as np
 
 from splitrec.model.arrays import Ints
-from splitrec.model.event_types import Roles, type_code
+from splitrec.model.event_types import Roles
 from splitrec.model.history import History
 from splitrec.model.live.items import KEY_BITS, KEY_MASK, key_of
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import OtherEvents, ThreadedHistory
 from splitrec.service.history.events import Event
-from splitrec.service.state import event_index
-from splitrec.service.state.event_index import Records
-
-UNKNOWN_ITEM, IGNORED, NEGATIVE = -1, -2, -3  # the high bits of a code
+from splitrec.service.state import archived_items, event_index
+from splitrec.service.state.event_index import IGNORED, NEGATIVE, UNKNOWN_ITEM, Records
 
 
 class ItemCodes:
     def __init__(self, pipeline: Pipeline, roles: Roles) -> None:
-        self.roles, self.goal_codes = roles, list(map(type_code, roles.goals))
+        self.roles = roles
         self._catalog, self._live, self._rows = pipeline.catalog, pipeline.catalog.live_items, pipeline.runtime.rows
         self._bundled = pipeline.runtime.catalog.index
-        self._with_role = roles.ignored | roles.negatives | {name or None for name in roles.low_ratings}
 
     def of_events(self, events: Sequence[Event]) -> list[int]:
         return [self._code(event.item, event.type, event.value) for event in events]
@@ -37,6 +34,16 @@ class ItemCodes:
         self, items: Sequence[str], types: Iterable[str | None], values: Iterable[float | None]
     ) -> list[int]:
         return list(map(self._code, items, types, values))
+
+    def key_of(self, item: str) -> int:
+        row = self._bundled.get(item)
+        return key_of(item) if row is None else row
+
+    def archived_of(self, events: Sequence[Event]) -> bytes:
+        """What a state holds of these archived events."""
+        no_fingerprints = [b""] * len(events)
+        index = event_index.index_of(events, self.of_events(events), no_fingerprints)
+        return archived_items.extended(b"", event_index.records_of(index))
 
     def id_of(self, code: int) -> str:
         """The item of an event that the network takes."""
@@ -56,28 +63,40 @@ class ItemCodes:
         """Records of events that the network takes, with this worker's rows for their items."""
         return History(self._rows_of(steps["item"]), steps["time_us"], steps["type"], steps["value"])
 
-    def history_of(self, index: bytes, count: int) -> ThreadedHistory:
+    def history_of(self, index: bytes, count: int, archived: bytes = b"") -> ThreadedHistory:
         """`count` is how many of the events the network has taken."""
-        steps, others = event_index.usable(index, count), None
+        steps = event_index.usable(index, count)
         records = event_index.records_of(steps)
-        if steps is not index:
-            rest = event_index.records_of(index)
-            if len(rest := rest[rest["item"] >> KEY_BITS < UNKNOWN_ITEM]):
-                rows = self._rows_of(rest["item"])
-                rest, rows = rest[rows < self._rows.blank], rows[rows < self._rows.blank]
-                others = OtherEvents(rows, rest["type"], rest["item"] >> KEY_BITS == NEGATIVE)
+        others = self._other_events(index, archived, records["time_us"]) if archived or steps is not index else None
         items = records["item"] if event_index.has_only_bundled_items(steps) else self._rows_of(records["item"])
         events = History(items, records["time_us"], records["type"], records["value"])
         return ThreadedHistory(events, records["thread"], partial(event_index.thread_id, steps), others)
+
+    def _other_events(self, index: bytes, archived: bytes, step_times_us: Ints) -> OtherEvents | None:
+        """Those on items that the model does not know are left out."""
+        in_history, in_archive = event_index.records_of(index), archived_items.records_of(archived)
+        has_role = in_history["item"] >> KEY_BITS < UNKNOWN_ITEM
+        if not (archived or has_role.any()):
+            return None
+        codes, types, times_us = (
+            np.concatenate([in_archive[name], in_history[name][has_role]]) for name in ("item", "type", "time_us")
+        )
+        steps_before = np.concatenate(
+            [step_times_us.searchsorted(in_archive["time_us"]), (in_history["item"] >= 0).cumsum()[has_role]]
+        )
+        rows, order = self._rows_of(codes), times_us.argsort(kind="stable")
+        order = order[rows[order] < self._rows.blank]
+        is_negative, is_seen = codes[order] >> KEY_BITS == NEGATIVE, codes[order] >= 0
+        return OtherEvents(rows[order], types[order], is_negative, is_seen, steps_before[order])
 
     def _code(self, item: str, kind: str | None, value: float | None) -> int:
         code = self._bundled.get(item)
         if code is None and (code := self._live.code_of(item)) is None:
             code = key_of(item) + (UNKNOWN_ITEM << KEY_BITS)
-        if kind in self._with_role:
+        if kind or value is not None:
             if self.roles.is_negative(kind, value):
                 return (code & KEY_MASK) + (NEGATIVE << KEY_BITS)
-            if kind in self.roles.ignored:
+            if self.roles.is_ignored(kind):
                 return (code & KEY_MASK) + (IGNORED << KEY_BITS)
         return code
 

@@ -20,6 +20,7 @@ class UserState(NamedTuple):
     event_index: bytes
     # A provisional state's threads come from the newest events alone. Its index still has every event.
     is_provisional: bool = False
+    archived: bytes = b""  # see archived_items.py
 
 
 EMPTY = UserState(b"", b"")
@@ -56,7 +57,8 @@ class StateUpdater:
         """The states and histories in the form that the pipeline takes."""
         states = self.codec.unpack([user.threads or self._blank for user in users])
         counts = states.counters[:, -1, COUNT].tolist()
-        histories = list(map(self.items.history_of, (user.event_index for user in users), counts))
+        history_of = self.items.history_of
+        histories = [history_of(user.event_index, n, user.archived) for user, n in zip(users, counts, strict=True)]
         # A live item's row is that of the worker which stored the state.
         for row in np.flatnonzero((states.counters[..., LAST_ITEM] >= self._runtime.rows.trained).any(1)).tolist():
             if counts[row]:
@@ -95,5 +97,5 @@ class StateUpdater:
             for step, at in enumerate(usable, count - len(usable)):
                 first, probability, weighing = next(allocated)
                 assignments[at] = Assignment(event_index.thread_id(steps, first), first == step, probability, weighing)
-            results.append((UserState(threads, index, state.is_provisional), assignments))
+            results.append((UserState(threads, index, state.is_provisional, state.archived), assignments))
         return results

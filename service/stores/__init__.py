@@ -4,8 +4,7 @@ from pathlib import Path
 
 from splitrec.model.errors import SplitrecError
 from splitrec.service.settings import StoreSettings
-from splitrec.service.stores.base import Lifetimes, Store
-from splitrec.service.stores.redis.connection import WriteOptions
+from splitrec.service.stores.base import Store
 from splitrec.service.stores.redis.store import RedisStore
 from splitrec.service.stores.redis.urls import SCHEMES
 from splitrec.service.stores.sqlite.store import SqliteStore
@@ -14,10 +13,8 @@ from splitrec.service.stores.sqlite.store import SqliteStore
 def open_store(settings: StoreSettings, create: bool = True) -> Store:
     """Without `create`, a SQLite file must exist, and is only read."""
     scheme, _, rest = settings.store.partition("://")
-    lifetimes = Lifetimes(settings.state_ttl_s, settings.retention_s)
     if scheme in SCHEMES:
-        options = WriteOptions(settings.store_timeout_s, settings.wait_replicas)
-        return RedisStore(settings.store, settings.key_prefix, lifetimes, options)
+        return RedisStore(settings)
     if scheme != "sqlite" or not rest.startswith("/") or rest[1:] in ("", ":memory:"):
         raise SplitrecError(
             "--store must be redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE"
@@ -29,4 +26,4 @@ def open_store(settings: StoreSettings, create: bool = True) -> Store:
     path = Path(rest[1:])
     if not create and not path.is_file():
         raise SplitrecError(f"there is no SQLite file {path.absolute()}")
-    return SqliteStore(path, lifetimes, settings.store_timeout_s, read_only=not create)
+    return SqliteStore(path, settings, read_only=not create)

@@ -2,10 +2,12 @@
 
 import asyncio
 import random
+import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
+from hashlib import blake2b
 from types import MappingProxyType
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
@@ -21,13 +23,7 @@ SHARDS = 16  # users' activity is spread over so many parts, each with its own t
 _RETRY_S = 10
 
 T = TypeVar("T")
-
-
-class Lifetimes(NamedTuple):
-    """How long a user's data is kept after their last write."""
-
-    state_s: int
-    history_s: int | None
+DocumentName = Literal["scenarios", "settings", "deletions"]
 
 
 class Cache(NamedTuple):
@@ -48,6 +44,23 @@ class Record(NamedTuple):
 class StoredHistory(NamedTuple):
     head: bytes | None
     events: Sequence[bytes]
+    archive: Sequence[bytes] = ()  # blocks of the events that have been trimmed
+
+
+class Marker(NamedTuple):
+    """What is kept for a while, under a hash of their id, of a user whose history was deleted."""
+
+    content: bytes
+    kept_s: int
+
+
+class Expiry(NamedTuple):
+    """When a user is to be erased. It is set only if their head is still this one."""
+
+    user: str
+    head: bytes
+    expires_s: float | None  # None for never
+    may_postpone: bool = True
 
 
 class Write(NamedTuple):
@@ -62,6 +75,9 @@ class Write(NamedTuple):
     events: Sequence[bytes] = ()
     replace: bool = False  # whether `events` replace the history or extend it; then none of the index is kept
     trimmed_ids: bytes = b""  # unless empty, these replace the user's trimmed ids
+    archive: Sequence[bytes] = ()  # only with `replace`
+    replace_archive: bool = False  # whether `archive` replaces the user's blocks or extends them
+    marker: bytes = b""  # a first write is made only if this is the content of the user's marker
 
 
 class ItemRecord(NamedTuple):
@@ -92,11 +108,18 @@ class CountLog(NamedTuple):
     # None if the batches go on from the reader's cursor. Otherwise they go on from this, which may be empty.
     snapshot: bytes | None
     batches: Sequence[tuple[int, bytes]]
+    now_s: int  # by the store's clock
 
 
-class Scenarios(NamedTuple):
+class Document(NamedTuple):
+    """A value that all workers share, and that is replaced whole."""
+
     stamp: bytes = b""  # it differs after every write, and is empty before the first
     packed: bytes = b""
+
+    @staticmethod
+    def of(packed: bytes) -> "Document":
+        return Document(secrets.token_hex(8).encode(), packed)
 
 
 class ActivityChange(NamedTuple):
@@ -107,6 +130,11 @@ class ActivityChange(NamedTuple):
     record: bytes
     expires_s: float
     increments: Mapping[str, float]
+
+
+def key_of(user: str) -> bytes:
+    """The hash that a user's activity and marker are kept under."""
+    return blake2b(user.encode(), digest_size=12).digest()
 
 
 def shard_of(key: bytes) -> int:
@@ -130,6 +158,15 @@ async def retry_on_conflict(attempt: Callable[[], Awaitable[T | None]]) -> T:
 
 
 class Store(Protocol):
+    retention_s: int | None  # how long the writes from now on keep their users
+
+    @property
+    def waits_for_replicas(self) -> bool:
+        """If so, a duplicate must be written too. It may be the retry of a write that no replica got."""
+
+    async def check_durability(self) -> None:
+        """Raises SplitrecError, with the remedy, if the store could lose what it has acknowledged."""
+
     async def check(self) -> None:
         """Raises UnavailableError unless the store serves some users, and SplitrecError if it never could."""
 
@@ -150,17 +187,24 @@ class Store(Protocol):
         Redis takes no writes for lack of replicas, they are not made, with no error.
         """
 
-    async def delete(self, user: str, expected: bytes | None = None) -> bool:
+    async def read_marker(self, user: str) -> bytes: ...
+
+    async def delete(self, user: str, expected: bytes | None = None, marker: Marker | None = None) -> bool:
         """Erases a user. Given a head or NO_HISTORY, it does so only if that is still theirs, and gives whether it was.
 
         It waits for replicas even when nothing is left to erase, so a retry vouches for the try before it.
         """
 
     def users(self) -> AsyncIterator[list[str]]:
-        """Lists, in pages, everyone who has a history throughout, or else raises. Redis may name a user twice."""
+        """Lists, in pages, everyone who has a history throughout, or else raises. Nobody is named twice."""
+
+    async def set_expiries(self, expiries: Sequence[Expiry]) -> None: ...
 
     async def put_items(self, records: Sequence[ItemRecord]) -> None:
         """Sets and removes the fields that the records name, each record at once. An item's other fields stay."""
+
+    async def drop_items(self, items: Sequence[str], last_number: int, /) -> None:
+        """Removes all trace of those of these items that have had no change after the one with this number."""
 
     async def read_item(self, item: str) -> ItemRecord | None: ...
 
@@ -174,16 +218,19 @@ class Store(Protocol):
     async def put_snapshot(self, number: int, snapshot: bytes) -> None:
         """Replaces the batches up to this one. It does nothing if that is gone, or a newer snapshot is there."""
 
-    async def read_scenarios(self, known_stamp: bytes) -> Scenarios:
-        """It leaves out the scenarios themselves if their stamp is the known one."""
+    async def read_document(self, name: DocumentName, known_stamp: bytes = b"") -> Document:
+        """It leaves out the content if the stamp is the known one."""
 
-    async def write_scenarios(self, expected_stamp: bytes, scenarios: Scenarios) -> bool: ...
+    async def write_document(self, name: DocumentName, expected_stamp: bytes, document: Document) -> bool: ...
 
     async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
         """The keys are of one shard."""
 
-    async def write_activity(self, changes: Sequence[ActivityChange]) -> list[bool]:
-        """Gives whether each was made. The keys are of one shard."""
+    async def write_activity(self, changes: Sequence[ActivityChange], is_erasure: bool = False) -> list[bool]:
+        """Gives whether each was made. The keys are of one shard. A full store takes only an erasure."""
+
+    async def expire_activity_by(self, expires_s: float) -> None:
+        """Brings forward the expiry of every record that would last longer."""
 
     async def read_totals(self, names: Sequence[str]) -> list[float]:
         """Each is the sum over all shards."""

@@ -1,7 +1,6 @@
 """How both stores lay out an item, and how a reader follows the changes to items. docs/formats.md has the bytes.
 
-Three fields have a column each, where workers of format 1 read and write them. All further fields share a fourth,
-which those workers never touch.
+Three fields have a column each, and all further fields share a fourth.
 
 Each change has a rising number, and an item keeps only its latest. So a reader's last change may be missing because
 the item has changed again, or because the store has gone back to a backup or a replica. A log of the newest writes

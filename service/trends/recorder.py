@@ -11,10 +11,10 @@ from operator import itemgetter
 from splitrec.model.live.counting import BATCH_EVENTS, DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch, CountedEvent
 from splitrec.model.live.items import KEY_BITS, KEY_MASK
 from splitrec.model.times import DAY_US, SECOND_US
-from splitrec.service.history.events import Event
+from splitrec.service.history.write_plan import Plan
 from splitrec.service.state import event_index
-from splitrec.service.state.event_index import RECORD
-from splitrec.service.state.item_codes import UNKNOWN_ITEM, ItemCodes
+from splitrec.service.state.event_index import RECORD, UNKNOWN_ITEM
+from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.stores.base import Store
 
 _MOST_WAITING = 100_000
@@ -28,10 +28,9 @@ class TrendRecorder:
         self._store, self._now_us = store, now_us
         self._waiting: list[CountedEvent] = []
 
-    def record(
-        self, index: bytes, trimmed_us: int, events: Sequence[Event], codes: Sequence[int], items: ItemCodes
-    ) -> None:
-        """`index` is the user's before these events, which are in time order."""
+    def record(self, index: bytes, trimmed_us: int, plan: Plan, codes: Sequence[int], items: ItemCodes) -> None:
+        """`index` is the user's before the plan's events."""
+        events = plan.fresh
         if not events or len(self._waiting) >= _MOST_WAITING:
             return
         length, now_us, has_had = event_index.length(index), self._now_us(), event_index.key_finder(index, len(events))
@@ -41,7 +40,7 @@ class TrendRecorder:
         )
         times, keys, recent, looked_at = [event.time_us for event in events], set(), list[tuple[int, str]](), 0
         for number, (event, code, time_us) in enumerate(zip(events, codes, times, strict=True)):
-            if code >> KEY_BITS < UNKNOWN_ITEM:
+            if code >> KEY_BITS < UNKNOWN_ITEM or (code < 0 and event.is_unconfirmed):
                 continue
             at, day_before_us = bisect_right(old_times, time_us) if is_late else length, time_us - DAY_US
             if at > looked_at:
@@ -50,11 +49,12 @@ class TrendRecorder:
             key, before = code & KEY_MASK, recent[: -FOLLOWS_WITHIN - 1 : -1]
             # If the history has been trimmed within the day, neither of the two conditions can be checked.
             if not (key in keys or has_had(key) or trimmed_us > day_before_us):
-                in_day = number - bisect_left(times, day_before_us) + at - bisect_left(old_times, day_before_us)
+                # The day after counts too, or events that were sent newest first would each seem the day's first.
+                stored_end = bisect_right(old_times, time_us + DAY_US) if is_late else length
+                in_day = number - bisect_left(times, day_before_us) + stored_end - bisect_left(old_times, day_before_us)
                 if in_day < DAILY_EVENTS:
-                    self._waiting.append(
-                        (min(time_us, now_us) // SECOND_US, event.item, [item for _, item in before if item])
-                    )
+                    time_s, earlier = min(time_us, now_us) // SECOND_US, [item for _, item in before if item]
+                    self._waiting.append((time_s, event.item, earlier, event.id in plan.by_token))
             keys.add(key)
             if code >= 0:
                 recent.append((time_us, event.item))

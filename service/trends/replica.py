@@ -6,9 +6,13 @@ import random
 import time
 from collections.abc import Iterable
 
+import numpy as np
+
 from splitrec.model.live.counting import CountBatch
 from splitrec.model.live.trends import Trends
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.times import SECOND_US
+from splitrec.service.catalog.replica import CatalogReplica
 from splitrec.service.log_config import log
 from splitrec.service.stores.base import COUNT_BATCHES_AT_ONCE, Store
 
@@ -16,11 +20,12 @@ from splitrec.service.stores.base import COUNT_BATCHES_AT_ONCE, Store
 # user's items, with no user id, and a snapshot holds only sums.
 _SNAPSHOT_AFTER_S = 600
 _LEAST_LOG_BYTES = 2**20
+_CLOCKS_DIFFER_S = 5
 
 
 class TrendReplica:
-    def __init__(self, pipeline: Pipeline, store: Store) -> None:
-        self._live, self._catalog, self._store = pipeline.live, pipeline.catalog, store
+    def __init__(self, pipeline: Pipeline, catalog: CatalogReplica, store: Store) -> None:
+        self._live, self._catalog, self._store = pipeline.live, catalog, store
         self._cursor = self._snapshot_number = self._log_bytes = 0
         self._snapshot_due_s: float | None = None
         self._patience = random.uniform(1, 1.5)  # so that workers seldom make one at once
@@ -35,8 +40,11 @@ class TrendReplica:
                 if found.snapshot is not None:
                     await self._start_from(found.snapshot)
                     self._cursor = found.snapshot_number
+                self._live.trends.move_back_to(found.now_s + _CLOCKS_DIFFER_S)
+                self._live.catch_up()
                 for number, packed in found.batches:
-                    self._add(packed)
+                    # A batch's number is the store's time when it came.
+                    self._add(packed, min(number // SECOND_US, found.now_s) + _CLOCKS_DIFFER_S)
                     self._cursor = number
                     await asyncio.sleep(0)
                 if len(found.batches) < COUNT_BATCHES_AT_ONCE:
@@ -53,7 +61,8 @@ class TrendReplica:
             self._live.trends = Trends()
         self._catch_up(self._live.trends.rows)
 
-    def _add(self, packed: bytes) -> None:
+    def _add(self, packed: bytes, latest_s: int) -> None:
+        """A time after `latest_s` comes from a worker whose clock is ahead."""
         self._log_bytes += len(packed)
         self._snapshot_due_s = self._snapshot_due_s or time.monotonic() + self._patience * _SNAPSHOT_AFTER_S
         try:
@@ -61,15 +70,11 @@ class TrendReplica:
         except ValueError as error:
             log(logging.WARNING, f"{error}, and is skipped")
             return
-        self._live.trends.add(batch)
+        self._live.trends.add(batch._replace(time_s=np.minimum(batch.time_s, latest_s)))
         self._catch_up(batch.ids)
 
     def _catch_up(self, counted: Iterable[str]) -> None:
-        """Before there is a model, an item need not be described: any that has been counted is live."""
-        if not self._catalog.trained:
-            for item in counted:
-                if self._catalog.find(item) is None and item not in self._catalog.deleted:
-                    self._catalog.put(item, None, [], available=True)
+        self._catalog.add_from_events(counted)
         self._live.catch_up()
 
     def _is_snapshot_due(self) -> bool:

@@ -13,10 +13,11 @@ const OUTCOMES = {
   joined_thread: "Added to an interest",
   new_thread: "Began an interest",
   imported: "Imported",
+  archived: "Archived: older than the history",
   negative: "Negative, such as a return",
   unknown_item: "Not usable: the item is unknown",
   ignored_type: "Not used: the type is ignored",
-  expired: "Not stored: too old",
+  expired: "Not stored: erased, or too old",
   duplicate: "Sent before",
 };
 

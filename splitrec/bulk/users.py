@@ -11,10 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.event_types import describe_roles
 from splitrec.model.scratch import scratch_folder
 from splitrec.service.engine import Engine
 from splitrec.service.history.events import IncomingEvent, fields_of
+from splitrec.service.history.snapshot import Snapshot
 from splitrec.service.settings import ServiceSettings
+from splitrec.service.shop_settings import read_shop_settings
 from splitrec.service.state.user_state import UserState
 from splitrec.service.stores import open_store
 from splitrec.training.data.readers.events import Log
@@ -31,11 +34,19 @@ async def engine_over(
     """A store is only read. A log is first imported into a temporary one, so its lists are those of a service."""
     with scratch_folder(Path(tempfile.gettempdir(), "lists")) as scratch:
         if log:
-            own = {"store": f"sqlite:///{scratch}/store.db", "key_prefix": "splitrec", "retention_s": None}
+            own: dict[str, object] = {
+                "store": f"sqlite:///{scratch}/store.db",
+                "key_prefix": "splitrec",
+                "retention_s": None,
+            }
+            own |= {"volatile_store": True, "wait_replicas": None}
             settings = settings.model_copy(update=own)
         store = open_store(settings, create=log is not None)
         try:
-            engine = Engine(bundle, store, settings)
+            named_types = (await read_shop_settings(store)).named_types.replaced(settings.named_types)
+            engine = Engine(bundle, store, settings, named_types=named_types)
+            if not log or log.types.values:
+                progress.note(describe_roles(engine.roles.among(log.types.values) if log else engine.roles.listed()))
             if log:
                 await import_log(engine, log, progress)
             await engine.replica.sync()
@@ -73,10 +84,14 @@ async def batches_of_users(engine: Engine) -> AsyncIterator[list[str]]:
 
 async def exact_states(engine: Engine, users: Sequence[str]) -> list[UserState]:
     """Those that the store lacks are replayed together, and are not stored."""
+
+    async def replayed(user: str, snapshot: Snapshot) -> UserState:
+        state = await engine.replayer.exact_state(user, snapshot.event_index, "long")
+        return state._replace(archived=await engine.snapshots.archived_items(snapshot))
+
     states = [engine.cache.find(record).state for record in await engine.store.read(users)]
     found = {user: state for user, state in zip(users, states, strict=True) if state and not state.is_provisional}
     if missing := [user for user in users if user not in found]:
-        indexes = [engine.snapshots.of_stored(own, 0).event_index for own in await engine.store.read_histories(missing)]
-        replays = [engine.replayer.exact_state(*pair, "long") for pair in zip(missing, indexes, strict=True)]
-        found.update(zip(missing, await asyncio.gather(*replays), strict=True))
+        snapshots = [engine.snapshots.of_stored(stored, 0) for stored in await engine.store.read_histories(missing)]
+        found.update(zip(missing, await asyncio.gather(*map(replayed, missing, snapshots)), strict=True))
     return [found[user] for user in users]

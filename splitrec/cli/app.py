@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from splitrec.cli import bulk, check, export, import_files, publish, retrain, serve, train
-from splitrec.cli.flags import CommandWithVariables
+from splitrec.cli.command import Command
 from splitrec.cli.terminal import say
 from splitrec.model.errors import SplitrecError
 
@@ -35,7 +35,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "rollback": publish.rollback,
 }
 for name, command in _COMMANDS.items():
-    app.command(name, cls=CommandWithVariables)(command)
+    app.command(name, cls=Command)(command)
 
 
 def _show_version(asked: bool) -> None:

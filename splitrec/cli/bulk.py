@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Events = Annotated[Path | None, Argument(help="A log, in place of --store.")]
 Texts = list[str] | None
+_IN_PLACE_OF_STORED = "As for serve, in place of the store's. They are not stored."
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class JobFlags:
     store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} It is only read.")] = None
     key_prefix: KeyPrefix = None
     device: Annotated[Device | None, Option(help="Where to score. [default: auto]")] = None
-    goal_types: Annotated[str | None, Option(help="As for serve.")] = None
-    negative_types: Annotated[str | None, Option(help="As for serve.")] = None
+    goal_types: Annotated[str | None, Option(help=_IN_PLACE_OF_STORED)] = None
+    negative_types: Annotated[str | None, Option(help=_IN_PLACE_OF_STORED)] = None
+    impression_types: Annotated[str | None, Option(help=_IN_PLACE_OF_STORED)] = None
 
 
 @dataclass(frozen=True)

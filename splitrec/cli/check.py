@@ -45,7 +45,7 @@ def _is_items_file(path: Path, flags: LogFlags) -> bool:
     """One that has no user, and has a title or a category, or else has items and no time."""
     if flags.user_col or not (path.is_file() or path.is_dir()):  # a pipe can be read only once
         return False
-    of_log, of_items = log_columns(flags.options()), item_columns(flags.item_options(False), Shape(), (), True)
+    of_log, of_items = log_columns(flags.options()), item_columns(flags.item_options(False), Shape(), ())
     with open_source(path, flags.options().file) as source:
         header, _ = tables.sample(source, [*of_log, of_items[0]])
     is_described = is_among(of_items[1], header) or is_among(of_items[-1], header)

@@ -1,7 +1,11 @@
 """The command that writes a store's events and items to files: `export`."""
 
 import asyncio
-from contextlib import ExitStack
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -9,14 +13,16 @@ from typing import Annotated, NamedTuple
 from typer import Option
 
 from splitrec.cli.flags import STORES, KeyPrefix
-from splitrec.cli.output_files import check_output, drafting, has_content, set_aside
+from splitrec.cli.output_files import check_output, check_replaceable, drafting, has_content, set_aside
 from splitrec.cli.terminal import say
 from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
+from splitrec.service.responses import UserReply
 from splitrec.service.settings import StoreSettings, settings_from
 from splitrec.service.stores import open_store
+from splitrec.service.stores.base import Store
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
 from splitrec.transfer import export_files
 from splitrec.transfer.exporter import Exporter
@@ -44,8 +50,25 @@ def export(
     scenarios: Annotated[
         Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the scenarios: .jsonl.")
     ] = None,
+    user: Annotated[
+        str | None,
+        Option(
+            envvar=[],
+            show_envvar=False,
+            help="All that is stored about one user, as JSON: to standard output, or a .json --out. Any other --out "
+            "gets their events.",
+        ),
+    ] = None,
 ) -> None:
-    """Write the stored events, catalog or scenarios, as `train` and `import` read them. The service may be running."""
+    """Write the stored events, catalog or scenarios, as `train` and `import` read them. The service may be running.
+
+    If anything is damaged, the rest is written and the exit status is 1.
+    """
+    if user is not None:
+        if items or scenarios or not user:
+            raise SplitrecError("--user takes an id, and goes with neither --items nor --scenarios")
+        if out is None or out.suffix.lower() == ".json":
+            return _export_user(reading_settings(store, key_prefix), user, out)
     outputs = [_Output(out, "--out", "events", EVENT_COLUMNS)] if out else []
     outputs += [_Output(items, "--items", "items", ITEM_COLUMNS)] if items else []
     outputs += [_Output(scenarios, "--scenarios", "scenarios", SCENARIO_COLUMNS)] if scenarios else []
@@ -56,19 +79,61 @@ def export(
             "give --out for the events, --items for the catalog, or both with different files. --scenarios is for those"
         )
     settings = reading_settings(store, key_prefix)
-    sqlite_file = Path(settings.store.removeprefix("sqlite:///")) if settings.store.startswith("sqlite:///") else None
     for output in outputs:
         export_files.check_name(output.path)
-        check_output(output.path, output.flag, [sqlite_file, *(other.path for other in outputs if other != output)])
+        check_output(
+            output.path, output.flag, [_sqlite_file(settings), *(other.path for other in outputs if other != output)]
+        )
     catalog = _catalog_of(model) if model and items else None
 
     # No file is replaced until every draft is whole.
     with ExitStack() as stack:
         drafts = {output: stack.enter_context(drafting(output.path)) for output in outputs}
-        counts = asyncio.run(_write(settings, catalog, drafts))
+        counts, damage = asyncio.run(_write(settings, catalog, user, drafts))
         _protect_existing_files(counts)
     for output, count in counts.items():
         print(f"Wrote {count:,} {output.noun} to {output.path}")
+    if damage:
+        raise SplitrecError(f"the export is not whole. Left out as damaged: {damage}")
+
+
+def _export_user(settings: StoreSettings, user: str, out: Path | None) -> None:
+    from splitrec.service.experiments.replica import ScenarioReplica
+    from splitrec.service.history.user_data import read_user
+
+    async def read() -> UserReply:
+        async with reading_store(settings) as store:
+            return await read_user(store, ScenarioReplica(store, lambda: 0), user)
+
+    if out:
+        check_output(out, "--out", [_sqlite_file(settings)])
+        check_replaceable(out, "--out", "an earlier export of a user", _is_export_of_user)
+    reply = asyncio.run(read())
+    text = json.dumps(asdict(reply), indent=2)
+    if out:
+        with drafting(out) as draft:
+            draft.write_text(text + "\n", "utf-8")
+    print(f"Wrote {len(reply.events):,} events to {out}" if out else text)
+    if reply.warnings:
+        raise SplitrecError(f"the export is not whole: {reply.warnings[0]}")
+
+
+def _is_export_of_user(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(re.match(rb'{\n  "user": .*\n  "events": ', file.read(4096)))
+
+
+def _sqlite_file(settings: StoreSettings) -> Path | None:
+    return Path(settings.store.removeprefix("sqlite:///")) if settings.store.startswith("sqlite:///") else None
+
+
+@asynccontextmanager
+async def reading_store(settings: StoreSettings) -> AsyncIterator[Store]:
+    store = open_store(settings, create=False)
+    try:
+        yield store
+    finally:
+        await store.close()
 
 
 def reading_settings(store: str | None, key_prefix: str | None) -> StoreSettings:
@@ -84,25 +149,29 @@ def _catalog_of(model: Path) -> Catalog:
     return bundle.catalog
 
 
-async def _write(settings: StoreSettings, catalog: Catalog | None, drafts: dict[_Output, Path]) -> dict[_Output, int]:
-    """Fill the drafts, and return the number of rows in each."""
-    store, counts = open_store(settings, create=False), {}
-    exporter = Exporter(store, warn=say)
-    try:
+async def _write(
+    settings: StoreSettings, catalog: Catalog | None, user: str | None, drafts: dict[_Output, Path]
+) -> tuple[dict[_Output, int], str]:
+    """Fill the drafts. Return the number of rows in each, and what was damaged."""
+    counts = {}
+    async with reading_store(settings) as store:
+        exporter = Exporter(store, warn=say)
         for output, draft in drafts.items():
             if output.columns == EVENT_COLUMNS:
-                columns, rows = exporter.event_columns, exporter.event_rows()
+                columns, rows = partial(exporter.event_columns, user), exporter.event_rows(user)
             elif output.columns == SCENARIO_COLUMNS:
-                columns, rows = exporter.event_columns, scenario_rows(store)  # only a table asks for columns
+                columns, rows = partial(exporter.event_columns), scenario_rows(store)  # only a table asks for columns
             else:
                 columns, rows = partial(exporter.item_columns, catalog), exporter.item_rows(catalog)
             counts[output] = await export_files.write_rows(draft, columns, rows)
-    finally:
-        await store.close()
-    damage = {"{:,} of the events": exporter.damaged_events, "fields of {:,} of the items": exporter.damaged_items}
-    if parts := [text.format(count) for text, count in damage.items() if count]:
-        say(f"Left out as damaged: {' and '.join(parts)}")
-    return counts
+    if exporter.left_out:
+        say(f"Left out {exporter.left_out:,} events on ids that only users' tokens have sent, which are no items")
+    damage = {
+        "{:,} of the events": exporter.damaged_events,
+        "{:,} blocks of archived events": exporter.damaged_blocks,
+        "fields of {:,} of the items": exporter.damaged_items,
+    }
+    return counts, " and ".join(text.format(count) for text, count in damage.items() if count)
 
 
 def _protect_existing_files(counts: dict[_Output, int]) -> None:

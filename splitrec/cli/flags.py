@@ -1,4 +1,4 @@
-"""Flags that several commands share, and the environment variables that stand in for flags."""
+"""Flags that several commands share."""
 
 import dataclasses
 import inspect
@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
-from typer.core import TyperCommand, TyperOption
 
 from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.event_types import USUAL_TYPES, NamedTypes, Role
 from splitrec.model.settings import PRESETS, Device, Preset, Settings, make_settings
-from splitrec.service.settings import ENV_PREFIX
 from splitrec.training.config import fresh_settings, parse_assignments, read_config, warm_settings
 from splitrec.training.data.dataset import DataFiles
 from splitrec.training.data.histories import Ties
@@ -28,14 +27,16 @@ KeyPrefix = Annotated[
 ]
 
 
-class CommandWithVariables(TyperCommand):
-    """A command in which each flag has an environment variable of its name: `--store` has SPLITREC_STORE."""
+_MEANINGS: dict[Role, str] = {
+    "goal": "that the shop is after",
+    "negative": "that hide their item",
+    "impression": "that mean only that an item was shown",
+}
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        for flag in self.params:
-            if isinstance(flag, TyperOption) and flag.envvar is None:
-                flag.envvar = ENV_PREFIX + flag.opts[0].removeprefix("--").replace("-", "_").upper()
+
+def role_help(role: Role, how: str) -> str:
+    usual = ", ".join(USUAL_TYPES[role])
+    return f"Event types {_MEANINGS[role]}. {how} `none` names none. [default: usual, which is {usual}]"
 
 
 @dataclass(frozen=True)
@@ -99,18 +100,27 @@ class TrainingFlags:
     config: Annotated[Path | None, Option(help="A TOML file of settings, such as `tune` writes.")] = None
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Change one setting. Repeatable.")] = None
     ignore_type: Annotated[list[str] | None, Option(help="An event type not to learn from. Repeatable.")] = None
-    goal_type: Annotated[list[str] | None, Option(help="An event type that the shop is after. Repeatable.")] = None
-    negative_type: Annotated[list[str] | None, Option(help="An event type that hides its item. Repeatable.")] = None
+    goal_type: Annotated[list[str] | None, Option(help=role_help("goal", "Repeatable."))] = None
+    negative_type: Annotated[list[str] | None, Option(help=role_help("negative", "Repeatable."))] = None
+    impression_type: Annotated[list[str] | None, Option(help=role_help("impression", "Repeatable."))] = None
     epochs: Annotated[int | None, Option(help="The most epochs to train for.")] = None
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None
     device: Annotated[Device, Option(help="Where to train.")] = "cpu"
 
-    def settings(self, start: Bundle | None = None, afresh: bool = False) -> Settings:
-        """Start from the preset or the bundle, then apply the file, then `--set`, then flags such as `--epochs`."""
+    def settings(self, start: Bundle | None = None, afresh: bool = False, stored: NamedTypes | None = None) -> Settings:
+        """Start from the preset or the bundle, then apply the file, then `--set`, then flags such as `--epochs`.
+
+        `stored` are a store's roles. They add to the bundle's, as they do in the service.
+        """
         named = {"epochs": self.epochs, "seed": self.seed, "ignore_types": self.ignore_type}
         named |= {"goal_types": self.goal_type, "negative_types": self.negative_type}
+        named |= {"impression_types": self.impression_type}
         changes = (read_config(self.config) if self.config else {}) | parse_assignments(self.set or [])
         changes |= {name: value for name, value in named.items() if value is not None}
+        if stored:
+            given = make_settings(**{name: changes[name] for name in NamedTypes._fields if name in changes}).roles.named
+            trained = start.manifest.settings.roles.named if start else NamedTypes()
+            changes |= trained.extended(stored).replaced(given)._asdict()
         if not start:
             return make_settings(self.preset, **changes)
         if afresh:

@@ -51,6 +51,8 @@ def import_files(
         if saved is not None:
             send_scenarios(client, saved, progress)
             print(f"Sent {len(saved):,} scenarios")
+        if is_stream or (log and log.types.values):
+            importer.note_roles(client, progress)
         if log:
             _print_counts(importer.send_log(client, log, progress))
         if is_stream:
@@ -72,7 +74,6 @@ def _send_standard_input(client: Client, columns: LogFlags, progress: Progress) 
 
 def _print_counts(counts: Counter[str]) -> None:
     print(
-        f"Sent {counts.total():,} events: {counts['allocated']:,} allocated to threads, {counts['stored']:,} stored "
-        f"that the model cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} older than the "
-        "service keeps"
+        f"Sent {counts.total():,} events: {counts['allocated']:,} stored for the model, {counts['stored']:,} stored "
+        f"that it cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} refused as erased or too old"
     )

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from splitrec.cli.terminal import say
 from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.errors import SplitrecError
@@ -20,26 +19,28 @@ def publish(
     bundle: Annotated[Path, Argument(help="What `train` or `refresh` wrote.")],
     to: Annotated[Path, Option(metavar="FOLDER", help="The folder that servers were given as --model.")],
     keep: Keep = 5,
+    force: Annotated[
+        bool, Option("--force", help="Publish it though it lacks most of the serving model's items.")
+    ] = False,
 ) -> None:
     """Check a bundle, and switch to it every server that watches the folder."""
     opened = open_bundle(bundle)
     Pipeline.of(opened)  # it runs the model once
-    warning = _few_shared_items(opened, to)
+    if not force and (problem := _few_shared_items(opened, to)):
+        raise SplitrecError(problem)
     registry.publish(opened, to, keep)
     print(f"Published model {opened.id} in {to}")
-    if warning:
-        say(warning)
 
 
 def _few_shared_items(bundle: Bundle, folder: Path) -> str | None:
     """A bundle of another shop, or of a log whose ids are spelled otherwise, knows few of the current one's items."""
     with suppress(SplitrecError, OSError):
-        current = open_bundle(registry.current_bundle(folder))
+        current = registry.open_newest(folder, open_bundle)
         shared = sum(item in bundle.catalog.index for item in current.catalog.ids)
         if shared < _FEW_SHARED * len(current.catalog):
             return (
-                f"Warning: it has only {shared:,} of the {len(current.catalog):,} items of model {current.id}, "
-                "which it replaces. If it is the wrong bundle, `splitrec rollback` undoes this"
+                f"{bundle.folder} has only {shared:,} of the {len(current.catalog):,} items of the serving model "
+                f"{current.id}, so it was not published. If it is the right bundle, give --force"
             )
     return None
 

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Option
 
-from splitrec.cli.export import reading_settings
+from splitrec.cli.export import reading_settings, reading_store
 from splitrec.cli.flags import STORES, FileFlags, KeyPrefix, TrainingFlags, with_flag_groups
 from splitrec.cli.publish import Keep, publish
 from splitrec.cli.terminal import progress_bar, say
@@ -17,12 +17,14 @@ from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
+from splitrec.model.event_types import NamedTypes
 from splitrec.model.scratch import scratch_folder
-from splitrec.service.catalog.items import DELETED, filterable
+from splitrec.service.catalog.items import DELETED, filterable, is_described
 from splitrec.service.settings import StoreSettings
-from splitrec.service.stores import open_store
+from splitrec.service.shop_settings import read_shop_settings
 from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.readers.items import read_items
+from splitrec.training.progress import Progress
 from splitrec.training.train import train_on_dataset
 from splitrec.transfer import export_files
 from splitrec.transfer.exporter import Exporter
@@ -45,18 +47,19 @@ def retrain(
     The exit status is 0 if it was published, 3 if it was worse, and 4 if there were too few new events.
     """
     serving = _serving(models)
-    settings = flags.settings(serving, afresh)
+    store_settings = reading_settings(store, key_prefix)
+    settings = flags.settings(serving, afresh, asyncio.run(_stored_types(store_settings)))
     with scratch_folder(Path(tempfile.gettempdir(), "retrain")) as scratch, progress_bar() as progress:
         progress.stage("Exporting")
         events, out = scratch / "events.jsonl", scratch / "bundle"
-        described = serving.catalog if serving else None
-        if flags.items:
-            described = read_items(flags.items, file.item_options(), progress)
-        count, items = asyncio.run(_export(reading_settings(store, key_prefix), events, described))
+        bundled = serving.catalog if serving else None
+        described = read_items(flags.items, file.item_options(), progress) if flags.items else bundled
+        count, items = asyncio.run(_export(store_settings, events, described, bundled, progress))
         if not count:
-            _stop("the store has no events. Check --store and --key-prefix", TOO_FEW_EVENTS)
+            _stop("the store has no events on any item. Check --store and --key-prefix", TOO_FEW_EVENTS)
         low_ratings = serving.runtime.types.low_ratings if serving else None
         dataset = replace(read_dataset(DataFiles(events), settings, progress, low_ratings), items=items)
+        events.unlink()  # training is long, and a process that is killed removes nothing
         from splitrec.training.fit import TooFewEventsError
         from splitrec.training.retraining import train_successor
 
@@ -76,7 +79,7 @@ def retrain(
                 _stop(f"the new model is worse, so {serving.id} stays", IS_WORSE)
             if registry.published_models(models)[-1] != serving.id:
                 raise SplitrecError(f"another model was published to {models} meanwhile, and stays. Retrain again")
-        publish(out, models, keep)
+        publish(out, models, keep, force=True)  # it has been judged on this shop's own events
 
 
 def _serving(models: Path) -> Bundle | None:
@@ -87,19 +90,30 @@ def _serving(models: Path) -> Bundle | None:
     return None
 
 
-async def _export(settings: StoreSettings, events: Path, described: Catalog | None) -> tuple[int, Catalog | None]:
+async def _stored_types(settings: StoreSettings) -> NamedTypes:
+    async with reading_store(settings) as store:
+        return (await read_shop_settings(store)).named_types
+
+
+async def _export(
+    settings: StoreSettings, events: Path, described: Catalog | None, bundled: Catalog | None, progress: Progress
+) -> tuple[int, Catalog | None]:
     """Writes the events. Gives their number, and what is known of the items, where the store's fields win."""
-    store = open_store(settings, create=False)
-    try:
+    async with reading_store(settings) as store:
         exporter = Exporter(store, warn=say)
-        count = await export_files.write_rows(events, exporter.event_columns, exporter.event_rows())
-        known = {item: fields async for item, fields in exporter.items(described) if not fields.get(DELETED)}
-    finally:
-        await store.close()
-    titles = [own.get("title") for own in known.values()]
-    categories = [own.get("categories", []) for own in known.values()]
+        named = {item: fields async for item, fields in exporter.items(described)}
+        has_catalog = any(map(is_described, named.values()))
+        only_items = {*named, *(bundled.ids if bundled else ())} if has_catalog else None
+        count = await export_files.write_rows(events, exporter.event_columns, exporter.event_rows(None, only_items))
+    if exporter.left_out:
+        which = "the catalog lacks" if has_catalog else "only users' tokens have sent"
+        progress.note(f"Left out {exporter.left_out:,} events on ids that {which}. Send any real ones to PUT /items")
+    known = {item: fields for item, fields in named.items() if not fields.get(DELETED)}
+    titles = [fields.get("title") for fields in known.values()]
+    categories = [fields.get("categories", []) for fields in known.values()]
     items = Catalog(list(known), titles, categories).with_fields(list(map(filterable, known.values())))
-    return count, items if any(titles) or any(categories) or items.fields else None
+    items = items.with_availability([fields.get("available") for fields in known.values()])
+    return count, items if has_catalog or items.fields or items.available or items.unavailable else None
 
 
 def _stop(reason: str, status: int) -> NoReturn:

@@ -1,5 +1,6 @@
 """The commands that run a service: `serve` and `demo`."""
 
+import asyncio
 import signal
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from typing import Annotated
 
 from typer import Option
 
-from splitrec.cli.flags import STORES, KeyPrefix
+from splitrec.cli.flags import STORES, KeyPrefix, role_help
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import verify
 from splitrec.model.bundle.registry import open_newest
@@ -20,9 +21,11 @@ from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from
 
 _KEYS = "separated by commas. The variable keeps them out of `ps`."
+_KEPT_LIST = "Separate them by commas. The store keeps them."
 AllowedHosts = Annotated[
     str | None, Option(help="Host names that browsers may call it by while it has no keys, separated by commas.")
 ]
+VolatileStore = Annotated[bool, Option("--volatile-store", help="Start on a store that can lose acknowledged events.")]
 
 
 def _help_with_default(name: str, text: str) -> str:
@@ -46,16 +49,23 @@ def serve(
     token_rate: Annotated[
         float | None, Option(help=_help_with_default("token_rate", "Events and lists a second for a user's token."))
     ] = None,
+    token_fields: Annotated[
+        str | None, Option(help=_help_with_default("token_fields", "What a token may read, filter, boost or cap by."))
+    ] = None,
     token_goals: Annotated[bool, Option("--token-goals", help="Let a user's token send goal events.")] = False,
     no_auth: Annotated[bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")] = False,
     cors_origins: Annotated[str | None, Option(help="Sites whose pages may call it, separated by commas.")] = None,
     allowed_hosts: AllowedHosts = None,
-    goal_types: Annotated[str | None, Option(help="Event types that the shop is after, separated by commas.")] = None,
-    negative_types: Annotated[str | None, Option(help="Event types that hide their item, separated by commas.")] = None,
+    goal_types: Annotated[str | None, Option(help=role_help("goal", _KEPT_LIST))] = None,
+    negative_types: Annotated[str | None, Option(help=role_help("negative", _KEPT_LIST))] = None,
+    impression_types: Annotated[str | None, Option(help=role_help("impression", _KEPT_LIST))] = None,
     history_limit: Annotated[
-        int | None, Option(help=_help_with_default("history_limit", "Events kept for a user."))
+        int | None, Option(help=_help_with_default("history_limit", "Events in a history. Older ones are archived."))
     ] = None,
-    retention_s: Annotated[int | None, Option(help="Erase a user this long after their last event arrived.")] = None,
+    retention_s: Annotated[
+        int | None,
+        Option(help="Erase a user this long after their last event arrived; 0 is never. The store keeps it."),
+    ] = None,
     state_ttl_s: Annotated[
         int | None, Option(help=_help_with_default("state_ttl_s", "How long idle state is cached."))
     ] = None,
@@ -66,8 +76,9 @@ def serve(
         float | None, Option(help=_help_with_default("store_timeout_s", "The wait before a 503."))
     ] = None,
     wait_replicas: Annotated[
-        int | None, Option(help=_help_with_default("wait_replicas", "Replicas that a write awaits."))
+        int | None, Option(help="Replicas that a write awaits. [default: 1 where the store relies on one]")
     ] = None,
+    volatile_store: VolatileStore = False,
     max_requests: Annotated[
         int | None, Option(help=_help_with_default("max_requests", "Requests that a worker holds."))
     ] = None,
@@ -96,12 +107,13 @@ def demo(
     store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} [default: a temporary SQLite file]")] = None,
     key_prefix: KeyPrefix = None,
     allowed_hosts: AllowedHosts = None,
+    volatile_store: VolatileStore = False,
     experiment: Annotated[bool, Option("--experiment", help="Run an experiment with simulated shoppers.")] = False,
 ) -> None:
     """Generate a small shop, train on it, load its shoppers and serve them."""
-    # By default SIGTERM ends the process at once, and would leave the folder behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # it is how a demo is meant to end
     flags = {"port": port, "key_prefix": key_prefix, "allowed_hosts": allowed_hosts}
+    flags["volatile_store"] = volatile_store or not store
     with scratch_folder(Path(tempfile.gettempdir(), "demo")) as folder:
         settings = settings_from(
             ServiceSettings, model=folder / "bundle", store=store or f"sqlite:///{folder}/demo.db", **flags
@@ -110,6 +122,9 @@ def demo(
         from splitrec.service import server
 
         server.check_surroundings(settings)
+        from splitrec.demo.claim import claim_store
+
+        asyncio.run(claim_store(settings))
         if store:
             say("The demo's shoppers will be added to the store that --store or SPLITREC_STORE names, and stay there")
         from splitrec.demo.experiment import run_experiment

@@ -45,7 +45,7 @@ _CLICKS = '[{"user": "me", "item": "tent"}, {"user": "me", "item": "coffee-beans
 def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
     """Write the bundle and fill the store. Return the text that suggests what to try."""
     shop = write_shop(folder, end_s=int(time.time()))
-    model_settings = Settings(epochs=_EPOCHS, goal_types=("purchase",))
+    model_settings = Settings(epochs=_EPOCHS)
     dataset = read_dataset(DataFiles(shop.events, shop.items), model_settings)
     log = dataset.log
     sizes = f"{len(log.items.values)} items, {len(log.users.values)} shoppers, {len(log):,} events"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from splitrec.model.errors import quoted
+from splitrec.model.event_types import usual_role
 from splitrec.model.times import DAY_US, SECOND_US, format_time
 from splitrec.training.data.dataset import Dataset
 from splitrec.training.data.histories import MIN_EVENTS, MIN_USERS
@@ -70,7 +71,8 @@ def _suspicions(dataset: Dataset) -> Iterator[str]:
         yield f"{ahead:,} rows are over an hour in the future, which the service refuses. Is the day before the month?"
     if len(log) >= 100 and not (log.time_us % DAY_US).any():
         yield "times are whole days, so a day's order is the file's. If that is random, give `evaluate` --ties shuffle"
-    for name in [own for own in log.types.values if any(word in own.lower() for word in _NEGATIVE_WORDS)][:_NAMED]:
+    without_role = [name for name in log.types.values if not usual_role(name)]
+    for name in [name for name in without_role if any(word in name.lower() for word in _NEGATIVE_WORDS)][:_NAMED]:
         yield f"the type {quoted(name)} counts as interest. If it is not, give `train` --negative-type or --ignore-type"
 
 

@@ -1,14 +1,16 @@
 """Reading what a store holds as rows to export. Memory does not grow with the number of events."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Container
 from typing import Any
 
 from splitrec.model.attributes.values import ADDED_AT, OWN_FIELDS, PREFIX
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.times import format_time
+from splitrec.service.catalog.deletions import unpack_deletions
 from splitrec.service.catalog.items import DELETED, bundled_fields, format_added, is_damaged, readable_fields
 from splitrec.service.errors import UnavailableError
+from splitrec.service.history.archive import all_events, read_archive
 from splitrec.service.history.events import Event, HistoryVersion, read_events
 from splitrec.service.stores.base import Cursor, ItemRecord, Store, StoredHistory
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
@@ -31,30 +33,40 @@ class Exporter:
 
     def __init__(self, store: Store, warn: Callable[[str], None]) -> None:
         self._store, self._warn = store, warn
-        self.damaged_events = self.damaged_items = 0
+        self.damaged_events = self.damaged_blocks = self.damaged_items = 0
+        self.left_out = 0  # events on ids that are no items
+        self._confirmed: set[str] | None = None
 
-    async def event_rows(self) -> AsyncIterator[Row]:
-        """Each history is read whole, at one moment, and given in its order."""
-        async for page in self._store.users():
-            for start in range(0, len(page), _USERS_AT_ONCE):
-                users = page[start : start + _USERS_AT_ONCE]
-                for user, history in zip(users, await self._store.read_histories(users), strict=True):
-                    for event in self._readable_events(user, history):
-                        values = (user, event.item, format_time(event.time_us), event.type, event.id)
-                        row: Row = dict(zip(EVENT_COLUMNS, values, strict=True))
-                        yield row if (value := event.value) is None else row | {VALUE: value}
+    async def event_rows(self, user: str | None = None, only_items: Container[str] | None = None) -> AsyncIterator[Row]:
+        """Each history is read whole, at one moment, and given in its order.
 
-    async def event_columns(self) -> tuple[str, ...]:
+        A log says what is an item to `train` and `import`. So an id that only tokens have sent is left out, unless
+        the export is of one user. Given `only_items`, so is every other id.
+        """
+        async for owner, events in self._histories(user):
+            for event in events:
+                if only_items is not None:
+                    is_kept = event.item in only_items
+                else:
+                    is_kept = bool(user) or not event.is_unconfirmed or await self._is_confirmed(event.item)
+                if not is_kept:
+                    self.left_out += 1
+                    continue
+                values = (owner, event.item, format_time(event.time_us), event.type, event.id)
+                row: Row = dict(zip(EVENT_COLUMNS, values, strict=True))
+                yield row if (value := event.value) is None else row | {VALUE: value}
+
+    async def event_columns(self, user: str | None = None) -> tuple[str, ...]:
         """A table has a column of values only if some event has one. The store is read until one is found."""
-        async for row in Exporter(self._store, warn=lambda _: None).event_rows():
-            if VALUE in row:
+        async for _, events in self._quietly()._histories(user):
+            if any(event.value is not None for event in events):
                 return (*EVENT_COLUMNS, VALUE)
         return EVENT_COLUMNS
 
     async def item_columns(self, catalog: Catalog | None = None) -> tuple[str, ...]:
         """A table has a further column only if some item needs it. The catalog is read once to find those."""
         names = set[str]()
-        async for row in Exporter(self._store, warn=lambda _: None).item_rows(catalog):
+        async for row in self._quietly().item_rows(catalog):
             names.update(row, (PREFIX + name for name in row.get(ATTRIBUTES, ())))
         attributes = sorted(name for name in names if name.startswith(PREFIX))
         return (*ITEM_COLUMNS, *(name for name in FURTHER_ITEM_COLUMNS if name in names), *attributes)
@@ -79,9 +91,35 @@ class Exporter:
                 self.damaged_items += 1
                 self._warn(f"The stored item {record.item!r} has a damaged field")
             yield record.item, stored
+        for item in unpack_deletions((await self._store.read_document("deletions")).packed):
+            if item not in given:
+                given.add(item)
+                yield item, {DELETED: True}
         for item in catalog.ids:
             if item not in given:
                 yield item, {}
+
+    def _quietly(self) -> "Exporter":
+        """For a further pass, which would otherwise report the same damage again."""
+        return Exporter(self._store, warn=lambda _: None)
+
+    async def _histories(self, user: str | None = None) -> AsyncIterator[tuple[str, list[Event]]]:
+        if user:
+            yield user, self._readable_events(user, *await self._store.read_histories([user]))
+            return
+        async for page in self._store.users():
+            for start in range(0, len(page), _USERS_AT_ONCE):
+                users = page[start : start + _USERS_AT_ONCE]
+                for owner, history in zip(users, await self._store.read_histories(users), strict=True):
+                    yield owner, self._readable_events(owner, history)
+
+    async def _is_confirmed(self, item: str) -> bool:
+        """Whether the shop has sent the item, or an event on it. The first call reads the whole store."""
+        if self._confirmed is None:
+            self._confirmed = {record.item async for record in self._item_records()}
+            async for _, events in self._quietly()._histories():
+                self._confirmed.update(event.item for event in events if not event.is_unconfirmed)
+        return item in self._confirmed
 
     def _readable_events(self, user: str, history: StoredHistory) -> list[Event]:
         try:
@@ -94,7 +132,13 @@ class Exporter:
             places = ", ".join(map(str, damaged[:_PLACES_NAMED])) + (", ..." if len(damaged) > _PLACES_NAMED else "")
             noun = "a damaged event at place" if len(damaged) == 1 else f"{len(damaged):,} damaged events at places"
             self._warn(f"The user {user!r} has {noun} {places} (in order of arrival, from 0)")
-        return events
+        if not history.archive:
+            return events
+        archive = read_archive(history.archive)
+        if archive.damaged:
+            self.damaged_blocks += len(archive.damaged)
+            self._warn(f"The user {user!r} has {len(archive.damaged):,} damaged blocks in their archive")
+        return all_events(archive, events)
 
     async def _item_records(self) -> AsyncIterator[ItemRecord]:
         cursor = Cursor()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,6 +14,7 @@ import orjson
 from splitrec.client import Client, ClientError, EventColumns, ItemChange
 from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError
+from splitrec.model.event_types import Role, describe_roles
 from splitrec.training.data.readers.events import Log
 from splitrec.training.data.readers.labels import Labels
 from splitrec.training.progress import Progress
@@ -38,6 +40,12 @@ def connect(url: str, key: str, progress: Progress) -> Client:
     key = key.strip()
     _check_service(url, key)
     return Client(url, key=key, timeout_s=_TIMEOUT, batch_size=_BATCH_SIZE, retry_policy=partial(_pause_s, progress))
+
+
+def note_roles(client: Client, progress: Progress) -> None:
+    """Says which types have a role in the service. A write key cannot ask that."""
+    with suppress(ClientError):
+        progress.note(describe_roles(cast(dict[Role, list[str]], client.model()["roles"])))
 
 
 def send_log(client: Client, log: Log, progress: Progress) -> Counter[str]:

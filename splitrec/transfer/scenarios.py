@@ -16,7 +16,7 @@ SCENARIO_COLUMNS = ("name", "settings", "variants")
 
 async def scenario_rows(store: Store) -> AsyncIterator[dict[str, Any]]:
     try:
-        stored = json.loads((await store.read_scenarios(b"")).packed or b"{}")
+        stored = json.loads((await store.read_document("scenarios")).packed or b"{}")
         rows = [{"name": name, **own["given"]} for name, own in sorted(stored.items())]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise SplitrecError("the stored scenarios are damaged") from None

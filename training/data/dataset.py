@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
+from splitrec.model.event_types import NONE, USUAL, describe_roles
 from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories, Ties, arrange
 from splitrec.training.data.ratings import low_ratings_of
@@ -44,8 +46,10 @@ def read_dataset(
     """`low_ratings` are those of a model to go on from. They hold beside any that this log shows."""
     settings, log = settings or Settings(), read_log(files.events, files.options, progress)
     low_ratings = low_ratings_of(log) | dict(low_ratings or {}) if settings.low_ratings else {}
-    histories, left_out = arrange(log, files.ties, settings.ignore_types, settings.negative_types, low_ratings)
+    histories, left_out = arrange(log, files.ties, settings.roles, low_ratings)
     progress.note(f"Read {len(log):,} rows: {len(histories.user_ids):,} users, {len(histories.item_ids):,} items")
+    if log.types.values:
+        progress.note(describe_roles(settings.roles.among(log.types.values)))
     for name, low in low_ratings.items():
         which = f" of the type {quoted(name)}" if name else ""
         progress.note(f"The values{which} are ratings, and up to {low:g} is negative. If not, --set low_ratings=false")
@@ -55,7 +59,7 @@ def read_dataset(
     _report_left_out(log, left_out.negative, "are negative", progress)
     for name in sorted(set(settings.ignore_types) - set(log.types.values)):
         progress.note(f"No row has the type {quoted(name)}. The service will still ignore it")
-    for name in sorted({*settings.goal_types, *settings.negative_types} - set(log.types.values)):
+    for name in sorted({*chain(*settings.roles.named)} - {*log.types.values, USUAL, NONE}):
         progress.note(f"No row has the type {quoted(name)}. The service will still give it its role")
     items = read_items(files.items, files.item_options, progress) if files.items else None
     if items:

@@ -1,6 +1,6 @@
 """A log arranged for training: each user's events together and in time order."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.event_types import type_code
+from splitrec.model.event_types import Roles, type_code
 from splitrec.model.history import History
 from splitrec.training.data.ratings import low_ratings_of
 from splitrec.training.data.readers.events import Log
@@ -20,6 +20,7 @@ Ties = Literal["file", "shuffle"]
 
 # This is not the training seed, so that every seed and every compared model gets the same held-out events.
 _SHUFFLE_SEED = 0
+_USUAL_ROLES = Roles()
 MIN_USERS, MIN_EVENTS = 10, 3  # training needs so many users, with so many events each
 
 
@@ -32,7 +33,7 @@ class Histories:
     time_us: Ints
     rows: Ints  # each event's row in the log
     # As in `History`.
-    types: NDArray[np.uint16] | None = None
+    types: NDArray[np.uint32] | None = None
     values: NDArray[np.float16] | None = None
     type_names: list[str] = field(default_factory=list)  # "" is for events with no type
     low_ratings: dict[str, float] = field(default_factory=dict)  # as in `Roles`. Such events are not among these
@@ -106,25 +107,24 @@ class LeftOut:
 def arrange(
     log: Log,
     ties: Ties = "file",
-    ignore_types: Collection[str] = (),
-    negative_types: Collection[str] = (),
+    roles: Roles = _USUAL_ROLES,
     low_ratings: Mapping[str, float] | None = None,
 ) -> tuple[Histories, LeftOut]:
     """Unless `low_ratings` is given, it is read off the log."""
     names = [*log.types.values, ""]  # an empty cell has the index -1, and so takes the last entry
     low_ratings = dict(low_ratings_of(log) if low_ratings is None else low_ratings)
     duplicate = log.duplicates()
-    negative = np.array([name in negative_types for name in names])[log.types.index]
+    negative = np.array([roles.of(name) == "negative" for name in names])[log.types.index]
     if log.values is not None:
         negative |= log.values <= np.array([low_ratings.get(name, -np.inf) for name in names])[log.types.index]
     negative &= ~duplicate
-    ignored = np.array([name in ignore_types for name in names])[log.types.index] & ~(duplicate | negative)
+    ignored = np.array([roles.is_ignored(name) for name in names])[log.types.index] & ~(duplicate | negative)
     rows = sorted_rows([log.users.index, log.time_us], _in_tie_order(~(duplicate | ignored | negative), ties))
     user_ids, users = _compacted(log.users.values, log.users.index[rows])
     item_ids, items = _compacted(log.items.values, log.items.index[rows])
     histories = Histories(user_ids, item_ids, users, items, log.time_us[rows], rows, low_ratings=low_ratings)
     if log.types.values or log.values is not None:
-        types = np.array(list(map(type_code, names)), np.uint16)[log.types.index[rows]]
+        types = np.array(list(map(type_code, names)), np.uint32)[log.types.index[rows]]
         values = np.full(len(rows), np.nan) if log.values is None else log.values[rows]
         levels = np.copysign(np.log1p(np.abs(values)), values).astype(np.float16)
         histories = replace(histories, types=types, values=levels, type_names=names)

@@ -1,6 +1,7 @@
 """Adding items to a model without training: their vectors come from their categories and title words."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,9 @@ def refresh_bundle(source: Path, items: Catalog, out: Path) -> tuple[int, int]:
     )
     if newest_s := max(filter(None, old.catalog.fields.get(ADDED_AT, ())), default=None):
         catalog = catalog.with_added_at([newest_s + 1] * len(catalog))
-    write_with_items(old, catalog, tables, out)
+    # The file can withdraw an item that the bundle has, and bring one back.
+    unavailable = catalog.unavailable.difference(items.available) | items.unavailable.intersection(catalog.ids)
+    write_with_items(old, replace(catalog, unavailable=unavailable), tables, out)
     return len(catalog) - len(old.catalog), sum(item not in catalog.index for item in items.ids)
 
 

@@ -27,7 +27,8 @@ def basket_events(histories: Histories, goal_types: Collection[str]) -> Bools:
     if histories.types is None:
         return np.ones(len(histories), bool)
     is_goal = np.isin(histories.types, list(map(type_code, goal_types)))
-    is_rarer = histories.types != np.bincount(histories.types).argmax()
+    codes, counts = np.unique(histories.types, return_counts=True)
+    is_rarer = histories.types != codes[counts.argmax()]
     return is_goal if is_goal.any() else is_rarer if is_rarer.mean() > 0.01 else np.ones(len(histories), bool)
 
 

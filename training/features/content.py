@@ -22,6 +22,7 @@ def describe(ids: Sequence[str], items: Catalog | None) -> Catalog:
         [items.titles[row] if items and row is not None else None for row in rows],
         [items.categories[row] if items and row is not None else [] for row in rows],
         fields={name: [None if row is None else own[row] for row in rows] for name, own in fields.items()},
+        unavailable=items.unavailable.intersection(ids) if items else frozenset(),
     )
 
 
@@ -54,7 +55,8 @@ def topics_of(content: Content, features: int) -> torch.Tensor:
     """
     if not features:
         return content.weights.new_zeros(len(content.offsets), 0)
-    rarity = (len(content.offsets) / content.features.bincount(minlength=features).clamp(min=1)).log()
+    # For a feature that every item has, the logarithm can round to just below zero, which has no square root.
+    rarity = (len(content.offsets) / content.features.bincount(minlength=features).clamp(min=1)).log().clamp(min=0)
     codes = torch.randn(features, _TOPIC_WIDTH, device=rarity.device) * rarity.sqrt()[:, None]
     return torch.nn.functional.normalize(content.add_up(codes))
 

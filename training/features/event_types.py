@@ -1,5 +1,7 @@
 """Which types a model learns, and how their values are spread."""
 
+from collections import Counter
+
 import numpy as np
 
 from splitrec.model.event_types import type_code
@@ -14,7 +16,8 @@ def known_types(histories: Histories) -> KnownTypes:
     """It has no names if types and values tell no two events apart."""
     if histories.types is None or histories.values is None:
         return KnownTypes(low_ratings=histories.low_ratings)
-    counts = np.bincount(histories.types, minlength=2**16)
+    codes, sizes = np.unique(histories.types, return_counts=True)
+    counts = Counter(dict(zip(codes.tolist(), sizes.tolist(), strict=True)))
     common = sorted({type_code(name): name for name in histories.type_names}.items(), key=lambda pair: -counts[pair[0]])
     names, means, deviations = [], [], []
     for code, name in common[:MAX_TYPES]:

@@ -1,21 +1,27 @@
 """The routes that change and show the catalog."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
+from fastapi import Query
 from pydantic import TypeAdapter
 
 from splitrec.model.errors import NotFoundError
+from splitrec.model.ids import MAX_ID_LENGTH
 from splitrec.service.catalog.changes import ChangePacker, TooManyAttributesError
+from splitrec.service.catalog.listing import items_after
 from splitrec.service.http import examples
+from splitrec.service.http.admission import ITEM_SEARCHES
 from splitrec.service.http.common import ItemInPath
-from splitrec.service.http.errors import invalid
+from splitrec.service.http.errors import invalid, json_response
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, fast_path, guarded_router
 from splitrec.service.http.schemas import ItemBatch, ItemChange, ItemChanges
-from splitrec.service.responses import DeleteItemReply, Item, ItemsReply
+from splitrec.service.responses import DeleteItemReply, Item, ItemsPage, ItemsReply
 
 router = guarded_router("admin")
 
+_MAX_PAGE = 1000
 _CHANGES: TypeAdapter[list[ItemChange]] = TypeAdapter(ItemChanges)
 
 
@@ -28,7 +34,7 @@ async def _store(request: LimitedRequest, changes: Sequence[ItemChange]) -> None
     engine = request.engine
     await engine.replica.sync()
     await request.pacer.wait()
-    packer = ChangePacker(engine.pipeline.catalog, engine.now_us())
+    packer = ChangePacker(engine.pipeline.catalog, engine.bundle.catalog, engine.now_us())
     try:
         records = await request.pacer.in_groups(changes, lambda own, at: packer.packed([c.given() for c in own], at))
     except TooManyAttributesError as error:
@@ -46,6 +52,20 @@ async def put_items(request: LimitedRequest, changes: ItemBatch) -> ItemsReply:
     await _store(request, changes)
     bundled = request.engine.bundle.catalog.index
     return ItemsReply(len(changes), sum(not (change.deleted or change.item in bundled) for change in changes))
+
+
+@router.get("/items", response_model=ItemsPage, **examples.docs(examples.ITEMS_PAGE, 422))
+async def list_items(
+    request: LimitedRequest,
+    engine: CurrentEngine,
+    after: Annotated[str, Query(max_length=MAX_ID_LENGTH, description="The `next` of the page before")] = "",
+    limit: Annotated[int, Query(ge=1, le=_MAX_PAGE, description="The most items in the page")] = 100,
+) -> object:
+    """The catalog in pages, in the order of the ids. Unavailable items are in it, and deleted ones are not."""
+    await request.queue_for(ITEM_SEARCHES)
+    await engine.replica.sync()
+    page = await items_after(after, limit, engine.bundle.catalog, engine.pipeline.catalog, request.pacer)
+    return json_response(request.with_warnings(page))
 
 
 @router.delete("/items/{item:text}", **examples.docs(examples.DELETED_ITEM, 422))

@@ -17,8 +17,9 @@ from splitrec.service.history.outcomes import Outcome, warnings_of
 from splitrec.service.http import examples
 from splitrec.service.http.errors import validated
 from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import fast_path, guarded_router, takes_tokens
+from splitrec.service.http.routing import fast_path, guarded_router, ready_engine, takes_tokens, writing_engine
 from splitrec.service.http.schemas import EventBatch, EventColumns, Events, UserEvent
+from splitrec.service.http.token_rules import checked_events
 from splitrec.service.http.tokens import MAX_TOKEN_EVENTS
 from splitrec.service.low_priority import GROUP_SIZE
 from splitrec.service.responses import EventResult, EventsReply, ImportReply
@@ -36,7 +37,8 @@ def _latest_us(engine: Engine) -> int:
 
 
 async def _read_events(request: LimitedRequest) -> tuple[LimitedRequest, list[UserEvent], str]:
-    engine, key = request.engine, request.raw_headers.get(b"idempotency-key", b"").decode("latin-1")
+    engine = await (ready_engine if request.grant else writing_engine)(request)
+    key = request.raw_headers.get(b"idempotency-key", b"").decode("latin-1")
     key = key and validated(_KEY, key, "header", "idempotency-key")
     engine.ingestion.check_room()
     return request, await request.load_batch(_EVENTS, _latest_us(engine)), key
@@ -52,9 +54,9 @@ async def send_events(request: LimitedRequest, events: EventBatch, key: Idempote
         return [event.incoming(event.user, key, position) for position, event in enumerate(group, start)]
 
     engine = request.engine
-    if request.grant:
-        _check_for_token(request, events)
     incoming = await request.pacer.in_groups(events, with_ids)
+    if request.grant:
+        incoming = _from_token(request, incoming)
     outcomes = await engine.ingestion.ingest(incoming)
     _note(engine, incoming, (event.recommendation for event in events), outcomes)
     results = [
@@ -70,30 +72,30 @@ async def send_events(request: LimitedRequest, events: EventBatch, key: Idempote
     return request.with_warnings(reply)
 
 
-def _check_for_token(request: LimitedRequest, events: Sequence[UserEvent]) -> None:
+def _from_token(request: LimitedRequest, events: Sequence[IncomingEvent]) -> list[IncomingEvent]:
     if len(events) > MAX_TOKEN_EVENTS:
         raise HTTPException(413, f"with a token, a request may have at most {MAX_TOKEN_EVENTS} events")
-    goals = () if request.engine.settings.token_goals else request.engine.updater.items.roles.goals
-    for position, event in enumerate(events):
+    for event in events:
         request.check_user(event.user)
-        if event.type in goals:
-            raise HTTPException(403, f"event {position} is a goal, which a token cannot send. Send it from your server")
+    checked = checked_events(events, request.engine)
     if events:
         request.check_user(events[0].user, len(events))
+    return checked
 
 
 def _note(
     engine: Engine, events: Sequence[IncomingEvent], list_ids: Iterable[str | None], outcomes: Sequence[Outcome]
 ) -> None:
     """Notes the clicks and the goals for experiments."""
-    goals = engine.updater.items.roles.goals
     for event, list_id, outcome in zip(events, list_ids, outcomes, strict=False):
-        if (list_id or event.type in goals) and (outcome.is_stored or outcome.is_retry):
-            engine.tracker.note_event(event, list_id, event.type in goals, outcome.is_retry)
+        role = engine.roles.of(event.type)
+        is_click = list_id and role != "impression"
+        if (is_click or role == "goal") and (outcome.is_stored or outcome.is_retry):
+            engine.tracker.note_event(event, list_id, role == "goal", outcome.is_retry)
 
 
 async def _read_columns(request: LimitedRequest) -> tuple[LimitedRequest, EventColumns]:
-    return request, await request.load_table(_COLUMNS, _latest_us(request.engine))
+    return request, await request.load_table(_COLUMNS, _latest_us(await writing_engine(request)))
 
 
 @router.post("/events/import", **examples.docs(examples.IMPORT_REPLY, body=examples.COLUMNS))
@@ -110,5 +112,6 @@ async def import_events(request: LimitedRequest, columns: EventColumns) -> Impor
         _note(engine, events, repeat(None), outcomes)
     counts, warnings = Counter(map(attrgetter("status"), outcomes)), warnings_of(outcomes)
     await engine.import_pacer.wait()  # freeing the events is a step too
-    totals = counts["allocated"] + counts["stored"], counts["stored"], counts["duplicate"], counts["expired"]
+    unusable = counts["stored"] - sum(map(attrgetter("is_archived"), outcomes))
+    totals = counts["allocated"] + counts["stored"], unusable, counts["duplicate"], counts["expired"]
     return request.with_warnings(ImportReply(*totals, engine.bundle.id, warnings))

@@ -27,6 +27,7 @@ from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routes.users import replay_of
 from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine, takes_tokens
+from splitrec.service.http.token_rules import checked_request
 from splitrec.service.responses import ListReply, RecommendReply, RowsReply, SimilarReply
 from splitrec.service.state.user_state import UserState
 
@@ -136,6 +137,9 @@ async def _ranked(
     request.check_user(user)
     engine, now_us = request.engine, request.engine.now_us()
     wanted, variant = await _wanted(engine, query, user, now_us)
+    if request.grant:
+        stored = variant.settings.request(user, now_us) if variant else None
+        wanted = checked_request(query.request(user, now_us), stored, wanted, engine.settings.public_fields)
     request.check_user(user, cost := wanted.cost)
     if cost >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS, engine.store.node_of(user or ""))
@@ -168,7 +172,7 @@ async def full_request(
 
 def _items_of(reply: RecommendReply | RowsReply) -> list[str]:
     lists = [row.items for row in reply.rows] if isinstance(reply, RowsReply) else [reply.items]
-    return [entry.item for entries in lists for entry in entries]
+    return [entry.item for entries in lists for entry in entries if entry.reason != "candidate"]
 
 
 def _labelled(reply: Reply, variant: Variant | None) -> Reply:

@@ -67,7 +67,7 @@ async def get_results(engine: CurrentEngine, name: ScenarioInPath) -> ResultsRep
         await engine.tracker.flush()
     scenario = await _current(engine, name)
     results = await read_results(engine.store, scenario.experiment)
-    if not engine.updater.items.roles.goals:
+    if not engine.roles.listed()["goal"]:
         results.warnings.append("no event type is a goal, so none is counted. Give `serve` --goal-types")
     previous = await read_results(engine.store, scenario.previous) if scenario.previous else None
     return ResultsReply(**vars(results), scenario=name, previous=previous)

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from splitrec.service.http import examples
 from splitrec.service.http.admission import SCRAPES
 from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router
+from splitrec.service.http.routing import CurrentEngine, ReadyEngine, admitted_apart, guarded_router
 from splitrec.service.metrics import exposition
 from splitrec.service.responses import HealthReply, ModelReply
 
@@ -22,8 +22,18 @@ async def model(engine: CurrentEngine) -> ModelReply:
     bundle = engine.bundle
     settings, training = bundle.manifest.settings.model_dump(), dict(bundle.manifest.training)
     validation = training.pop("validation", {})
-    sizes, live_items = (len(bundle.catalog), bundle.size_bytes), len(engine.pipeline.catalog.live_items.row_of)
-    return ModelReply(bundle.id, engine.device, *sizes, settings, training, validation, live_items)
+    return ModelReply(
+        id=bundle.id,
+        device=engine.device,
+        items=len(bundle.catalog),
+        size_bytes=bundle.size_bytes,
+        settings=settings,
+        training=training,
+        validation=validation,
+        live_items=len(engine.pipeline.catalog.live_items.row_of),
+        roles={str(role): names for role, names in engine.roles.listed().items()},
+        retention_s=engine.store.retention_s,
+    )
 
 
 @open_router.head("/health/live", include_in_schema=False)
@@ -44,8 +54,9 @@ async def ready(engine: ReadyEngine) -> HealthReply:
     return HealthReply(engine.bundle.id)
 
 
-@open_router.head("/metrics", include_in_schema=False)
-@open_router.get("/metrics", response_class=PlainTextResponse, responses={200: examples.METRICS})
+@router.head("/metrics", include_in_schema=False)
+@router.get("/metrics", response_class=PlainTextResponse, responses={200: examples.METRICS})
+@admitted_apart
 async def metrics(request: LimitedRequest) -> PlainTextResponse:
     """Prometheus metrics, for all of this server's workers together."""
     await request.queue_for(SCRAPES)

@@ -1,22 +1,27 @@
 """The routes that show, merge and erase users' histories."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query
 
+from splitrec.service.errors import UnavailableError
+from splitrec.service.history.erasure import erase_user
 from splitrec.service.history.merge import merge_users
 from splitrec.service.history.rebuild import Replay
 from splitrec.service.history.threads import describe_threads
+from splitrec.service.history.user_data import read_user
 from splitrec.service.http import examples
 from splitrec.service.http.admission import MERGES, THREADS
 from splitrec.service.http.common import UserInPath
+from splitrec.service.http.errors import json_response
 from splitrec.service.http.list_requests import ThreadsBody, ThreadsQuery, UserOrVisitor
 from splitrec.service.http.request import JSON, LimitedRequest
-from splitrec.service.http.routing import CurrentEngine, guarded_router, takes_tokens
+from splitrec.service.http.routing import CurrentEngine, WritingEngine, guarded_router, takes_tokens
 from splitrec.service.http.schemas import Merge
-from splitrec.service.responses import DeleteReply, MergeReply, ThreadsReply
+from splitrec.service.responses import DeleteReply, MergeReply, ThreadsReply, UserReply
 
 router = guarded_router("admin")
 
@@ -63,7 +68,7 @@ async def _require_json(request: LimitedRequest) -> None:
     "/users/merge", dependencies=[Depends(_require_json)], **examples.docs(examples.MERGED, body=examples.MERGE)
 )
 @takes_tokens
-async def merge(request: LimitedRequest, engine: CurrentEngine, body: Merge) -> MergeReply:
+async def merge(request: LimitedRequest, engine: WritingEngine, body: Merge) -> MergeReply:
     """Move one user's events into another's history. Safe to repeat."""
     request.check_user(body.into, _MERGE_COST)
     if request.grant and body.source != request.grant.merge_from:
@@ -75,9 +80,18 @@ async def merge(request: LimitedRequest, engine: CurrentEngine, body: Merge) -> 
     return MergeReply(body.into, moved)
 
 
+@router.get("/users/{user:text}", response_model=UserReply, **examples.docs(examples.USER, 422))
+async def get_user(request: LimitedRequest, engine: CurrentEngine, user: UserInPath) -> object:
+    """All that is stored about the user. For one who is unknown, the lists are empty."""
+    await request.queue_for(THREADS, engine.store.node_of(user))
+    with suppress(UnavailableError):  # a store that takes no writes can still be read
+        await engine.tracker.flush()
+    return json_response(request.with_warnings(await read_user(engine.store, engine.tracker.scenarios, user)))
+
+
 @router.delete("/users/{user:text}", **examples.docs(examples.DELETED, 422))
-async def delete_user(engine: CurrentEngine, user: UserInPath) -> DeleteReply:
-    """Erase the user's events, state and part in experiments. Safe to repeat."""
-    await engine.store.delete(user)
-    await engine.tracker.erase(user)
+async def delete_user(request: LimitedRequest, engine: CurrentEngine, user: UserInPath) -> DeleteReply:
+    """Erase the user's events, state and part in experiments. Events from before now stay out. Safe to repeat."""
+    await request.queue_for(MERGES, engine.store.node_of(user))
+    await erase_user(engine, user)
     return DeleteReply(user)

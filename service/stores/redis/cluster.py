@@ -33,6 +33,10 @@ class ClusterConnection:
     def __init__(self, slots: SlotMap, timeout_s: float) -> None:
         self._slots, self._timeout_s = slots, timeout_s
 
+    @property
+    def primaries(self) -> Sequence[ServerConnection]:
+        return self._slots.primaries
+
     def together(self, of_users: Sequence[T]) -> list[Sequence[T]]:
         return [[one] for one in of_users]
 

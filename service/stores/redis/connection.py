@@ -15,6 +15,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import ClusterDownError, ReadOnlyError, RedisError, ResponseError
 
 from splitrec.service.stores.base import PAGE
+from splitrec.service.stores.redis.durability import LatestInfo, ServerInfo
 from splitrec.service.stores.redis.waiting import TickTimeout
 
 T = TypeVar("T")
@@ -26,7 +27,11 @@ _RECONNECT_EVERY_S = 0.25  # at most, since a server may go on refusing every wr
 
 class WriteOptions(NamedTuple):
     timeout_s: float
-    replicas: int = 0  # how many must have a durable write before it counts as made
+    # How many must have a durable write before it counts as made. With None it is one, if the server has any and either
+    # `may_fail_over` or has no append-only file.
+    replicas: int | None
+    may_fail_over: bool
+    risk_of: Callable[[ServerInfo | None], str | None]  # why a server must be given no durable write, if it must not
 
 
 class Connection(Protocol):
@@ -42,8 +47,12 @@ class Connection(Protocol):
     async def check(self, command_for: Callable[[str], Command]) -> None:
         """Raises unless some node carries out a command, which is made for a tag that the node holds."""
 
+    @property
+    def primaries(self) -> Sequence["ServerConnection"]:
+        """Those that are known so far."""
+
     def scan(self, pattern: str) -> AsyncIterator[list[bytes]]:
-        """Gives, in pages, every matching key that is there throughout, or else raises."""
+        """Gives, in pages, every matching key that is there throughout, or else raises. A key may come twice."""
 
     async def close(self) -> None: ...
 
@@ -65,6 +74,28 @@ class ServerConnection:
         self._pool, self._write_options, self._sentinel = pool, write_options, sentinel
         self._doubted_s = 0.0  # when the open connections were last found to lead to the wrong server, or to none
         self._opened_after_s: dict[AbstractConnection, float] = {}
+        self._latest = LatestInfo()
+
+    @property
+    def primaries(self) -> Sequence["ServerConnection"]:
+        return [self]
+
+    @property
+    def awaited_replicas(self) -> int:
+        options, info = self._write_options, self._latest.info
+        if options.replicas is not None:
+            return options.replicas
+        relies_on_replica = options.may_fail_over or not (info and info.has_append_only_file)
+        return int(relies_on_replica and self._latest.expects_replica)
+
+    async def risk(self) -> str | None:
+        """How the server could lose a write that it has acknowledged."""
+        if self._latest.is_stale:
+            (reply,) = await self._round_trip([("INFO",)])
+            if isinstance(reply, Exception) and str(reply).startswith("BUSY"):
+                raise reply
+            self._latest.update(None if isinstance(reply, Exception) else ServerInfo.parse(reply))
+        return self._write_options.risk_of(self._latest.info)
 
     def together(self, of_users: Sequence[T]) -> list[Sequence[T]]:
         return [of_users] if of_users else []
@@ -107,11 +138,14 @@ class ServerConnection:
             await self._sentinel.aclose()
 
     async def _send(self, commands: Sequence[Command], durable: bool) -> list[Any]:
-        timeout_s, replicas = self._write_options
-        if not (durable and replicas):
+        if durable and (risk := await self.risk()):
+            raise RedisError(risk)
+        if not (durable and (replicas := self.awaited_replicas)):
             return await self._round_trip(commands)
-        *replies, reached = await self._round_trip([*commands, ("WAIT", replicas, max(1, round(750 * timeout_s)))])
+        patience_ms = max(1, round(750 * self._write_options.timeout_s))
+        *replies, reached = await self._round_trip([*commands, ("WAIT", replicas, patience_ms)])
         if not all(isinstance(reply, Exception) for reply in replies) and _accepted(reached) < replicas:
+            self._doubt_connections()  # a replica may have become the primary
             raise RedisError(f"a write reached {reached} replicas, and --wait-replicas is {replicas}")
         return replies
 
@@ -134,6 +168,7 @@ class ServerConnection:
     def _doubt_connections(self) -> None:
         if time.monotonic() > self._doubted_s + _RECONNECT_EVERY_S:
             self._doubted_s = time.monotonic()
+            self._latest.mark_stale()
 
     @asynccontextmanager
     async def _own_connection(self) -> AsyncIterator[AbstractConnection]:

@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua
 -- Stores the sum of the batches up to a number, and drops those of them that every worker has had time to read.
 local log_key, number_key, snapshot_key = unpack(KEYS)
 local number, snapshot, kept_us = unpack(ARGV)

@@ -1,10 +1,12 @@
 """The store's operations as Redis commands. docs/formats.md describes the keys."""
 
+import asyncio
 import hashlib
 import secrets
+import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from importlib.resources import files
 from itertools import chain, cycle
@@ -13,6 +15,7 @@ from typing import Any
 from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError, RedisError
 
 from splitrec.model.errors import SplitrecError
+from splitrec.service.settings import StoreSettings
 from splitrec.service.stores.base import (
     COUNT_BATCHES_AT_ONCE,
     COUNTS_KEPT_US,
@@ -23,11 +26,13 @@ from splitrec.service.stores.base import (
     Cache,
     CountLog,
     Cursor,
+    Document,
+    DocumentName,
+    Expiry,
     ItemChanges,
     ItemRecord,
-    Lifetimes,
+    Marker,
     Record,
-    Scenarios,
     StoredHistory,
     Write,
     shard_of,
@@ -36,27 +41,47 @@ from splitrec.service.stores.base import (
 from splitrec.service.stores.item_rows import WRITES_KEPT, page_of, record_of
 from splitrec.service.stores.redis import keys
 from splitrec.service.stores.redis.connection import Command, WriteOptions, lacks_replicas
+from splitrec.service.stores.redis.durability import ServerInfo, risk_of
 from splitrec.service.stores.redis.urls import open_connection
 
 # APPEND doubles a string's memory. A short event index is cheap to send whole.
 _APPEND_FROM_BYTES = 2048
+_BRIEF_MARKER_S = 86_400
 
 
 @cache
-def _script(name: str) -> tuple[str, str]:
+def _script(name: str, even_if_full: bool) -> tuple[str, str]:
     """A Lua script's text, and the hash that Redis knows it by."""
     text = files(__package__).joinpath(f"{name}.lua").read_text()
+    if even_if_full:
+        text = text.replace("#!lua\n", "#!lua flags=allow-oom\n", 1)
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 
 class RedisStore:
-    def __init__(self, url: str, key_prefix: str, lifetimes: Lifetimes, options: WriteOptions) -> None:
-        self._lifetimes_ms = (1000 * lifetimes.state_s, 1000 * (lifetimes.history_s or 0), 1000 * TRIMMED_IDS_S)
-        self._connection, addresses = open_connection(url, options)
-        self._keys, self._name = keys.Keys(key_prefix), f"Redis at {addresses}"
-        self._scheme = url.partition("://")[0]
+    def __init__(self, settings: StoreSettings) -> None:
+        self.retention_s, self._settings = settings.retention_s or None, settings
+        self._scheme = settings.store.partition("://")[0]
         self._is_cluster = self._scheme.endswith("+cluster")
+        self._may_fail_over = "+" in self._scheme
+        self._evicts_expiring_keys = False
+        options = WriteOptions(settings.store_timeout_s, settings.wait_replicas, self._may_fail_over, self._risk_of)
+        self._connection, addresses = open_connection(settings.store, options)
+        self._keys, self._name = keys.Keys(settings.key_prefix), f"Redis at {addresses}"
         self._shards = cycle(range(SHARDS))
+
+    @property
+    def waits_for_replicas(self) -> bool:
+        if self._settings.wait_replicas is not None:
+            return self._settings.wait_replicas > 0
+        return self._may_fail_over or self._connection.primaries[0].awaited_replicas > 0
+
+    async def check_durability(self) -> None:
+        """A node that is out of reach is checked before its first write."""
+        await self.check()
+        for risk in await asyncio.gather(*(node.risk() for node in self._connection.primaries), return_exceptions=True):
+            if isinstance(risk, str):
+                raise SplitrecError(f"cannot use {self._name}: {risk}")
 
     async def check(self) -> None:
         def probe(user: str) -> Command:
@@ -80,8 +105,8 @@ class RedisStore:
         return [Record(head or None, caches) for head, *caches in zip(values[::size], *slots, strict=True)]
 
     async def read_histories(self, users: Sequence[str]) -> list[StoredHistory]:
-        replies = await self._run("read_history", [(2, *self._keys.of(user, keys.HISTORY)) for user in users])
-        return [StoredHistory(head or None, events) for head, events in replies]
+        replies = await self._run("read_history", [(3, *self._keys.of(user, keys.HISTORY)) for user in users])
+        return [StoredHistory(head or None, events, archive) for head, events, archive in replies]
 
     async def read_trimmed_ids(self, users: Sequence[str]) -> list[bytes]:
         values = await self._get(users, keys.TRIMMED)
@@ -99,16 +124,34 @@ class RedisStore:
             ]
         return [bool(made) for reply in replies for made in reply]
 
-    async def delete(self, user: str, expected: bytes | None = None) -> bool:
+    async def read_marker(self, user: str) -> bytes:
+        return (await self._send([("GET", self._keys.marker_of(user))]))[0] or b""
+
+    async def delete(self, user: str, expected: bytes | None = None, marker: Marker | None = None) -> bool:
+        content, kept_s = marker or (b"", 0)
+        if self._evicts_expiring_keys and kept_s > _BRIEF_MARKER_S:
+            kept_s = 0  # nothing reads a marker for months, so it would be the first to go
+        names = [self._keys.marker_of(user), *self._keys.of(user, keys.EVERYTHING)]
         condition = () if expected is None else (expected,)
-        call: Command = (len(keys.EVERYTHING), *self._keys.of(user, keys.EVERYTHING), *condition)
-        return bool((await self._run("delete", [call], durable=True))[0])
+        return bool((await self._run("delete", [(len(names), *names, content, kept_s, *condition)], durable=True))[0])
 
     async def users(self) -> AsyncIterator[list[str]]:
+        """SCAN repeats keys while Redis resizes its tables. Those seen are noted on disk, so memory stays bounded."""
         await self.check()  # or one node of a cluster could pass for the whole store
-        with self._translated():
+        with self._translated(), closing(sqlite3.connect("")) as seen:
+            seen.execute("CREATE TABLE heads (key BLOB PRIMARY KEY) WITHOUT ROWID")
             async for heads in self._connection.scan(self._keys.any_head):
-                yield list(map(self._keys.user_of, heads))
+                new = [
+                    head for head in heads if seen.execute("INSERT OR IGNORE INTO heads VALUES (?)", [head]).rowcount
+                ]
+                yield list(map(self._keys.user_of, new))
+
+    async def set_expiries(self, expiries: Sequence[Expiry]) -> None:
+        calls: list[Command] = []
+        for user, head, expires_s, may_postpone in expiries:
+            names = self._keys.of(user, keys.EVERYTHING)
+            calls.append((len(names), *names, head, round(1000 * (expires_s or 0)), int(may_postpone)))
+        await self._run("set_expiry", calls, durable=True)
 
     async def put_items(self, records: Sequence[ItemRecord]) -> None:
         for start in range(0, len(records), PAGE):
@@ -116,6 +159,10 @@ class RedisStore:
             for item, fields, _ in records[start : start + PAGE]:
                 values += (item, len(fields), *chain(*fields.items()))
             await self._run("put_items", [(3, *self._keys.items, *values)], durable=True)
+
+    async def drop_items(self, items: Sequence[str], last_number: int) -> None:
+        for start in range(0, len(items), PAGE):
+            await self._run("drop_items", [(3, *self._keys.items, last_number, *items[start : start + PAGE])])
 
     async def read_item(self, item: str) -> ItemRecord | None:
         (fields_key, changes_key, _), names = self._keys.items, [f"{column}:{item}" for column in (1, 2, 3, 4)]
@@ -131,29 +178,35 @@ class RedisStore:
 
     async def read_counts(self, cursor: int) -> CountLog:
         call: Command = (3, *self._keys.counts, cursor, COUNT_BATCHES_AT_ONCE)
-        ((number, snapshot, members),) = await self._run("read_counts", [call])
+        ((number, snapshot, members, now_s),) = await self._run("read_counts", [call])
         batches = [(int(own), batch) for own, _, batch in (member.partition(b":") for member in members)]
-        return CountLog(int(number), snapshot, batches)
+        return CountLog(int(number), snapshot, batches, int(now_s))
 
     async def put_snapshot(self, number: int, snapshot: bytes) -> None:
         await self._run("put_snapshot", [(3, *self._keys.counts, number, snapshot, COUNTS_KEPT_US)])
 
-    async def read_scenarios(self, known_stamp: bytes) -> Scenarios:
-        return Scenarios(*(await self._run("read_scenarios", [(1, self._keys.scenarios, known_stamp)]))[0])
+    async def read_document(self, name: DocumentName, known_stamp: bytes = b"") -> Document:
+        return Document(*(await self._run("read_document", [(1, self._keys.document(name), name, known_stamp)]))[0])
 
-    async def write_scenarios(self, expected_stamp: bytes, scenarios: Scenarios) -> bool:
-        call: Command = (1, self._keys.scenarios, expected_stamp, *scenarios)
-        return bool((await self._run("write_scenarios", [call], durable=True))[0])
+    async def write_document(self, name: DocumentName, expected_stamp: bytes, document: Document) -> bool:
+        """A full Redis takes the settings and the deletions, as a retention time or a sweep makes room."""
+        call: Command = (1, self._keys.document(name), name, expected_stamp, *document)
+        return bool((await self._run("write_document", [call], durable=True, even_if_full=name != "scenarios"))[0])
 
     async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
         (records,) = await self._send([("HMGET", self._keys.activity[shard_of(keys[0])][0], *keys)])
         return [record or b"" for record in records]
 
-    async def write_activity(self, changes: Sequence[ActivityChange]) -> list[bool]:
+    async def write_activity(self, changes: Sequence[ActivityChange], is_erasure: bool = False) -> list[bool]:
         values: list[Any] = []
         for *change, increments in changes:
             values += (*change, len(increments), *chain(*increments.items()))
-        return list(map(bool, await self._write_activity(shard_of(changes[0].key), values)))
+        return list(map(bool, await self._write_activity(shard_of(changes[0].key), values, is_erasure)))
+
+    async def expire_activity_by(self, expires_s: float) -> None:
+        for _, expiry_key, _ in self._keys.activity:
+            while any(await self._run("expire_activity", [(1, expiry_key, int(expires_s), PAGE)])):
+                pass
 
     async def read_totals(self, names: Sequence[str]) -> list[float]:
         by_shard = await self._send([("HMGET", totals, *names) for *_, totals in self._keys.activity])
@@ -166,14 +219,18 @@ class RedisStore:
         """Redis expires keys by itself. Users' activity is in hashes, of which this sweeps one each time."""
         shard = next(self._shards)
         if any(await self._send([("ZCOUNT", self._keys.activity[shard][1], "-inf", int(time.time()))])):
-            await self._write_activity(shard, [])
+            await self._write_activity(shard, [], even_if_full=True)
 
     async def close(self) -> None:
         await self._connection.close()
 
-    async def _write_activity(self, shard: int, values: Sequence[Any]) -> list[int]:
-        call: Command = (3, *self._keys.activity[shard], int(time.time()), PAGE, *values)
-        return (await self._run("write_activity", [call], durable=True))[0]
+    async def _write_activity(self, shard: int, values: Sequence[Any], even_if_full: bool) -> list[int]:
+        call: Command = (3, *self._keys.activity[shard], PAGE, *values)
+        return (await self._run("write_activity", [call], durable=True, even_if_full=even_if_full))[0]
+
+    def _risk_of(self, info: ServerInfo | None) -> str | None:
+        self._evicts_expiring_keys |= bool(info and info.eviction_policy.startswith("volatile"))
+        return None if self._settings.volatile_store else risk_of(info, histories_expire=bool(self.retention_s))
 
     async def _get(self, users: Sequence[str], names: Sequence[str]) -> list[bytes]:
         """The values of these keys for each user in turn, with no bytes for a key that is missing."""
@@ -183,12 +240,22 @@ class RedisStore:
 
     def _write_call(self, writes: Sequence[Write]) -> Command:
         names: list[str] = []
-        values: list[bytes | int] = [*self._lifetimes_ms]
-        for user, expected, head, slot, (state, index), kept, events, replace, trimmed_ids in writes:
-            names += self._keys.of(user, keys.WRITE[slot])
-            kept *= kept >= _APPEND_FROM_BYTES
-            mode = b"append" if kept else b"replace" if replace else b""
-            values += (expected or b"", head, state, index[kept:], mode, trimmed_ids, len(events), *events)
+        values: list[bytes | int] = [1000 * self._settings.state_ttl_s, 1000 * (self.retention_s or 0)]
+        values.append(1000 * TRIMMED_IDS_S)
+        for write in writes:
+            names += self._keys.of(write.user, keys.WRITE[write.slot])
+            state, index = write.cache
+            kept = write.index_kept if write.index_kept >= _APPEND_FROM_BYTES else 0
+            mode = b"append" if kept else b""
+            if write.replace:
+                mode = b"trim and cut" if write.replace_archive else b"trim"
+            values += (write.expected or b"", write.head, state, index[kept:], mode, write.trimmed_ids)
+            if write.expected is None:
+                names.append(self._keys.marker_of(write.user))
+                values.append(write.marker)
+            if write.replace:
+                values += (len(write.archive), *write.archive)
+            values += (len(write.events), *write.events)
         return len(names), *names, *values
 
     async def _run(
@@ -197,9 +264,10 @@ class RedisStore:
         calls: Sequence[Command],
         durable: bool = False,
         tolerates: Callable[[Exception], bool] = lambda _: False,
+        even_if_full: bool = False,
     ) -> list[Any]:
         """A restarted node has forgotten its scripts. Only the calls that it refused are sent again."""
-        text, sha1 = _script(script)
+        text, sha1 = _script(script, even_if_full)
         by_hash = [("EVALSHA", sha1, *call) for call in calls]
         replies = await self._send(by_hash, durable, lambda error: isinstance(error, NoScriptError) or tolerates(error))
         refused = [at for at, reply in enumerate(replies) if isinstance(reply, NoScriptError)]

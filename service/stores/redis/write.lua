@@ -1,25 +1,40 @@
 #!lua
 -- A compare-and-set for each of some users. The header makes a full Redis refuse the script before it starts.
 -- The first three arguments are how long states, histories (0 is for ever) and trimmed ids are kept, in milliseconds.
-local state_ttl_ms, retention_ms, at, made = tonumber(ARGV[1]), tonumber(ARGV[2]), 4, {}
+local state_ttl_ms, retention_ms, key, at, made = tonumber(ARGV[1]), tonumber(ARGV[2]), 1, 4, {}
 
-for key = 1, #KEYS, 5 do
-  local head_key, events_key, state_key, index_key, trimmed_key = unpack(KEYS, key, key + 4)
-  local expected, head, state, index, mode, trimmed_ids, count = unpack(ARGV, at, at + 6)
-  local first, last = at + 7, at + 6 + count
+-- Adds the arguments that follow a count to a list, and gives the place of the last.
+local function push(list_key, count_at, is_made, replaces)
+  local count = ARGV[count_at]
+  local last = count_at + count
+  if is_made then
+    for from = count_at + 1, last, 1000 do
+      redis.call('RPUSH', list_key, unpack(ARGV, from, math.min(from + 999, last)))
+    end
+    -- A script never rolls back, so old entries are cut only once the new ones are in.
+    if replaces then
+      redis.call('LTRIM', list_key, -count, -1)
+    end
+  end
+  return last
+end
+
+while key <= #KEYS do
+  local head_key, events_key, archive_key, state_key, index_key, trimmed_key = unpack(KEYS, key, key + 5)
+  local expected, head, state, index, mode, trimmed_ids = unpack(ARGV, at, at + 5)
+  key, at = key + 6, at + 6
   local unchanged = (redis.call('GET', head_key) or '') == expected
+  if expected == '' then -- a first write also has the marker's key, and the marker that its writer saw
+    unchanged = unchanged and (redis.call('GET', KEYS[key]) or '') == ARGV[at]
+    key, at = key + 1, at + 1
+  end
+  if mode == 'trim' or mode == 'trim and cut' then -- the archive's blocks come before the events
+    at = push(archive_key, at, unchanged, mode == 'trim and cut') + 1
+  end
+  at = push(events_key, at, unchanged, mode == 'trim' or mode == 'trim and cut') + 1
   if unchanged then
-    -- A script never rolls back, so old events are cut only once the new ones are in.
-    for from = first, last, 1000 do
-      redis.call('RPUSH', events_key, unpack(ARGV, from, math.min(from + 999, last)))
-    end
-    if mode == 'replace' then
-      redis.call('LTRIM', events_key, -count, -1)
-    end
     if trimmed_ids ~= '' then
       redis.call('SET', trimmed_key, trimmed_ids, 'PX', ARGV[3])
-    elseif expected == '' then
-      redis.call('DEL', trimmed_key) -- a worker of format 1 leaves this key behind when it erases a user
     end
     local left_ms = retention_ms
     if head == expected then
@@ -28,11 +43,14 @@ for key = 1, #KEYS, 5 do
       redis.call('SET', head_key, head, 'PX', ARGV[2])
     else
       redis.call('SET', head_key, head)
-      redis.call('PERSIST', events_key)
+      if redis.call('PERSIST', events_key) == 1 then
+        redis.call('PERSIST', archive_key)
+      end
     end
     if left_ms > 0 then
       local end_ms = string.format('%.0f', redis.call('PEXPIRETIME', head_key))
       redis.call('PEXPIREAT', events_key, end_ms)
+      redis.call('PEXPIREAT', archive_key, end_ms)
       redis.call('PEXPIREAT', trimmed_key, end_ms, 'LT')
     end
     if state ~= '' then
@@ -50,6 +68,5 @@ for key = 1, #KEYS, 5 do
     end
   end
   made[#made + 1] = unchanged and 1 or 0
-  at = last + 1
 end
 return made

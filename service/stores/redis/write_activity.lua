@@ -1,8 +1,8 @@
-#!lua flags=allow-oom
--- After the time and the most records to expire, each change has a key, the expected record, the new one, its expiry,
--- a count of totals, and each total's name and increment. It needs only commands that the first release's ACL allows.
+#!lua
+-- After the most records to expire, each change has a key, the expected record, the new one, its expiry,
+-- a count of totals, and each total's name and increment.
 local records_key, expiry_key, totals_key = unpack(KEYS)
-local made, increments, at = {}, {}, 3
+local made, increments, at = {}, {}, 2
 
 while at <= #ARGV do
   local key, expected, record, expires_s, count = unpack(ARGV, at, at + 4)
@@ -21,7 +21,7 @@ for name, increment in pairs(increments) do
   redis.call('HSET', totals_key, name, string.format('%.17g', total))
 end
 
-local expired = redis.call('ZRANGE', expiry_key, '-inf', ARGV[1], 'BYSCORE', 'LIMIT', 0, ARGV[2])
+local expired = redis.call('ZRANGE', expiry_key, '-inf', redis.call('TIME')[1], 'BYSCORE', 'LIMIT', 0, ARGV[1])
 if #expired > 0 then
   redis.call('HDEL', records_key, unpack(expired))
   redis.call('ZREMRANGEBYRANK', expiry_key, 0, #expired - 1)

@@ -1,28 +1,13 @@
-"""Scenarios, users' activity and experiments' totals in the SQLite store. Each function runs inside a transaction."""
+"""Users' activity and experiments' totals in the SQLite store. Each function runs inside a transaction."""
 
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from splitrec.service.stores.base import ActivityChange, Scenarios
-
-# The joins match nothing. schema.py's `attach_stand_ins` says why they are needed.
-_SCENARIOS, _ACTIVITY, _TOTALS = (f"{table} LEFT JOIN heads ON 0" for table in ("scenarios", "activity", "totals"))
-
-
-def read_scenarios(db: Connection, known_stamp: bytes) -> Scenarios:
-    query = f"SELECT stamp, iif(stamp = ?, x'', CAST(scenarios AS BLOB)) FROM {_SCENARIOS}"
-    return Scenarios(*db.execute(query, (known_stamp,)).fetchone() or ())
-
-
-def write_scenarios(db: Connection, expected_stamp: bytes, scenarios: Scenarios) -> bool:
-    if is_unchanged := read_scenarios(db, expected_stamp).stamp == expected_stamp:
-        db.execute("DELETE FROM scenarios")
-        db.execute("INSERT INTO scenarios VALUES (?, ?)", scenarios)
-    return is_unchanged
+from splitrec.service.stores.base import ActivityChange
 
 
 def read_record(db: Connection, key: bytes) -> bytes:
-    row = db.execute(f"SELECT CAST(record AS BLOB) FROM {_ACTIVITY} WHERE key = ?", (key,)).fetchone()
+    row = db.execute("SELECT CAST(record AS BLOB) FROM activity WHERE key = ?", (key,)).fetchone()
     return row[0] if row else b""
 
 
@@ -39,7 +24,7 @@ def write_record(db: Connection, change: ActivityChange) -> bool:
 
 
 def read_totals(db: Connection, names: Sequence[str]) -> list[float]:
-    query = f"SELECT total(total) FROM {_TOTALS} WHERE name = ?"
+    query = "SELECT total(total) FROM totals WHERE name = ?"
     return [db.execute(query, (name,)).fetchone()[0] for name in names]
 
 

@@ -5,9 +5,6 @@ from sqlite3 import Connection
 
 from splitrec.service.stores.base import COUNT_BATCHES_AT_ONCE, COUNTS_KEPT_US, CountLog
 
-# The joins match nothing. schema.py's `attach_stand_ins` says why they are needed.
-_LOG, _SNAPSHOT = "counts LEFT JOIN heads ON 0", "count_snapshot LEFT JOIN heads ON 0"
-
 
 def add_counts(db: Connection, batch: bytes) -> None:
     (newest,) = db.execute("SELECT ifnull(max(number), 0) FROM counts").fetchone()
@@ -18,9 +15,12 @@ def add_counts(db: Connection, batch: bytes) -> None:
 def read_counts(db: Connection, cursor: int) -> CountLog:
     number, snapshot = _snapshot_number(db), None
     if cursor != number and not _is_logged(db, cursor):
-        cursor, (snapshot,) = number, db.execute(f"SELECT CAST(snapshot AS BLOB) FROM {_SNAPSHOT}").fetchone() or [b""]
-    query = f"SELECT number, CAST(batch AS BLOB) FROM {_LOG} WHERE number > ? ORDER BY number LIMIT ?"
-    return CountLog(number, snapshot, db.execute(query, (cursor, COUNT_BATCHES_AT_ONCE)).fetchall())
+        cursor, (snapshot,) = (
+            number,
+            db.execute("SELECT CAST(snapshot AS BLOB) FROM count_snapshot").fetchone() or [b""],
+        )
+    query = "SELECT number, CAST(batch AS BLOB) FROM counts WHERE number > ? ORDER BY number LIMIT ?"
+    return CountLog(number, snapshot, db.execute(query, (cursor, COUNT_BATCHES_AT_ONCE)).fetchall(), int(time.time()))
 
 
 def put_snapshot(db: Connection, number: int, snapshot: bytes) -> None:
@@ -31,8 +31,8 @@ def put_snapshot(db: Connection, number: int, snapshot: bytes) -> None:
 
 
 def _snapshot_number(db: Connection) -> int:
-    return db.execute(f"SELECT ifnull(max(number), 0) FROM {_SNAPSHOT}").fetchone()[0]
+    return db.execute("SELECT ifnull(max(number), 0) FROM count_snapshot").fetchone()[0]
 
 
 def _is_logged(db: Connection, number: int) -> bool:
-    return bool(db.execute(f"SELECT 1 FROM {_LOG} WHERE number = ?", (number,)).fetchone())
+    return bool(db.execute("SELECT 1 FROM counts WHERE number = ?", (number,)).fetchone())

@@ -5,10 +5,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+from filelock import FileLock, Timeout
 
 from splitrec.model.errors import SplitrecError
 from splitrec.service.stores.base import store_failure
@@ -20,27 +22,35 @@ T = TypeVar("T")
 _QUEUE_LIMIT = 1024
 # A write waits for the lock in turns of this length, so that each write has its own deadline, whatever is queued.
 _TURN_S = 0.01
+_SHORT_PATIENCE_S = 0.25
+_OLDEST_SQLITE = (3, 24)  # the first with upserts
 
 
 class Database:
-    def __init__(self, path: Path, timeout_s: float, read_only: bool) -> None:
+    def __init__(self, path: Path, timeout_s: float, read_only: bool, may_lose_writes: bool = False) -> None:
+        """With `may_lose_writes`, no commit waits for the disk, and a power cut can undo the last ones."""
         self._name, self._timeout_s = f"the SQLite file {path.absolute()}", timeout_s
-        self._complete_schema: int | None = None  # the schema's version when it was last seen to lack nothing
+        self._may_lose_writes = may_lose_writes
         self._writer: sqlite3.Connection | None = None
+        # Before version 3.51.3, SQLite can lose commits when one process writes while another makes a checkpoint.
+        # A checkpoint is made at the end of a commit, so holding this lock around each transaction keeps them apart.
+        self._turn = FileLock(f"{path.resolve()}-lock", timeout=_TURN_S, thread_local=False)
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise SplitrecError(f"this Python has SQLite {sqlite3.sqlite_version}, and splitrec needs 3.24 or later")
         try:
             with ExitStack() as opened:
-                self._reader = _connect(path, timeout_s, _read_only_options(path) if read_only else "")
-                opened.callback(self._reader.close)
-                if read_only:
+                options = _read_only_options(path) if read_only else ""
+                self._reader = opened.enter_context(closing(_connect(path, timeout_s, options)))
+                if read_only or not schema.is_empty(self._reader):
                     schema.check_owner(self._reader, self._name)
-                else:
-                    self._writer = _connect(path, _TURN_S)
-                    opened.callback(self._writer.close)
+                if not read_only:
+                    self._writer = opened.enter_context(closing(_connect(path, _TURN_S)))
                     self._prepare(self._writer)
-                schema.attach_stand_ins(self._reader)
+                elif schema.format_of(self._reader) < schema.FORMAT:
+                    self._reader = opened.enter_context(closing(_migrated_copy(self._reader)))
                 self._reader.execute("PRAGMA query_only = ON")
                 self._connections = opened.pop_all()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, Timeout) as error:
             hint = "" if path.parent.is_dir() else ". Its folder is missing; an absolute path is sqlite:////FOLDER/FILE"
             raise SplitrecError(f"cannot use {self._name}: {_explained(error)}{hint}") from None
         self._reads = BoundedExecutor("reads of the store", _QUEUE_LIMIT)
@@ -55,17 +65,19 @@ class Database:
         try:
             return await self._reads.run(run)
         except sqlite3.Error as error:
+            if self._writer and "no such table" in str(error):  # an older backup has been restored into the file
+                return await self.write(work)
             raise store_failure(self._name, _explained(error)) from error
 
-    async def write(self, work: Callable[[sqlite3.Connection], T], patience_s: float = float("inf")) -> T:
-        """It waits for another process's lock for the store's timeout, or for `patience_s` if that is shorter."""
+    async def write(self, work: Callable[[sqlite3.Connection], T], is_durable: bool = True) -> T:
+        """A write that is not durable waits neither for the disk nor long for another process's lock."""
         if not self._writer:
             raise SplitrecError(f"{self._name} was opened only for reading")
-        deadline_s = time.monotonic() + min(self._timeout_s, patience_s)
+        deadline_s = time.monotonic() + (self._timeout_s if is_durable else min(self._timeout_s, _SHORT_PATIENCE_S))
         while True:
             try:
-                return await self._writes.run(partial(self._write, self._writer, work))
-            except sqlite3.Error as error:
+                return await self._writes.run(partial(self._write, self._writer, work, is_durable))
+            except (sqlite3.Error, Timeout) as error:
                 if not _is_locked(error) or time.monotonic() > deadline_s:
                     raise store_failure(self._name, _explained(error)) from error
             await asyncio.sleep(_TURN_S)
@@ -76,32 +88,38 @@ class Database:
         self._connections.close()
 
     def _prepare(self, writer: sqlite3.Connection) -> None:
-        """Only a new file must wait for the lock. Another can be read as it is, and its first write completes it."""
+        """Only a new or an older file must wait for the lock."""
         deadline_s = time.monotonic() + self._timeout_s
         while True:
-            if not (is_new := schema.is_empty(self._reader)):
-                schema.check_owner(self._reader, self._name)
             try:
-                return self._write(writer, lambda _: None)
-            except sqlite3.Error as error:
-                if not _is_locked(error) or (is_new and time.monotonic() > deadline_s):
+                writer.execute("PRAGMA secure_delete = ON")
+                writer.execute("PRAGMA journal_mode = WAL")
+                if schema.format_of(self._reader) < schema.FORMAT:
+                    self._write(writer, lambda _: None, is_durable=True)
+                return
+            except (sqlite3.Error, Timeout) as error:
+                if not _is_locked(error) or time.monotonic() > deadline_s:
                     raise
-                if not is_new:
-                    return None
             time.sleep(_TURN_S)
 
-    def _write(self, writer: sqlite3.Connection, work: Callable[[sqlite3.Connection], T]) -> T:
-        """The schema is looked at each time, because an older backup may be restored into a file that is in use."""
-        if self._complete_schema is None:
-            for setting in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
-                writer.execute(f"PRAGMA {setting}")
-        with writer:
+    def _write(self, writer: sqlite3.Connection, work: Callable[[sqlite3.Connection], T], is_durable: bool) -> T:
+        """The format is looked at each time, because an older backup may be restored into a file that is in use."""
+        writer.execute(f"PRAGMA synchronous = {'FULL' if is_durable and not self._may_lose_writes else 'NORMAL'}")
+        with self._turn.acquire(poll_interval=0.001), writer:
             writer.execute("BEGIN IMMEDIATE")
-            if _schema_version(writer) != self._complete_schema:
-                schema.create_missing(writer)
-            version, result = _schema_version(writer), work(writer)
-        self._complete_schema = version
-        return result
+            if (found := schema.format_of(writer)) < schema.FORMAT:
+                schema.migrate(writer)
+            elif found > schema.FORMAT:
+                raise store_failure(self._name, "a newer splitrec has taken it over. Upgrade splitrec")
+            return work(writer)
+
+
+def _migrated_copy(older: sqlite3.Connection) -> sqlite3.Connection:
+    """A file that is only read must stay as it is. The copy is a temporary file, which SQLite removes."""
+    copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    older.backup(copy)
+    schema.migrate(copy)
+    return copy
 
 
 def _connect(path: Path, timeout_s: float, options: str = "") -> sqlite3.Connection:
@@ -125,20 +143,16 @@ def _read_only_options(path: Path) -> str:
     return "immutable=1"
 
 
-def _schema_version(db: sqlite3.Connection) -> int:
-    return db.execute("PRAGMA schema_version").fetchone()[0]
-
-
-def _code(error: sqlite3.Error) -> int:
+def _code(error: Exception) -> int:
     """SQLite's primary result code. Python's own errors have none."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _is_locked(error: sqlite3.Error) -> bool:
-    return _code(error) == sqlite3.SQLITE_BUSY
+def _is_locked(error: Exception) -> bool:
+    return isinstance(error, Timeout) or _code(error) == sqlite3.SQLITE_BUSY
 
 
-def _explained(error: sqlite3.Error) -> str:
+def _explained(error: Exception) -> str:
     if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return f"it is damaged ({error}). Restore a backup, or rescue what is left with `sqlite3 FILE .recover`"
-    return f"{error} by another process" if _is_locked(error) else str(error)
+    return "database is locked by another process" if _is_locked(error) else str(error)

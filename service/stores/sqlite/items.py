@@ -17,7 +17,8 @@ _PUT = """INSERT INTO items
     ON CONFLICT (item) DO UPDATE SET number = :number, title = ifnull(:title, title),
     categories = ifnull(:categories, categories), available = ifnull(:available, available)"""
 _WRITE_AND_PRESENCE = """SELECT
-    ifnull((SELECT iif(first <= :number, id, NULL) FROM item_writes WHERE last >= :number ORDER BY last LIMIT 1), x''),
+    ifnull((SELECT CASE WHEN first <= :number THEN id END FROM item_writes
+        WHERE last >= :number ORDER BY last LIMIT 1), x''),
     EXISTS (SELECT 1 FROM items WHERE number = :number)"""
 
 
@@ -31,6 +32,12 @@ def put_items(db: Connection, records: Sequence[ItemRecord]) -> None:
     db.execute("REPLACE INTO item_writes VALUES (?, ?, ?)", (first + len(records) - 1, first, secrets.token_bytes(8)))
     too_old = f"SELECT last FROM item_writes ORDER BY last DESC LIMIT 1 OFFSET {WRITES_KEPT}"
     db.execute(f"DELETE FROM item_writes WHERE last <= ({too_old})")
+
+
+def drop_items(db: Connection, items: Sequence[str], last_number: int) -> None:
+    for item in items:
+        if db.execute("DELETE FROM items WHERE item = ? AND number <= ?", (item, last_number)).rowcount:
+            db.execute("DELETE FROM item_fields WHERE item = ?", (item,))
 
 
 def read_item(db: Connection, item: str) -> ItemRecord | None:

@@ -49,7 +49,7 @@ def scratch_database() -> Iterator[Database]:
                 connection.execute("SET enable_progress_bar = false")
                 yield Database(connection, folder)
         except RuntimeError as error:
-            # This is how DuckDB reports Ctrl-C during a query.
-            if isinstance(error.__cause__, KeyboardInterrupt):
+            # This is how DuckDB reports Ctrl-C or SIGTERM during a query.
+            if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
                 raise error.__cause__ from None
             raise

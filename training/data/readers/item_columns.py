@@ -49,7 +49,7 @@ def shape_of(header: Sequence[str]) -> Shape:
     return next(known, None) or Shape(" ".join(sorted(filter(_LEVEL.fullmatch, names))))
 
 
-def item_columns(options: ItemOptions, shape: Shape, header: Sequence[str], with_availability: bool) -> list[Column]:
+def item_columns(options: ItemOptions, shape: Shape, header: Sequence[str]) -> list[Column]:
     """The columns of categories come last, as there may be several."""
     names = f"{plain_name(options.like or '')} {ITEM_NAMES} id handle"
     has_own = set(map(plain_name, header)).__contains__
@@ -59,9 +59,7 @@ def item_columns(options: ItemOptions, shape: Shape, header: Sequence[str], with
     return [
         Column("item", names, True, options.id_col, "--items-id-col"),
         Column("title", "title name productname itemname movietitle producttitle description", required=False),
-        Column(
-            "availability", "available isavailable instock availability", False, first_of_several=not with_availability
-        ),
+        Column("availability", "available isavailable instock availability", required=False),
         # An export has these three, as an empty cell means no change.
         Column("cleared title", "titlecleared", required=False),
         Column("cleared fields", "fieldscleared", required=False),

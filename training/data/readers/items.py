@@ -14,7 +14,8 @@ from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.times import SECOND_US, format_time, parse_time
 from splitrec.training.data.readers import tables
-from splitrec.training.data.readers.attributes import YES_OR_NO, Cell, attribute_columns
+from splitrec.training.data.readers.attributes import Cell, attribute_columns
+from splitrec.training.data.readers.availability import BOOLEANS, STOCK_WORDS, answers_by_column
 from splitrec.training.data.readers.columns import Column, describe_columns, locate, plain_name
 from splitrec.training.data.readers.dates import day_comes_first, read_time
 from splitrec.training.data.readers.item_columns import OWN_NAMES, ItemOptions, Shape, item_columns, shape_of
@@ -26,22 +27,17 @@ Change = dict[str, Any]  # as `PUT /items` takes it
 Note = Callable[[str], None]
 
 _OWN_AT, _CATEGORIES_AT = 6, 6 + len(OWN_NAMES)  # places among the columns
-_BOOLEANS = YES_OR_NO | {"1": True, "0": False}
-_AVAILABILITIES = (
-    _BOOLEANS
-    | dict.fromkeys(("instock", "available", "backorder", "onbackorder", "preorder", "limitedavailability"), True)
-    | dict.fromkeys(("outofstock", "unavailable", "soldout", "discontinued"), False)
-)
 
 
 def read_items(path: Path, options: ItemOptions | None = None, progress: Progress = SILENT) -> Catalog:
     """Read what goes into a bundle. Training uses the titles and categories as item features."""
-    items = [item for _, item in _read(path, options, False, progress) if not item.get("deleted")]
+    items = [item for _, item in _read(path, options, progress) if not item.get("deleted")]
     titles, categories = [item.get("title") for item in items], [item.get("categories", []) for item in items]
     catalog = Catalog([item["item"] for item in items], titles, categories).with_fields(list(map(_fields, items)))
+    catalog = catalog.with_availability([item.get("available") for item in items])
     if not (any(titles) or any(categories)):
         problem = f"{path}: no item has a title or a category. Call their columns 'title' and 'category'"
-        if not catalog.fields:
+        if not (catalog.fields or catalog.available or catalog.unavailable):
             raise SplitrecError(problem)
         progress.note(problem)
     return catalog
@@ -51,7 +47,7 @@ def read_item_changes(
     path: Path, options: ItemOptions | None = None, progress: Progress = SILENT
 ) -> list[tuple[int, Change]]:
     """Read the changes to send to a service: each item's first line number, and the fields that the file gives it."""
-    items = _read(path, options, True, progress)
+    items = _read(path, options, progress)
     if items and all(len(item) == 1 for _, item in items):
         raise SplitrecError(f"{path}: it says nothing of its items. Call its columns 'title', 'category', 'available'")
     return items
@@ -62,20 +58,18 @@ def _fields(item: Change) -> dict[str, Any]:
     return fields | {ADDED_AT: fields[ADDED_AT] and parse_time(fields[ADDED_AT]) / SECOND_US}
 
 
-def _read(
-    path: Path, options: ItemOptions | None, with_availability: bool, progress: Progress
-) -> list[tuple[int, Change]]:
+def _read(path: Path, options: ItemOptions | None, progress: Progress) -> list[tuple[int, Change]]:
     def note(text: str) -> None:
         progress.note(f"{path.name}: {text}")
 
     options = options or ItemOptions()
     with open_source(path, options.file) as source:
-        header, _ = tables.sample(source, item_columns(options, Shape(), (), with_availability))
+        header, _ = tables.sample(source, item_columns(options, Shape(), ()))
         shape = shape_of(header)
-        columns = _with_filled_ids(source, item_columns(options, shape, header, with_availability), header, note)
+        columns = _with_filled_ids(source, item_columns(options, shape, header), header, note)
         if header:
             note(describe_columns(columns, header, "Further columns"))
-        reader = _ItemReader(source, shape, with_availability)
+        reader = _ItemReader(source, shape)
         reader.split_by(
             options.category_separator,
             [header[at] for at in locate(columns, header)[_CATEGORIES_AT:] if at is not None] if header else [],
@@ -102,8 +96,8 @@ def _with_filled_ids(source: Source, columns: list[Column], header: Sequence[str
 class _ItemReader:
     """Gathers each item's rows. Several categories may be a list, separated text, or further rows of the item."""
 
-    def __init__(self, source: Source, shape: Shape, with_availability: bool) -> None:
-        self._source, self._shape, self._with_availability = source, shape, with_availability
+    def __init__(self, source: Source, shape: Shape) -> None:
+        self._source, self._shape = source, shape
         self._items: dict[str, tuple[int, Change]] = {}
         self._item_at: dict[int, Change] = {}  # by line
         self._own, self._further = defaultdict[str, list[Cell]](list), defaultdict[str, list[Cell]](list)
@@ -123,12 +117,12 @@ class _ItemReader:
             item_id = as_id(cell)
         except ValueError as error:
             return self._source.faults.add(line, f"the item {error}")
-        answer = _AVAILABILITIES.get(plain_name(str(available)))
-        if self._with_availability and available is not None and answer is None:
+        answer = STOCK_WORDS.get(plain_name(str(available).removesuffix(".0")))
+        if available is not None and answer is None:
             problem = f"line {line}: available is {quoted(available)}, which is neither true nor false"
             return self._source.faults.add(line, "the availability is neither true nor false", problem)
         item = self._items.setdefault(item_id, (line, {"item": item_id}))[1]
-        if self._with_availability and available is not None and item.setdefault("available", answer) != answer:
+        if available is not None and item.setdefault("available", answer) != answer:
             problem = f"line {line}: the item {quoted(item_id)} is both available and not"
             return self._source.faults.add(line, "an earlier row gives the item the other availability", problem)
         self._item_at[line] = item
@@ -156,11 +150,44 @@ class _ItemReader:
                 note(f"The column of `{name}` is left out: {str(error).partition('. Give --')[0]}")
         for name, cells in attribute_columns(self._further, self._source.kind == "separated", note).items():
             _set_each(name, cells, lambda line: item_at[line].setdefault("attributes", {}), note)
+        self._set_availability(note)
         if self._shape.attributes.get("vendor"):
             _describe_variants([item for _, item in items])
         for (_, item), item_id in zip(items, mended_ids(list(self._items), "item", note), strict=True):
             item["item"] = item_id
         return items
+
+    def _set_availability(self, note: Note) -> None:
+        """Several rows of one item are its variants, so one that is available is enough. Any column can say no."""
+        for header, answers in answers_by_column(self._further):
+            by_item: dict[str, bool] = {}
+            for line, answer in answers.items():
+                item_id = self._item_at[line]["item"]
+                by_item[item_id] = by_item.get(item_id, False) or answer
+            by_item = self._with_answers_of_products(by_item, plain_name(header))
+            for item_id, answer in by_item.items():
+                item = self._items[item_id][1]
+                item["available"] = item.get("available", True) and answer
+            if refused := list(by_item.values()).count(False):
+                note(f"The column {quoted(header)} makes {refused:,} items unavailable")
+
+    def _with_answers_of_products(self, by_item: dict[str, bool], column: str) -> dict[str, bool]:
+        """Shopify says only on a product's first row whether it is published. WooCommerce says so on its own row."""
+        if column not in ("status", "published"):
+            return by_item
+        items = [item for _, item in self._items.values()]
+        if self._shape.attributes.get("vendor"):
+            by_group = {item.get(GROUP): by_item[item["item"]] for item in items if item["item"] in by_item}
+            by_group.pop(None, None)
+            return {item["item"]: by_group[item[GROUP]] for item in items if item.get(GROUP) in by_group} | by_item
+        cells = {plain_name(header): cells for header, cells in self._further.items()}
+        parents = {self._item_at[line]["item"]: str(parent) for line, parent in cells.get("parent", ())}
+        # A parent is named by its SKU or as `id:ID`, and items may go by either.
+        names = {f"id:{item_id}": item_id for item_id in by_item}
+        names |= {f"id:{number}": self._item_at[line]["item"] for line, number in cells.get("id", ())}
+        names |= {str(sku): self._item_at[line]["item"] for line, sku in cells.get("sku", ())}
+        hidden = [child for child, parent in parents.items() if by_item.get(names.get(parent, parent)) is False]
+        return by_item | dict.fromkeys(hidden, False)
 
     def _set_title(self, item: Change, line: int, title: str | None, is_cleared: bool) -> None:
         title = None if is_cleared and not (title or "").strip() else title
@@ -203,7 +230,7 @@ def _text_of(cell: object) -> str | None:
 
 
 def _is_true(cell: object) -> bool:
-    return _BOOLEANS.get(str(cell).lower(), False)
+    return BOOLEANS.get(str(cell).lower(), False)
 
 
 def _flattened(cells: Any) -> Mapping[str, Any]:

@@ -1,0 +1,66 @@
+"""What a user's token may send and ask for. Whoever holds one is a stranger to the shop."""
+
+from collections.abc import Iterator, Sequence
+
+from fastapi import HTTPException
+
+from splitrec.model.attributes.values import ADDED_AT, CATEGORY, GROUP, ITEM
+from splitrec.model.errors import quoted
+from splitrec.model.event_types import type_code, usual_role
+from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
+from splitrec.service.engine import Engine
+from splitrec.service.history.events import IncomingEvent, as_unconfirmed
+
+
+def checked_events(events: Sequence[IncomingEvent], engine: Engine) -> list[IncomingEvent]:
+    """The events, marked as a token's. It refuses those that claim a goal or money."""
+    if not engine.settings.token_goals:
+        _refuse_money(events, engine)
+    find = engine.pipeline.catalog.find
+    return [
+        event._replace(by_token=True, fields=as_unconfirmed(event.fields) if find(event.item) is None else event.fields)
+        for event in events
+    ]
+
+
+def _refuse_money(events: Sequence[IncomingEvent], engine: Engine) -> None:
+    """A purchase is refused even where the shop has named other goals."""
+    roles = engine.roles
+    for position, event in enumerate(events):
+        if roles.is_goal(event.type) or usual_role(event.type) == "goal" or type_code(event.type) in roles.goal_codes:
+            raise HTTPException(403, f"event {position} is a goal, which a token cannot send. Send it from your server")
+        if event.fields and "negative" in (roles.of(event.type), usual_role(event.type)):
+            raise HTTPException(403, f"event {position} is negative, so a token cannot give it a `value`")
+
+
+def checked_request(
+    asked: RecommendRequest, scenario: RecommendRequest | None, whole: RecommendRequest, token_fields: frozenset[str]
+) -> RecommendRequest:
+    """`whole` is what the token `asked` for over the `scenario`'s settings. The scenario's rules may use any field."""
+    public = token_fields | (set(scenario.fields) - {ALL_FIELDS} if scenario else set())
+    if ALL_FIELDS not in public:
+        for name in _fields_used(asked):
+            if name not in public and name != ITEM:
+                raise HTTPException(
+                    403, f"a token cannot use the field {quoted(name)}. `serve --token-fields` lists those"
+                )
+        if ALL_FIELDS in whole.fields:
+            whole = whole._replace(fields=sorted(public))
+    if scenario:
+        caps = {**scenario.caps, **asked.caps}
+        caps |= {name: min(caps[name], most) for name, most in {GROUP: 1, **scenario.caps}.items() if name in caps}
+        pins = () if whole.in_rows else scenario.pins or asked.pins
+        whole = whole._replace(caps=caps, boosts=[*scenario.boosts, *asked.boosts], pins=pins)
+    return whole._replace(public_fields=public)
+
+
+def _fields_used(request: RecommendRequest) -> Iterator[str]:
+    """A filter, a boost or a cap gives away a field's values as surely as reading it does."""
+    for rule in filter(None, [request.filters.where, *(boost.filter for boost in request.boosts)]):
+        yield from (condition.field for condition in rule.conditions())
+    yield from request.caps
+    yield from (name for name in request.fields if name != ALL_FIELDS)
+    if request.filters.categories:
+        yield CATEGORY
+    if request.strategy == "newest":
+        yield ADDED_AT

@@ -1,7 +1,0 @@
-#!lua
-local expected, stamp, scenarios = unpack(ARGV)
-if (redis.call('HGET', KEYS[1], 'stamp') or '') ~= expected then
-  return 0
-end
-redis.call('HSET', KEYS[1], 'stamp', stamp, 'scenarios', scenarios)
-return 1
