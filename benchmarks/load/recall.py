@@ -11,7 +11,7 @@ from benchmarks.load.rules import RULES
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.history import History
-from splitrec.model.live.counting import CountBatch
+from splitrec.model.live.counting import CountBatch, CountedEvent
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.request import ThreadedHistory
@@ -58,7 +58,7 @@ def _recalls(
     exact = Ranker(score, ExactRetriever(score, numpy_scan(bundle.tables.vectors)))
     for start in range(0, len(histories), 100):  # the users' own events are what is trending
         events = [
-            (now_us // SECOND_US - 600 * ago, item_id(item), (), False)
+            CountedEvent(now_us // SECOND_US - 600 * ago, item_id(item), ())
             for own in histories[start : start + 100].tolist()
             for ago, item in enumerate(own[::-1])
         ]

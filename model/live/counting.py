@@ -16,8 +16,12 @@ DAILY_EVENTS = 200
 FOLLOWS_WITHIN = 3  # an item follows each of so many of its user's events before it
 BATCH_EVENTS = 500  # adding so many takes a worker about 10 ms
 
-# An event's time in whole seconds, its item, the items before it, the nearest first, and whether a token sent it.
-CountedEvent = tuple[int, str, Sequence[str], bool]
+
+class CountedEvent(NamedTuple):
+    time_s: int
+    item: str
+    before: Sequence[str]  # the nearest first
+    by_token: bool = False
 
 
 class CountBatch(NamedTuple):
@@ -33,7 +37,7 @@ class CountBatch(NamedTuple):
         rows = np.full((len(events), 2 + FOLLOWS_WITHIN), -1, np.int64)
         for row, (time_s, item, before, _) in zip(rows, events, strict=True):
             row[: 2 + len(before)] = [time_s, *[places.setdefault(each, len(places)) for each in (item, *before)]]
-        by_token = [place for place, (*_, is_by_token) in enumerate(events) if is_by_token]
+        by_token = [place for place, event in enumerate(events) if event.by_token]
         return CountBatch(list(places), rows[:, 0].copy(), rows[:, 1].copy(), rows[:, 2:].copy(), by_token)
 
     def pack(self) -> bytes:

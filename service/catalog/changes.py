@@ -49,7 +49,7 @@ class ChangePacker:
                     raise TooManyAttributesError(position, name)
         if was_deleted := earlier.get(DELETED, item in catalog.deleted):
             # It comes back as a new item, so what the bundle says of it stays hidden.
-            hidden = dict.fromkeys(bundled_fields(item, self._bundled))
+            hidden = dict.fromkeys(bundled_fields(item, self._bundled).keys() - {ADDED_AT})
             fields = hidden | {DELETED: None, "categories": [], "available": True} | fields
         at = catalog.find(item)
         is_known = at is not None and (at < catalog.trained or catalog.fields.get(at, ADDED_AT))

@@ -54,7 +54,7 @@ class TrendRecorder:
                 in_day = number - bisect_left(times, day_before_us) + stored_end - bisect_left(old_times, day_before_us)
                 if in_day < DAILY_EVENTS:
                     time_s, earlier = min(time_us, now_us) // SECOND_US, [item for _, item in before if item]
-                    self._waiting.append((time_s, event.item, earlier, event.id in plan.by_token))
+                    self._waiting.append(CountedEvent(time_s, event.item, earlier, event.id in plan.by_token))
             keys.add(key)
             if code >= 0:
                 recent.append((time_us, event.item))

@@ -92,7 +92,7 @@ def test_import_is_safe_to_repeat(service, tmp_path, user):
     rows = [("capo", T0 + 5), ("z", T0), ("a", T0), ("tent", T0 + 1)]
     (tmp_path / "log.csv").write_text("user;item;time\n" + "".join(f"{user};{item};{time}\n" for item, time in rows))
     command = ("import", tmp_path / "log.csv", "--url", service.base_url)
-    assert "2 allocated to threads, 2 stored" in splitrec(*command).stdout
+    assert "2 stored for the model, 2 stored that it cannot use" in splitrec(*command).stdout
     assert "4 duplicates" in splitrec(*command).stdout
     assert [event["item"] for event in threads(service, user)["unallocated"]] == ["z", "a"]
     assert len(stored(service, user)) == 4
@@ -153,7 +153,8 @@ def test_serve_takes_its_flags_from_the_environment(bundle_path, tmp_path):
     with running(
         [*SPLITREC, "serve"], port, cwd=tmp_path, **{f"SPLITREC_{k}": str(v) for k, v in environment.items()}
     ) as client:
-        assert client.post("/events", json=[{"user": "u", "item": "tent"}] * 5).json()["expired"] == 1
+        results = client.post("/events", json=[{"user": "u", "item": "tent"}] * 5).json()["results"]
+        assert [result["status"] for result in results] == ["stored"] + ["allocated"] * 4
     assert (tmp_path / "env.db").exists()
 
 

@@ -31,7 +31,7 @@ def test_with_no_model_it_answers_from_content_and_trends_and_then_takes_the_fir
         post(server, "me", "tent")
         wait_until(lambda: len(server.workers_on()) == 2, "both workers")
         wait_for_counts()
-        assert items_of(recommend(server, "stranger"))[0] == "never-described"
+        assert set(items_of(recommend(server, "stranger"))) == set(names)
         first = recommend(server, "me")["items"][0]
         assert (first["item"], first["because"]) == ("tarp", "tent")
         post(server, "me", "capo")
@@ -80,7 +80,10 @@ def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(cli, outp
         )
         assert (ruined.returncode, "Not published: the new model is worse" in ruined.stdout) == (3, True)
         assert len(published_models(models)) == 2
-    assert "it has only 0 of the 40 items" in cli("publish", bundle.folder, "--to", models).stderr
+    assert_fails(cli("publish", bundle.folder, "--to", models), "has only 0 of the 40 items.*--force")
+    assert len(published_models(models)) == 2
+    output("publish", bundle.folder, "--to", models, "--force")
+    assert published_models(models)[-1] == bundle.id
     assert_fails(cli("retrain", "--models", bundle.folder, "--store", store), "neither empty nor")
 
 

@@ -122,7 +122,7 @@ def test_cleared_fields_stay_cleared(cli, name, bundle_path):
     assert changes["tarp"] == {"item": "tarp", "title": None, "categories": ["Camping"], "added_at": ANY}
 
 
-def test_damage_is_named_and_the_rest_is_exported(cli):
+def test_damage_is_named_and_fails_the_export_though_the_rest_is_written(cli):
     change_store(
         "UPDATE events SET event = x'00' WHERE arrival = (SELECT min(arrival) + 1 FROM events WHERE user = 'ann');"
         "UPDATE items SET categories = x'5b' WHERE item = 'tent'"
@@ -134,7 +134,7 @@ def test_damage_is_named_and_the_rest_is_exported(cli):
     log = read_log(Path("events.csv"))
     assert [log.items[row] for row in range(len(log)) if log.users[row] == "ann"] == ["tent", "capo"]
     assert (result.returncode, len(log), len(read_item_changes(Path("items.csv")))) == (
-        0,
+        1,
         len(TEXTS) + 2,
         len(CHANGES) + 1,
     )

@@ -177,7 +177,7 @@ def test_an_orders_lines_are_all_kept_and_a_retried_line_is_not(output):
 
 
 def test_check_names_columns_and_what_is_suspicious(output):
-    printed = output("check", write("a.csv", f"user,item,ts,event_name,\x1b[2J\nu,9.78E+12,{T0},refund,x\n"))
+    printed = output("check", write("a.csv", f"user,item,ts,event_name,\x1b[2J\nu,9.78E+12,{T0},cancel,x\n"))
     assert "user = 'user', item = 'item', type = 'event_name', time = 'ts'. Left: '\\x1b[2J'" in printed
     assert all(word in printed for word in ("has rounded", "--negative-type", "training needs 10"))
 

@@ -82,10 +82,22 @@ def test_a_wheel_holds_only_the_package_splitrec(wheel, wheel_from_sdist):
         names = set(direct.namelist())
         assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"splitrec"}
         assert set(rebuilt.namelist()) == names
+        assert {"splitrec/service/ui/app.js", "splitrec/service/stores/redis/write.lua"} < names
+
+
+@pytest.mark.parametrize("way", ["a zip", "a checkout without links"])
+def test_a_source_without_symbolic_links_builds_the_same_wheel(repository, wheel, tmp_path, way):
+    if way == "a zip":
+        run("git", "archive", "-o", tmp_path / "source.zip", "HEAD", cwd=repository)
+        shutil.unpack_archive(tmp_path / "source.zip", tmp_path / "source")
+    else:
+        run("git", "clone", "-q", "-c", "core.symlinks=false", repository, tmp_path / "source")
+    assert not (tmp_path / "source/splitrec/model").is_dir()
+    with zipfile.ZipFile(wheel) as direct, zipfile.ZipFile(build_wheel(tmp_path / "source", tmp_path)) as rebuilt:
+        assert set(rebuilt.namelist()) == set(direct.namelist())
 
 
 def test_the_files_that_docker_is_sent_build_the_same_wheel(repository, wheel, tmp_path):
-    """Docker copies a link as a link, so the links in splitrec/ need their targets."""
     everything, *rules = (repository / ".dockerignore").read_text().split()
     assert everything == "*"
     (tmp_path / "context").mkdir()
@@ -108,10 +120,11 @@ def test_a_wheel_serves_without_torch(wheel, bundle_path, shop, tmp_path):
     )
 
 
-@pytest.fixture(scope="module", params=["wheel", "wheel_from_sdist", "editable", "git_url"])
+@pytest.fixture(scope="module", params=["wheel", "wheel_from_sdist", "editable_without_links", "git_url"])
 def environment(request, repository, tmp_path_factory):
-    sources = {"editable": ["-e", repository], "git_url": [f"git+{repository.as_uri()}"]}
-    folder = tmp_path_factory.mktemp("env")
+    folder, checkout = tmp_path_factory.mktemp("env"), tmp_path_factory.mktemp("checkout")
+    run("git", "clone", "-q", "-c", "core.symlinks=false", repository, checkout)
+    sources = {"editable_without_links": ["-e", checkout], "git_url": [f"git+{repository.as_uri()}"]}
     install(folder, "--no-deps", *sources.get(request.param) or [request.getfixturevalue(request.param)])
     borrow_dependencies(folder)
     return folder

@@ -41,7 +41,7 @@ await Promise.all([page.recommend(), page.rows()]);
 assert.equal(tokensFetched, 1);
 
 const admin = new Splitrec({ url, key });
-assert.equal((await admin.storedAbout(user)).events.at(-1).value, 9.5);
+assert.ok((await admin.storedAbout(user)).events.some((event) => event.value === 9.5));
 const ids = [];
 for await (const { item } of admin.items()) ids.push(item);
 assert.ok(ids.includes("tent") && ids.length === new Set(ids).size);

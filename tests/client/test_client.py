@@ -143,5 +143,6 @@ def test_a_retry_of_more_events_than_a_history_keeps_changes_nothing(lossy, user
             client.send_events([*events, {"user": user, "item": ""}])
         stamped = failure.value.unsent[:-1]
         assert all(event["timestamp"] for event in stamped)
-        assert [client.send_events(stamped)["accepted"] for _ in range(2)] == [1000, 0]
+        assert [client.send_events(stamped)["accepted"] for _ in range(2)] == [1300, 0]
         assert history(client, user) == [event["item"] for event in events[300:]]
+        assert [event["id"] for event in client.user(user)["events"]] == [event["id"] for event in events]

@@ -53,7 +53,8 @@ def test_a_store_of_format_1_gives_the_same_answers_and_takes_events(sample, sam
             ok(client.post("/recommend", json={**who, "at": T0 + 100, "k": 5, "exclude": [LIVE]})) for who in asked
         ]
         assert statuses(post(client, USERS[0], ("tent", T0 + 2), ("tent", T0 + 9))) == ["duplicate", "allocated"]
-        assert statuses(post(client, USERS[1], ("coffee-beans", T0))) == ["expired"]
+        # That release had trimmed this event and kept no copy, so it is taken again.
+        assert post(client, USERS[1], ("coffee-beans", T0))["accepted"] == 1
     for reply, before in zip(lists, expected.pop("lists"), strict=True):
         # The sample's `because` was a thread's latest item, whether or not that was the cause.
         assert_same_list(*([{key: own[key] for key in KEPT} for own in items] for items in (reply["items"], before)))

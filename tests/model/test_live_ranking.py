@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 from splitrec.model.history import History
 from splitrec.model.inference.score import Score
 from splitrec.model.live import items as live_items
-from splitrec.model.live.counting import CountBatch
 from splitrec.model.live.trends import PAIR_HALF_LIVES_S
 from splitrec.model.live.weights import PAIR_PRIOR, RECENT_EVENTS
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
 from tests.support.data import SHOP_ITEMS, T0
-from tests.support.pipelines import NEW, NOW_US, RETRIEVERS, fill, live_pipeline
+from tests.support.pipelines import NEW, NOW_US, RETRIEVERS, batch_of, fill, live_pipeline
 
 
 def ask(pipeline, items, **fields):
@@ -107,7 +106,7 @@ def test_explore_gives_its_share_to_the_least_known_items_and_its_pages_agree(bu
 def test_beyond_the_bound_the_item_described_longest_ago_gives_up_its_row(bundle, monkeypatch):
     monkeypatch.setattr(live_items, "MAX_LIVE_ITEMS", 3)
     pipeline = Pipeline.of(bundle)
-    pipeline.live.trends.add(CountBatch.of([(T0, "b", [])] * 9))
+    pipeline.live.trends.add(batch_of([(T0, "b", [])] * 9))
     for item in "abcad":
         pipeline.catalog.put(item, None, ["Camping"], available=True)
         pipeline.live.catch_up()

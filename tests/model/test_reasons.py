@@ -28,7 +28,8 @@ def user(pipeline, items, days=0, turned_down=()):
     events, runtime = History(pipeline.catalog.indexes(items), time_s * 10**6), pipeline.runtime
     state, (allocations,) = runtime.advance(runtime.start([""]), [events])
     negative = pipeline.catalog.indexes(turned_down)
-    others = OtherEvents(negative, np.zeros(len(negative), np.uint16), np.ones(len(negative), bool))
+    ones = np.ones(len(negative), bool)
+    others = OtherEvents(negative, np.zeros(len(negative), np.uint32), ones, ~ones, len(events) * ones)
     return state, ThreadedHistory(events, allocations.threads, others=others if turned_down else None)
 
 

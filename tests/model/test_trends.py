@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from splitrec.model.live import trends as module
 from splitrec.model.live.counting import CountBatch
-from splitrec.model.live.trends import FOLLOWERS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends
+from splitrec.model.live.trends import FEWEST_VISITORS, FOLLOWERS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends
 from tests.support.data import T0
+from tests.support.pipelines import batch_of
 
 ITEMS = st.sampled_from("abcdef")
 EVENTS = st.lists(st.tuples(st.integers(T0, T0 + 200_000), ITEMS, st.lists(ITEMS, max_size=3)), min_size=1, max_size=12)
@@ -19,7 +20,7 @@ EVENTS = st.lists(st.tuples(st.integers(T0, T0 + 200_000), ITEMS, st.lists(ITEMS
 def counted(*batches):
     trends = Trends()
     for events in batches:
-        trends.add(CountBatch.unpack(CountBatch.of(events).pack()))
+        trends.add(CountBatch.unpack(batch_of(events).pack()))
     return trends
 
 
@@ -71,3 +72,10 @@ def test_damaged_bytes_are_refused(data):
     for unpack in (CountBatch.unpack, Trends.unpack):
         with pytest.raises(ValueError):  # noqa: PT011
             unpack(data)
+
+
+def test_tokens_events_count_only_for_items_that_enough_visitors_have_had():
+    trends = counted(*[[(1000, "popular", ["planted"], True)]] * (FEWEST_VISITORS + 2), [(1000, "planted", [], True)])
+    assert [trends.users[trends.rows[item]] for item in ("popular", "planted")] == [3, 0]
+    assert not trends.pair_totals.any()
+    assert np.array_equal(Trends.unpack(trends.pack()).visitors, trends.visitors)

@@ -12,7 +12,7 @@ from tests.support.replies import ok
 from tests.support.sockets import answer_on, begin
 
 KEYS = {scope: f"{scope}-0123456789abcdef" for scope in ("read", "write", "admin")}
-OPEN = {"GET /health/live", "GET /health/ready", "GET /metrics"}
+OPEN = {"GET /health/live", "GET /health/ready"}
 READ = {
     "GET /recommend/{user}",
     "POST /recommend",
@@ -20,6 +20,7 @@ READ = {
     "POST /rows",
     "GET /similar/{item}",
     "GET /model",
+    "GET /metrics",
 }
 ADMIN = {
     "GET /threads/{user}",
@@ -27,6 +28,8 @@ ADMIN = {
     "DELETE /users/{user}",
     "POST /users/merge",
     "PUT /items",
+    "GET /items",
+    "GET /users/{user}",
     "GET /items/{item}",
     "DELETE /items/{item}",
     "POST /why-not",

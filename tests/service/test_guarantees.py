@@ -59,16 +59,18 @@ def test_state_equals_a_replay_across_trims_and_the_newest_events_stay(forgetful
         [(f"{b}.{n}", item, second) for n, (item, second) in enumerate(batch)] for b, batch in enumerate(batches)
     ]
     for batch in batches:
-        outcomes = forgetful.send(user, batch)
-        accepted += [event for event, outcome in zip(batch, outcomes, strict=True) if outcome.status != "expired"]
+        assert all(outcome.is_stored for outcome in forgetful.send(user, batch))
+        accepted += batch
         assert_cache_equals_replay(forgetful, user)
         for is_usable in (True, False):
             kept = [event.id for event in forgetful.replay(user).events if (event.item != "unknown") == is_usable]
             own = [id_ for id_, item, _ in sorted(accepted, key=lambda e: e[2]) if (item != "unknown") == is_usable]
             assert min(8, len(own)) <= len(kept) < 10
-            assert kept == own[len(own) - len(kept) :]
+            assert kept[-8:] == own[-8:]
+        whole = forgetful.run(forgetful.engine.snapshots.with_events(user)).all_events()
+        assert sorted(event.id for event in whole) == sorted(id_ for id_, _, _ in accepted)
     again = forgetful.send(user, [event for batch in batches for event in batch])
-    assert {outcome.status for outcome in again} <= {"duplicate", "expired"}
+    assert {outcome.status for outcome in again} <= {"duplicate"}
 
 
 def test_a_trim_comes_at_a_quarter_over_the_limit(forgetful, user):
@@ -77,7 +79,7 @@ def test_a_trim_comes_at_a_quarter_over_the_limit(forgetful, user):
         forgetful.send(user, [event])
         lengths.append(event_index.length(forgetful.cached(user).event_index))
     assert lengths == [1, 2, 3, 4, 5, 6, 7, 8, 9, 8, 9, 8, 9]
-    assert [outcome.status for outcome in forgetful.send(user, [("late", "tent", 2)])] == ["expired"]
+    assert [outcome.status for outcome in forgetful.send(user, [("late", "tent", 2)])] == ["stored"]
 
 
 def test_an_in_order_event_takes_one_step_and_reads_no_history(worker, user, monkeypatch):
@@ -200,7 +202,7 @@ def test_a_flood_of_late_events_shares_one_replay_and_others_are_served_meanwhil
 
 
 def test_a_history_of_a_newer_format_is_left_alone(worker, user):
-    worker.run(worker.store.write([Write(user, None, b"\x02new", 0, Cache(b"", b""), events=[b"?"])]))
+    worker.run(worker.store.write([Write(user, None, b"\x04new", 0, Cache(b"", b""), events=[b"?"])]))
     for action in (worker.recommend, worker.threads, lambda user: worker.send(user, in_order(1))):
         with pytest.raises(UnavailableError, match="newer splitrec"):
             action(user)

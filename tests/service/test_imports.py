@@ -59,10 +59,10 @@ def verdicts(outcomes):
 
 def in_store(worker, user):
     """All that is stored of a user, but for the random version and the cache."""
-    ((head, events),), trimmed_ids = worker.together(
+    ((head, events, archive),), trimmed_ids = worker.together(
         worker.store.read_histories([user]), worker.store.read_trimmed_ids([user])
     )
-    return events, HistoryVersion.unpack(head).trimmed_us, trimmed_ids
+    return events, archive, HistoryVersion.unpack(head)[2:], trimmed_ids
 
 
 def assert_same_user(worker, first, second):
@@ -142,7 +142,7 @@ def test_the_model_runs_only_when_a_state_is_needed(bundle, store_url, user, mon
         worker.send(user, in_order(3))
         steps = count_steps(worker, monkeypatch)
         outcomes = worker.run(importing(worker, user, in_order(1300)))
-        assert [outcome.status for outcome in outcomes] == ["duplicate"] * 3 + ["expired"] * 297 + ["allocated"] * 1000
+        assert [outcome.status for outcome in outcomes] == ["duplicate"] * 3 + ["stored"] * 297 + ["allocated"] * 1000
         assert (steps, worker.run(worker.store.read([user]))[0].caches) == ([], [NO_CACHE] * 2)
         assert worker.recommend(user).source == "recent"
         worker.settle()
@@ -167,7 +167,7 @@ def test_a_retry_waits_for_replicas_and_keeps_the_state(bundle, redis_servers, u
 
 def test_a_history_of_a_newer_format_fails_only_its_own_import(bundle, tmp_path):
     with Worker(bundle, f"sqlite:///{tmp_path}/store.db") as worker:
-        worker.run(worker.store.write([Write("newer", None, b"\x02new", 0, NO_CACHE, events=[b"?"])]))
+        worker.run(worker.store.write([Write("newer", None, b"\x04new", 0, NO_CACHE, events=[b"?"])]))
         refused, made = worker.together(*(importing(worker, user, in_order(1)) for user in ("newer", "other")))
         assert ("newer splitrec" in str(refused), made[0].status) == (True, "allocated")
 

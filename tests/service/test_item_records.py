@@ -1,4 +1,4 @@
-"""Workers agree with the store about items: after a restore, beside workers of format 1, and despite damage."""
+"""Workers agree with the store about items: after a restore, and despite damage."""
 
 import sqlite3
 import time
@@ -31,7 +31,7 @@ class RawRedis:
         for key, dump in dumps.items():
             self._client.restore(key, 0, dump)
 
-    def put_as_format_1(self, item, name, value):
+    def put_bytes(self, item, name, value):
         self._client.hset(FIELDS, f"{COLUMNS.index(name) + 1}:".encode() + item, value)
         self._client.zadd(CHANGES, {item: time.time_ns() // 1000})
 
@@ -53,7 +53,7 @@ class RawSqlite:
             yield
             backup.backup(self._db)
 
-    def put_as_format_1(self, item, name, value):
+    def put_bytes(self, item, name, value):
         self._db.execute(
             "INSERT INTO items VALUES (?, CAST(? AS TEXT), ?, ?, ?) ON CONFLICT (item) DO UPDATE SET "
             f"number = excluded.number, {name} = excluded.{name}",
@@ -93,9 +93,8 @@ def hidden(worker):
     return {catalog.ids[at] for at in (~catalog.available[: len(catalog.ids)]).nonzero()[0]}
 
 
-@pytest.mark.parametrize("retried_by", ["format 2", "format 1"])
 @pytest.mark.parametrize("known_before", [[], ["tent", "capo"]], ids=["new items", "known items"])
-def test_a_retried_put_does_not_hide_a_restore(raw, worker, known_before, retried_by):
+def test_a_retried_put_does_not_hide_a_restore(raw, worker, known_before):
     for item in ["tarp", *known_before]:
         put(worker, item, available=item != "tarp")
     with raw.restored_after():
@@ -103,16 +102,13 @@ def test_a_retried_put_does_not_hide_a_restore(raw, worker, known_before, retrie
         put(worker, "tarp", available=True)
         put(worker, "capo", title="Capo")
         assert hidden(worker) == {"tent"}
-    if retried_by == "format 1":
-        raw.put_as_format_1(b"capo", "title", b'"Capo"')
-    else:
-        put(worker, "capo", title="Capo")
+    put(worker, "capo", title="Capo")
     assert hidden(worker) == {"tarp"}
 
 
-def test_fields_that_a_worker_does_not_know_outlast_its_writes(raw, worker):
+def test_a_write_touches_only_the_fields_that_it_names(raw, worker):
     put(worker, "tent", group="tents", soon="/tent", later={"a": [1]})
-    raw.put_as_format_1(b"tent", "available", b"false")
+    raw.put_bytes(b"tent", "available", b"false")
     put(worker, "tent", title=None, soon=None)
     fields = {"group": b'"tents"', "later": b'{"a":[1]}', "available": b"false", "title": b"null"}
     assert worker.run(worker.store.read_item("tent")) == ItemRecord("tent", fields)
@@ -123,10 +119,10 @@ def test_fields_that_a_worker_does_not_know_outlast_its_writes(raw, worker):
 def test_damaged_items_do_not_stop_the_others(raw, worker, bundle, monkeypatch):
     damage = [("tarp", "title", b"\xff{"), ("capo", "categories", b'[["x"]]'), ("tent", "available", b'"no"')]
     for item, name, value in damage:
-        raw.put_as_format_1(item.encode(), name, value)
-    raw.put_as_format_1(b"tarp", "available", b"false")
-    raw.put_as_format_1(b"sleeping-bag", "available", b"false")
-    raw.put_as_format_1(b"\xff", "title", b'"An id that is not UTF-8"')
+        raw.put_bytes(item.encode(), name, value)
+    raw.put_bytes(b"tarp", "available", b"false")
+    raw.put_bytes(b"sleeping-bag", "available", b"false")
+    raw.put_bytes(b"\xff", "title", b'"An id that is not UTF-8"')
     logged = []
     monkeypatch.setattr("splitrec.service.catalog.replica.log", lambda *_, **fields: logged.append(fields))
     assert hidden(worker) == hidden(worker) == {"tarp", "sleeping-bag"}

@@ -1,6 +1,7 @@
 """Live items, trends and event types, through workers that share a real store."""
 
 import asyncio
+import time
 import uuid
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from splitrec.model.live.counting import DAILY_EVENTS
+from splitrec.model.live.counting import DAILY_EVENTS, CountBatch
 from splitrec.model.live.trends import Trends
 from splitrec.model.live.weights import cautious_weights
 from splitrec.model.ranking.request import RecommendRequest
@@ -151,10 +152,10 @@ def test_an_import_of_old_events_is_no_trend(start):
     usual = listed(worker, "stranger", k=3)
     old = [IncomingEvent(f"old-{n}", "e", "filler-1", None, NOW_US - 90 * 86_400 * 10**6) for n in range(300)]
     worker.run(worker.engine.ingestion.import_events(old))
-    for number in range(3):
+    for number in range(9):
         have(worker, f"fresh-{number}", "filler-2")
     sync(worker)
-    assert users_of(worker) == {"filler-1": 300, "filler-2": 3}
+    assert users_of(worker) == {"filler-1": 300, "filler-2": 9}
     assert listed(worker, "stranger", k=4) == ["filler-2", *usual]
 
 
@@ -196,7 +197,7 @@ def test_a_worker_that_has_missed_batches_starts_from_the_snapshot(start, monkey
 
 
 def test_a_negative_event_hides_its_item_and_draws_in_nothing(start):
-    worker, plain = start(negative_types="dislike"), start()
+    worker, plain = start(), start(negative_types="none")
     have(worker, "liker", "capo")
     have(worker, "disliker", "capo")
     assert have(worker, "disliker", "tent", ago_s=30, kind="dislike") == ["stored"]
@@ -253,3 +254,59 @@ def test_concurrent_syncs_count_a_batch_once(start):
     worker.run(worker.engine.recorder.flush())
     assert worker.together(worker.engine.trends.sync(), worker.engine.trends.sync(), asyncio.sleep(0)) == [None] * 3
     assert users_of(worker) == {"tent": 1}
+
+
+def test_a_visitor_who_is_merged_again_and_again_counts_once(start):
+    worker = start()
+    for lap in range(18):
+        have(worker, "cookie", "filler-1", ago_s=60 - lap)
+        worker.run(merge_users(worker.engine, "cookie", "account"))
+    sync(worker)
+    assert users_of(worker) == {"filler-1": 1}
+
+
+def test_events_that_come_newest_first_count_no_more_than_in_order(start):
+    worker = start()
+    for number, item in enumerate(ALL_ITEMS[: DAILY_EVENTS + 10]):
+        have(worker, "bot", item, ago_s=60 + number)
+    sync(worker)
+    assert sum(users_of(worker).values()) == DAILY_EVENTS
+
+
+@pytest.mark.parametrize(("long_ago", "just_now"), [(1, 1), (50, 1), (0, 5)])
+def test_a_trend_needs_more_than_a_few_recent_users(start, long_ago, just_now):
+    worker = start()
+    usual = listed(worker, "stranger", k=30)
+    for number in range(long_ago + just_now):
+        have(worker, f"user-{number}", "filler-1", ago_s=60 if number < just_now else 13 * 365 * 86_400)
+    sync(worker)
+    assert listed(worker, "stranger", k=30) == listed(worker, "stranger", k=30, strategy="trending") == usual
+
+
+@pytest.mark.parametrize("is_in_snapshot", [False, True])
+def test_trends_carry_on_after_an_event_through_a_worker_whose_clock_is_ahead(start, is_in_snapshot):
+    worker, now_s = start(), int(time.time())
+    ahead = CountBatch(["tent"], np.array([now_s + 30 * 86_400]), np.array([0]), np.full((1, 3), -1))
+    worker.run(worker.store.add_counts(ahead.pack()))
+    if is_in_snapshot:
+        (trends := Trends()).add(ahead)
+        worker.run(worker.store.put_snapshot(worker.run(worker.store.read_counts(0)).batches[-1][0], trends.pack()))
+    crowd = CountBatch(["filler-1"], np.full(20, now_s), np.zeros(20, np.int64), np.full((20, 3), -1))
+    worker.run(worker.store.add_counts(crowd.pack()))
+    sync(worker)
+    assert listed(worker, "stranger")[0] == "filler-1"
+
+
+def test_a_later_event_lifts_a_negative_one_for_the_product_but_not_for_the_variant(start):
+    worker = start(negative_types="refund")
+    for size in "SML":
+        put(worker, size, title="Shirt", group="shirt")
+    have(worker, "u", "M", ago_s=90, kind="purchase")
+    have(worker, "u", "M", ago_s=80, kind="refund")
+    assert listed(worker, "u", only_types=["purchase"]) == []
+    have(worker, "u", "L", ago_s=70, kind="purchase")
+    assert listed(worker, "u", only_types=["purchase"], caps={"group": 3}) == ["L"]
+    have(worker, "u", "M", ago_s=60, kind="purchase")
+    assert set(listed(worker, "u", only_types=["purchase"], caps={"group": 3})) == {"M", "L"}
+    have(worker, "u", "S", ago_s=100, kind="refund")  # it arrives late, but came before them all
+    assert listed(worker, "u", only_types=["purchase"])

@@ -39,7 +39,11 @@ def test_the_stored_bytes_never_change():
     assert event._replace(fields='{"a":1}').pack()[8:24] == b'\x0c\0\x07\0e1\xef\xbf\xbf{"a":1}'
     for event_id in ("e1", "0123456789abcdef", "0123456789ABCDEF", "0123456789abcdef\n", "12345678"):
         assert Event.unpack(event._replace(id=event_id).pack()) == event._replace(id=event_id)
-    assert HistoryVersion(b"12345678", 2).pack() == b"\x0112345678\x02\0\0\0\0\0\0\0"
+    assert HistoryVersion(b"12345678", 2).pack() == b"\x0312345678\x02\0\0\0"
+    with_past = HistoryVersion(b"12345678", 2, 3, 4, 5)
+    assert with_past.pack()[13:] == b"\x03" + bytes(7) + b"\x04" + bytes(7) + b"\x05\0\0\0"
+    assert HistoryVersion.unpack(with_past.pack()) == with_past
+    assert HistoryVersion.unpack(b"\x0112345678\x02" + bytes(7)) == HistoryVersion(b"12345678", trimmed_us=2)
 
 
 @given(TEXT | st.just('x\uffff{"a":1}'), st.none() | st.dictionaries(TEXT, TEXT, min_size=1, max_size=2))
@@ -80,18 +84,16 @@ def test_the_quick_index_is_the_plain_one_even_of_damaged_events(bundle, monkeyp
     assert (list(map(Event.unpack, quick.packed)), list(quick.damaged)) == (events, damaged)
 
 
-def test_a_worker_keeps_fields_that_it_does_not_know(bundle, store_url, user):
-    rich = Event("rich", "tent", "purchase", T0_US + 10**9, '{"value":9.5,"from the future":[1]}')
+def test_an_events_fields_outlast_a_merge_and_a_trim(bundle, store_url, user):
+    rich = Event("rich", "tent", "purchase", T0_US + 10**9, '{"value":9.5}')
     with Worker(bundle, store_url, history_limit=4) as worker:
         put(worker, user + "visitor", HistoryVersion(b"12345678", 0).pack(), [rich.pack()])
-        put(worker, user, HistoryVersion(b"12345678", 0, b"more").pack(), [])
         assert worker.run(merge_users(worker.engine, user + "visitor", user)) == 1
         worker.send(user, in_order(6))
         worker.send(user, [("newest", "capo", None)])
         assert worker.send(user, [("rich", "tent", None)])[0].status == "duplicate"
-        head, events = held(worker, user)
+        head, events, _ = held(worker, user)
     assert HistoryVersion.unpack(head).trimmed_us > 0
-    assert head.endswith(b"more")
     assert rich.pack() in events
 
 
@@ -116,5 +118,5 @@ def test_a_damaged_head_is_replaced_and_a_trim_keeps_damaged_events(bundle, stor
         put(worker, user, head, [b"?", Event("a", "tent", None, T0_US).pack()])
         assert worker.recommend(user).source == "threads"
         worker.send(user, in_order(6, start=1))
-        head, events = held(worker, user)
-    assert (len(head), events[0], len(events)) == (17, b"?", 5)
+        head, events, _ = held(worker, user)
+    assert (len(head), events[0], len(events)) == (33, b"?", 5)

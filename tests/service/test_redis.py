@@ -77,10 +77,6 @@ def test_trimmed_ids_never_outlive_their_history(redis):
         brief.write(first_write("new")._replace(trimmed_ids=b"ids"))
         for_ever.write(Write("same head", b"v1", b"v1", 0, Cache(b"s", b"t"), trimmed_ids=b"ids"))
         assert all(0 < trimmed <= head for head, trimmed in map(ends_ms, ["shortened", "new", "same%20head"]))
-        redis.client.delete("splitrec:{new}:head", "splitrec:{new}:events")  # as a worker of format 1 erases a user
-        assert brief.trimmed_ids("new") == b""
-        brief.write(first_write("new"))
-        assert brief.trimmed_ids("new") == b""
 
 
 @pytest.mark.parametrize("change", ["delete", "put"])

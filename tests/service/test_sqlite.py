@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from benchmarks.servers import SPLITREC, serving
 from splitrec.model.errors import SplitrecError
@@ -45,7 +46,7 @@ def write_locked(file):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [("user_version = 2", "newer splitrec"), ("application_id = 0", "another program")]
+    ("change", "message"), [("user_version = 4", "newer splitrec"), ("application_id = 0", "another program")]
 )
 @pytest.mark.parametrize("create", [True, False])
 def test_sqlite_refuses_a_file_that_is_not_for_it(file, change, message, create):
@@ -69,20 +70,42 @@ def test_a_key_prefix_is_refused(file):
 
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])
-def test_an_older_file_opens_and_is_read_while_another_process_holds_the_lock(file, journal):
+def test_an_older_file_is_migrated_so_that_its_release_refuses_it_but_not_by_a_reader(file, journal):
     shutil.copy(FORMAT_1, file)
     run_sql(file, f"PRAGMA journal_mode = {journal}")
     with write_locked(file):
-        store = Driver(url_of(file), store_timeout_s=0.1)
-        assert (store.users(), store.trimmed_ids("trimmed")) == ({"org/42", "trimmed"}, b"")
-        assert (len(store.changes_since(Cursor())[0]), store.item("new")) == (3, None)
-        with pytest.raises(UnavailableError, match="locked by another process"):
-            store.write(first_write("u"))
-    with store:
+        with Driver(url_of(file), create=False) as reader:
+            assert (reader.users(), reader.trimmed_ids("trimmed")) == ({"org/42", "trimmed"}, b"")
+            assert (len(reader.changes_since(Cursor())[0]), reader.item("new")) == (3, None)
+        with pytest.raises(SplitrecError, match="locked by another process"):
+            Driver(url_of(file), store_timeout_s=0.1)
+    assert run_sql(file, "PRAGMA user_version") == [(1,)]
+    with Driver(url_of(file)) as store:
         store.write(first_write("u")._replace(trimmed_ids=b"ids"))
         store.put(ItemRecord("new", {"group": b"1"}))
         assert (store.trimmed_ids("u"), store.item("new").fields) == (b"ids", {"group": b"1"})
-    assert run_sql(file, "SELECT * FROM pragma_journal_mode, pragma_user_version") == [("wal", 1)]
+    assert run_sql(file, "SELECT * FROM pragma_journal_mode, pragma_user_version") == [("wal", 3)]
+
+
+def test_no_statement_needs_a_function_that_sqlite_gained_after_3_24(file, monkeypatch, connect=sqlite3.connect):
+    def without_iif(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_authorizer(lambda action, _, name, *__: action == sqlite3.SQLITE_FUNCTION and name.lower() == "iif")
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", without_iif)
+    with Driver(url_of(file)) as store:
+        store.put(ItemRecord("tent", {"title": b'"Tent"'}))
+        assert [record.item for record in store.changes_since(Cursor())[0]] == ["tent"]
+        assert store.run(store.store.read_document("scenarios")) == (b"", b"")
+
+
+def test_no_worker_writes_while_another_is_in_a_commit_with_its_checkpoint(file):
+    """SQLite's own lock is released before the checkpoint. Before 3.51.3, a write just then could be lost."""
+    with Driver(url_of(file), store_timeout_s=0.1) as store:
+        with FileLock(f"{file}-lock"), pytest.raises(UnavailableError, match="locked by another process"):
+            store.write(first_write("u"))
+        assert store.write(first_write("u")) == [True]
 
 
 def test_reads_go_on_while_a_write_waits_for_the_lock(file):

@@ -43,6 +43,6 @@ def test_a_packed_state_keeps_its_integers_and_nearly_its_numbers(seed, scale):
 @pytest.mark.parametrize("others", [0, 50])
 def test_a_fingerprint_counts_only_at_the_start_of_a_record(others):
     wanted = event_index.fingerprint("a")
-    disguised = event_index.RECORD.pack(b"12345678", int.from_bytes(wanted, "little", signed=True), 0, 0, 0, 0, 0)
+    disguised = event_index.RECORD.pack(b"12345678", int.from_bytes(wanted, "little", signed=True), 0, 0, 0, 0)
     assert event_index.finder(disguised, 1 + others)(wanted) is None
-    assert event_index.finder(disguised + event_index.RECORD.pack(wanted, 1, 0, 0, 0, 0, 0), 1 + others)(wanted) == 32
+    assert event_index.finder(disguised + event_index.RECORD.pack(wanted, 1, 0, 0, 0, 0), 1 + others)(wanted) == 32

@@ -71,7 +71,7 @@ def store(url, state_ttl_s):
 
 def test_an_unknown_user_has_nothing(store, user):
     assert store.record(user) == (None, [NOTHING, NOTHING])
-    assert store.run(store.store.read_histories([user])) == [(None, [])]
+    assert store.run(store.store.read_histories([user])) == [(None, [], [])]
 
 
 @pytest.mark.parametrize("index", [b"\x00\xff", b"\x00\xff" * 5000], ids=["short", "long"])

@@ -31,7 +31,10 @@ def test_a_token_sends_its_users_events_and_reads_their_lists_and_is_never_logge
         assert ok(server.post(f"/{route}", json={"user": user}, headers=bearer(token)))["source"] == "threads"
     for path in (f"/recommend/{user}?k=0&token={token}", f"/nowhere?token={token}", f"/recommend/x?token={token}x"):
         assert token.split(".")[2] not in server.get(path).text
-    assert not any(part in server.log.read_text() + server.get("/metrics").text for part in token.split("."))
+    assert not any(
+        part in server.log.read_text() + server.get("/metrics", headers=bearer(ADMIN_KEY)).text
+        for part in token.split(".")
+    )
 
 
 def test_a_token_opens_no_other_route_and_no_other_user(server, user):

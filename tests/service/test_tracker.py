@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
-from splitrec.service.experiments.activity import Activity, ListNote, key_of
+from splitrec.service.experiments.activity import Activity, ListNote
 from splitrec.service.experiments.results import read_results
 from splitrec.service.experiments.scenario import new_list_id
 from splitrec.service.experiments.tracker import Tracker
@@ -19,7 +19,7 @@ from splitrec.service.history.events import IncomingEvent, fields_of
 from splitrec.service.http.scenario_schemas import ScenarioBody
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import open_store
-from splitrec.service.stores.base import SHARDS
+from splitrec.service.stores.base import SHARDS, key_of
 
 GIVEN = {"settings": {}, "variants": [{"name": "a", "share": 0.5}, {"name": "b", "share": 0.5}]}
 
@@ -37,7 +37,8 @@ def on_store(url, scenario, retention_s=None):
     async def run():
         store = open_store(StoreSettings(store=url, **({} if "sqlite" in url else {"key_prefix": "tracker"})))
         clock = iter(range(int(1e6 * time.time()), 2**62, 10))
-        trackers, name = [Tracker(store, clock.__next__, retention_s) for _ in range(3)], uuid.uuid4().hex
+        store.retention_s = retention_s
+        trackers, name = [Tracker(store, clock.__next__) for _ in range(3)], uuid.uuid4().hex
         try:
             await trackers[0].scenarios.put(name, ScenarioBody(**GIVEN), GIVEN, "")
             await scenario(store, trackers, await trackers[1].scenarios.find(name), clock)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from splitrec.service.history import write_plan
+from splitrec.service.history import trimming
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.harness import Worker, count_steps, in_order
 from tests.support.replies import ok, post, recommend, statuses, stored, without_id
@@ -34,7 +34,7 @@ def test_a_retry_stays_a_retry_after_a_trim(service, user, known_by):
 
 
 def test_trimmed_ids_are_remembered_up_to_a_bound_and_go_with_the_user(bundle, store_url, user, monkeypatch):
-    monkeypatch.setattr(write_plan, "TRIMMED_IDS", 5)
+    monkeypatch.setattr(trimming, "TRIMMED_IDS", 5)
     untimed = [(id_, item, None) for id_, item, _ in in_order(20)]
     with Worker(bundle, store_url, history_limit=8) as worker:
         for event in untimed:

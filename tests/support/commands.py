@@ -16,12 +16,12 @@ def in_readme(program):
     return [command[1:] for command in commands]
 
 
-def splitrec(*arguments, command=SPLITREC, cwd=None, **environment):
+def splitrec(*arguments, command=SPLITREC, cwd=None, timeout_s=300, **environment):
     return subprocess.run(
         [*command, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=timeout_s,
         cwd=cwd,
         env=clean_environment(**environment),
     )

@@ -9,6 +9,7 @@ from splitrec.service.engine import Engine
 from splitrec.service.history.events import IncomingEvent
 from splitrec.service.history.threads import describe_threads
 from splitrec.service.settings import ServiceSettings
+from splitrec.service.state import archived_items
 from splitrec.service.stores import open_store
 from tests.support.data import SHOP_ITEMS, T0
 
@@ -23,6 +24,9 @@ def assert_cache_equals_replay(worker, user):
     cached, replayed = worker.cached(user), worker.replay(user).state
     assert not cached.is_provisional
     assert cached.event_index == replayed.event_index
+    assert sorted(archived_items.records_of(cached.archived).tolist()) == sorted(
+        archived_items.records_of(replayed.archived).tolist()
+    )
     for first, second in worker.engine.updater.unpack([cached, replayed])[0]:
         np.testing.assert_allclose(first - second, 0, atol=2e-4)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.live.counting import CountBatch
+from splitrec.model.live.counting import CountBatch, CountedEvent
 from splitrec.model.live.weights import LiveWeights
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.ranker import Ranker
@@ -29,7 +29,7 @@ def fill(pipeline, rng):
     pipeline.catalog.put("tarp", None, ["Camping"], available=False)
     ids = SHOP_ITEMS[:40] + NEW
     events = [(T0 - int(rng.integers(9000)), rng.choice(ids), rng.choice(ids, 3).tolist()) for _ in range(900)]
-    pipeline.live.trends.add(CountBatch.of([(time_s, str(item), before) for time_s, item, before in events]))
+    pipeline.live.trends.add(batch_of([(time_s, str(item), before) for time_s, item, before in events]))
     pipeline.live.catch_up()
     return pipeline
 
@@ -44,3 +44,8 @@ def live_pipeline(retriever, bundle, tmp_path_factory):
     if retriever == "device":
         pipeline.ranker = Ranker(pipeline.ranker.score, GpuRetriever(pipeline.ranker.score, "cpu"))
     return fill(pipeline, rng)
+
+
+def batch_of(events):
+    """Each event is (time_s, item, the items before it), and may end with whether a token sent it."""
+    return CountBatch.of([CountedEvent(*event) for event in events])

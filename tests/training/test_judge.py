@@ -44,7 +44,7 @@ def test_partners_share_baskets_and_a_pause_ends_one():
 
 
 def test_what_is_only_looked_at_makes_no_basket():
-    types = np.array(list(map(type_code, ["view", "view", "view", "buy", "buy", "like"])), np.uint16)
+    types = np.array(list(map(type_code, ["view", "view", "view", "buy", "buy", "like"])), np.uint32)
     histories = replace(histories_from([[0, 1, 4, 0, 2, 3]], gap_s=60), types=types, values=np.zeros(6, np.float16))
     assert sorted(partners_of(0, histories)) == [2, 3]
     assert partners_of(0, histories, ["buy"]) == [2]

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitrec.model.errors import SplitrecError
+from splitrec.model.event_types import Roles
 from splitrec.model.ids import timed_event_id
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers import spreadsheet
@@ -163,7 +164,7 @@ def test_arranging_keeps_ties_in_file_order_and_accounts_for_every_row(tmp_path)
         ("a", 2, "return"),
     ]
     (tmp_path / "log.csv").write_text("user,item,time,type\n" + "".join(f"u,{i},{T0 + s},{t}\n" for i, s, t in rows))
-    histories, left_out = arrange(read_log(tmp_path / "log.csv"), ignore_types=["return"])
+    histories, left_out = arrange(read_log(tmp_path / "log.csv"), roles=Roles(ignored=["return"]))
     assert [histories.item_ids[item] for item in histories.items] == ["b", "z", "a", "m", "z"]
     assert (histories.time_us - T0 * 10**6).tolist() == [0, *[10**6] * 4]
     assert (left_out.duplicates.tolist(), left_out.ignored.tolist()) == ([3], [6])

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from splitrec.model.errors import SplitrecError
+from splitrec.model.event_types import Roles
 from splitrec.model.ids import timed_event_id
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers import dates, events, labels, loading, row_checks, tables, time_column
@@ -204,7 +205,7 @@ def test_arranging_gives_what_plain_sorting_gives(tmp_path, ties):
         kept = sorted(
             {*rows} - {*repeats, *ignored}, key=lambda row: (log.users.index[row], log.time_us[row], tie[row])
         )
-        histories, left_out = arrange(log, ties, ["b"])
+        histories, left_out = arrange(log, ties, Roles(ignored=["b"]))
         assert (histories.rows.tolist(), left_out.duplicates.tolist(), left_out.ignored.tolist()) == (
             kept,
             repeats,
