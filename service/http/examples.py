@@ -53,7 +53,8 @@ ITEMS_PAGE = responses.ItemsPage([ITEM], "tent")
 _ROLES = {"goal": ["purchase"], "negative": ["return"], "impression": ["impression"]}
 MODEL = responses.ModelReply(_MODEL, "cpu", 120, 10**6, {"width": 64}, {"epochs": 8}, {"cases": 800}, 3, _ROLES, None)
 HEALTH = responses.HealthReply(_MODEL)
-METRICS = {"content": {"text/plain": {"example": 'splitrec_requests_total{route="POST /events",status="200"} 12.0'}}}
+_METRIC = 'splitrec_requests_total{route="POST /events",status="200"} 12.0'
+METRICS = {"content": {"text/plain": {"schema": {"type": "string"}, "example": _METRIC}}}
 
 # For each status, its meaning and a `detail`.
 _ERRORS: dict[int, tuple[str, object]] = {

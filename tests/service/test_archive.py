@@ -9,16 +9,14 @@ from hypothesis import strategies as st
 from redis import Redis
 
 from tests.support.commands import output_of
-from tests.support.data import FILLERS, SHOP_ITEMS, T0
+from tests.support.data import SHOP_ITEMS, T0
 from tests.support.harness import Worker, assert_cache_equals_replay, in_order
 from tests.support.replies import items_of, ok, post, recommend
 
 
-def purchases(user, count, start=0):
-    """The first hundred are of the shop's items, which never come again."""
-    numbers = range(start, start + count)
-    items = [SHOP_ITEMS[number] if number < 100 else FILLERS[number % 50] for number in numbers]
-    return {"user": [user] * count, "item": items, "timestamp": [T0 + n for n in numbers], "type": ["purchase"] * count}
+def purchases(user, items, first):
+    timestamps = [T0 + first + number for number in range(len(items))]
+    return {"user": [user] * len(items), "item": items, "timestamp": timestamps, "type": ["purchase"] * len(items)}
 
 
 def whole(worker, user):
@@ -26,16 +24,18 @@ def whole(worker, user):
 
 
 @pytest.mark.parametrize("newest_first", [False, True])
-def test_a_long_history_is_kept_counted_exported_and_seen(service, user, tmp_path, newest_first):
-    parts = [purchases(user, 2000), purchases(user, 2000, start=2000)][:: -1 if newest_first else 1]
+def test_a_long_history_is_kept_counted_exported_and_seen(service, bundle, user, tmp_path, newest_first):
+    bought_once, staples = bundle.catalog.ids[:100], bundle.catalog.ids[100:150]
+    parts = [purchases(user, bought_once + staples * 38, 0), purchases(user, staples * 40, 2000)]
+    parts = parts[::-1] if newest_first else parts
     for expected in ((2000, 0, 0, 0), (0, 0, 2000, 0)):
         for part in parts:
             reply = ok(service.post("/events/import", json=part))
             assert (reply["accepted"], reply["unusable"], reply["duplicates"], reply["expired"]) == expected
     post(service, user, "capo")
     for query in ({}, {"hide_type": "purchase"}):
-        assert not set(items_of(recommend(service, user, k=400, **query))) & set(SHOP_ITEMS[:100])
-    assert set(items_of(recommend(service, user, k=400, only_type="purchase"))) >= set(SHOP_ITEMS[:100])
+        assert not set(items_of(recommend(service, user, k=400, **query))) & set(bought_once)
+    assert set(items_of(recommend(service, user, k=400, only_type="purchase"))) >= set(bought_once)
 
     ok(service.post("/users/merge", json={"from": user, "into": user + "-account"}))
     assert len(ok(service.get(f"/users/{user}-account"))["events"]) == 4001

@@ -13,7 +13,7 @@ from benchmarks.servers import serving, wait_until
 from splitrec.client import Client
 from splitrec.service.history.erasure import erase_user
 from tests.support.commands import output_of
-from tests.support.data import ALL_ITEMS, T0
+from tests.support.data import T0
 from tests.support.harness import Worker, in_order
 from tests.support.replies import items_of, ok, post, recommend, statuses, stored
 
@@ -21,7 +21,7 @@ from tests.support.replies import items_of, ok, post, recommend, statuses, store
 def all_bytes(store_url):
     if store_url.startswith("redis"):
         with Redis.from_url(store_url) as redis:
-            return b"".join(key + (redis.get(key) if b":markers:" in key else b"") for key in redis.keys())
+            return b"".join(key + (redis.get(key) if b":markers:" in key else b"") for key in redis.scan_iter())
     with closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as db:
         return "".join(db.iterdump()).encode()
 
@@ -86,7 +86,7 @@ def test_all_that_is_stored_of_a_user_is_handed_over(service, user):
 
 
 @pytest.mark.slow
-def test_the_catalog_comes_in_pages(bundle_path, new_store):
+def test_the_catalog_comes_in_pages(bundle, bundle_path, new_store):
     with serving(bundle_path, *new_store) as server, Client(server.url) as client:
         ok(server.put("/items", json=[{"item": "a b/ü", "attributes": {"n": 1}}, {"item": "tent", "available": False}]))
         ok(server.delete("/items/capo"))
@@ -94,8 +94,9 @@ def test_the_catalog_comes_in_pages(bundle_path, new_store):
         while pages[-1]["next"]:
             pages.append(ok(server.get("/items", params={"limit": 200, "after": pages[-1]["next"]})))
         items = {own["item"]: own for page in pages for own in page["items"]}
-        assert ([len(page["items"]) for page in pages], list(client.items())) == ([200, 200, 27], list(items.values()))
-        assert list(items) == sorted({*ALL_ITEMS, "a b/ü"} - {"capo"})
+        assert [len(page["items"]) for page in pages] == [200, len(bundle.catalog) - 200]
+        assert list(client.items()) == list(items.values())
+        assert list(items) == sorted({*bundle.catalog.ids, "a b/ü"} - {"capo"})
         assert all(items[item] == client.item(item) for item in ("a b/ü", "tent", "tarp"))
 
 

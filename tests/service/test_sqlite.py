@@ -87,7 +87,9 @@ def test_an_older_file_is_migrated_so_that_its_release_refuses_it_but_not_by_a_r
     assert run_sql(file, "SELECT * FROM pragma_journal_mode, pragma_user_version") == [("wal", 3)]
 
 
-def test_no_statement_needs_a_function_that_sqlite_gained_after_3_24(file, monkeypatch, connect=sqlite3.connect):
+def test_no_statement_needs_a_function_that_sqlite_gained_after_3_24(file, monkeypatch):
+    connect = sqlite3.connect
+
     def without_iif(*arguments, **options):
         db = connect(*arguments, **options)
         db.set_authorizer(lambda action, _, name, *__: action == sqlite3.SQLITE_FUNCTION and name.lower() == "iif")

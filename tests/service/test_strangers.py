@@ -128,10 +128,11 @@ def test_metrics_need_a_key(shop_server):
 def test_a_few_made_up_visitors_change_nobody_elses_list(shop_server, user):
     def lists():
         wait_for_counts()
-        asked = [("newcomer", {}), ("newcomer", {"strategy": "trending"}), (user, {})]
+        asked = [("newcomer", {}), ("newcomer", {"strategy": "trending"}), (user, {"at": soon_s})]
         return [items_of(recommend(shop_server, who, k=30, **query)) for who, query in asked]
 
     post(shop_server, user, "tent")
+    soon_s = time.time() + 60
     before = lists()
     for number in range(5):
         post(shop_server, f"made-up-{number}", "tent", FILLERS[1], headers=bearer(f"made-up-{number}"))

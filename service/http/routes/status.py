@@ -3,7 +3,7 @@
 import asyncio
 
 from fastapi import Depends
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from splitrec.service.http import examples
@@ -55,7 +55,7 @@ async def ready(engine: ReadyEngine) -> HealthReply:
 
 
 @router.head("/metrics", include_in_schema=False)
-@router.get("/metrics", response_class=PlainTextResponse, responses={200: examples.METRICS})
+@router.get("/metrics", response_class=Response, responses={200: examples.METRICS})
 @admitted_apart
 async def metrics(request: LimitedRequest) -> PlainTextResponse:
     """Prometheus metrics, for all of this server's workers together."""
