@@ -1,4 +1,4 @@
-# For docker-compose.yml. Elsewhere, scrape every replica, with `splitrec` as its job or its `app` label.
+# For docker-compose.yml. Elsewhere, scrape every replica with a read key, as kubernetes.yml does.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

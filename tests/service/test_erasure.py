@@ -13,7 +13,7 @@ from benchmarks.servers import serving, wait_until
 from splitrec.client import Client
 from splitrec.service.history.erasure import erase_user
 from tests.support.commands import output_of
-from tests.support.data import T0
+from tests.support.data import ALL_ITEMS, T0
 from tests.support.harness import Worker, in_order
 from tests.support.replies import items_of, ok, post, recommend, statuses, stored
 

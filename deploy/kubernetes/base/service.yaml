@@ -10,7 +10,6 @@ spec:
   template:
     metadata:
       labels: {app: splitrec}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false # or the Service below would set SPLITREC_PORT to its own URL
