@@ -107,21 +107,19 @@ def test_only_erasing_writes_to_a_full_redis(redis_servers, bundle_path):
         assert not redis.client.keys("*known*")
 
 
-def test_a_scan_that_repeats_keys_names_nobody_twice(redis_servers):
-    """Redis repeats keys when its table shrinks during a scan."""
+def test_a_scan_that_repeats_keys_names_nobody_twice(redis_servers, monkeypatch):
+    """Redis repeats a key only if its table shrinks at the right moment, so here each page comes again."""
     with redis_servers.RedisServer() as redis, Driver(redis.url) as store:
         store.write(*map(first_write, map(str, range(3000))))
+        scan = store.store._connection.scan
+
+        async def repeating(pattern):
+            async for page in scan(pattern):
+                yield page
+                yield page
 
         async def users():
-            found = []
-            async for page in store.store.users():
-                found += page
-                if redis.client.exists("filler:0") and len(found) > 100:
-                    redis.client.delete(*redis.client.keys("filler:*"))
-                    time.sleep(0.5)
-            return found
+            return [user async for page in store.store.users() for user in page]
 
-        for _ in range(3):
-            redis.client.mset({f"filler:{number}": "" for number in range(100_000)})
-            found = store.run(users())
-            assert len(found) == len(set(found)) == 3000
+        monkeypatch.setattr(store.store._connection, "scan", repeating)
+        assert sorted(map(int, store.run(users()))) == list(range(3000))
