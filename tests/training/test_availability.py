@@ -25,6 +25,7 @@ FILES = {
     "Wix": "handleId,sku,name,visible,inventory\na,yes,A,true,InStock\nb,no,B,false,4\nc,no2,C,true,OutOfStock\n"
     "d,no3,D,true,0\n",
     "PrestaShop": "Product ID;Active (0/1);Name *\nyes;1;A\nno;0;B\n",
+    "a typeset minus": "item,title,published\nyes,A,1\nno,B,−1\n",
     "pandas": "item,title,is_active\nyes,A,1.0\nno,B,0.0\nyes2,C,\n",
     "two columns": "item,title,available,availability\nyes,A,1,in stock\nno,B,1,out of stock\n",
     "a negated column": "item,title,archived\nyes,A,false\nno,B,true\n",
@@ -34,7 +35,7 @@ FILES = {
 
 @pytest.mark.parametrize("text", FILES.values(), ids=FILES)
 def test_drafts_and_sold_out_products_are_unavailable(tmp_path, text):
-    (path := tmp_path / "items.csv").write_text(text)
+    (path := tmp_path / "items.csv").write_text(text, "utf-8")
     changes = [change for _, change in read_item_changes(path)]
     expected = {change["item"] for change in changes if change["item"].startswith("no")}
     assert {change["item"] for change in changes if change.get("available") is False} == expected

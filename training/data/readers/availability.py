@@ -72,4 +72,4 @@ def _sold_out_on_shopify(columns: Mapping[str, Mapping[int, str]]) -> dict[int, 
 
 def _text_of(cell: object) -> str:
     """pandas writes whole numbers with `.0` in a column that has empty cells."""
-    return "" if cell is None else str(cell).strip().lower().removeprefix("'").removesuffix(".0")
+    return "" if cell is None else str(cell).strip().lower().replace("−", "-").removeprefix("'").removesuffix(".0")
