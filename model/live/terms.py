@@ -32,9 +32,9 @@ _ENOUGH_TRAFFIC, _FEWEST_EVENTS = 0.25, 8
 # For weights that were not fitted, counts are scaled down so that all of them come to no more than this.
 _CAUTIOUS_TOTAL = 60
 _TRENDING = {HOURS_2: 1, HOURS_12: 0.25, DAYS_7: 0.01}
-# So many of an item's users could be one person's inventions. For `trending` they only break ties.
-_FEW_USERS, _TIE_BREAK = 6, 1e-6
-_SEVERAL_USERS = 2.5  # as a decayed count
+# Fewer users than this, as decayed counts, could be one person's inventions. For `trending` they only break ties.
+_ENOUGH_USERS = {HOURS_12: 5.5, DAYS_7: 9.5}
+_TIE_BREAK = 1e-6
 
 
 class FollowerShares(NamedTuple):
@@ -147,16 +147,13 @@ class LiveTerms:
         return self._trending
 
     def trend_of(self, items: Ints) -> Floats:
-        rows = self.trend_rows.take(items)
-        counts, trend = self.counts.take(rows, 0), np.zeros(len(items), np.float32)
-        for half_life, weight in _TRENDING.items():
-            users = counts[:, half_life]
-            trend += weight * (np.maximum(users - _FEW_USERS, 0) + _TIE_BREAK * users)
-        return trend
+        counts = self.counts.take(self.trend_rows.take(items), 0)
+        trend = sum(weight * counts[:, half_life] for half_life, weight in _TRENDING.items())
+        return np.where(self.have_enough_users(items), trend, _TIE_BREAK * trend)
 
-    def have_several_users(self, items: Ints) -> Bools:
-        """Whether several users have had each in the last weeks."""
-        return self.counts[self.trend_rows.take(items), DAYS_7] > _SEVERAL_USERS
+    def have_enough_users(self, items: Ints) -> Bools:
+        counts = self.counts.take(self.trend_rows.take(items), 0)
+        return np.any([counts[:, half_life] > fewest for half_life, fewest in _ENOUGH_USERS.items()], 0)
 
     def users_of(self, items: Ints) -> Ints:
         return self.trends.users.take(self.trend_rows.take(items))

@@ -18,7 +18,7 @@ class Trending:
     def __init__(self, rows: ItemRows, live: LiveTerms) -> None:
         self._live, self._popular = live, PopularItems(rows.tables.popularity)
         self._popularity = rows.padded(rows.tables.popularity)
-        # The log's most popular item stands level with one that has a single recent user beyond the first few.
+        # The log's most popular item stands level with one that a single user's worth of recent events has.
         self._trend_weight = max(1.0, float(rows.tables.popularity.max(initial=0)))
         self._trained, self._boosted = rows.trained, WeakKeyDictionary[Boosts, PopularItems]()
         # The trending items as they were last seen, and the same items in the order of their scores.
@@ -35,7 +35,7 @@ class Trending:
 
     def scored(self, items: Ints) -> TopK:
         popularity, trend = self._popularity.take(items), self._live.trend_of(items)
-        is_trending = (self._trend_weight * trend > popularity) & self._live.have_several_users(items)
+        is_trending = (self._trend_weight * trend > popularity) & self._live.have_enough_users(items)
         counts = np.maximum(popularity, self._trend_weight * trend)
         return TopK(items, np.log1p(counts), np.where(is_trending, TRENDING, POPULAR))
 
