@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.bundle.tables import BIAS
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
@@ -114,6 +115,8 @@ def test_every_kind_of_model_ranks_by_its_score_graph_and_finds_similar_items_by
     bundle, history = pair[1], History(np.array([0, 20, 1]), (T0 + np.arange(3)) * 10**6)
     pipeline, request = Pipeline.of(bundle), RecommendRequest(None, int(history.time_us[-1]) + 10**6, include_seen=True)
     states, (allocations,), (scores,) = outputs(bundle.runtime, [""], [history])
+    if bundle.manifest.settings.scoring == "paper":  # its score has no bias
+        scores = scores - bundle.tables.terms[:, BIAS]
     ((row,),) = pipeline.recommend([request], states, [ThreadedHistory(history, allocations.threads)])
     assert [entry.score for entry in row.items] == pytest.approx(np.sort(scores)[:-11:-1], abs=1e-4)
     units = bundle.tables.vectors / np.linalg.norm(bundle.tables.vectors, axis=1, keepdims=True)
