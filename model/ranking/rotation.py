@@ -1,16 +1,38 @@
 """Lowering the items that a user was shown and passed over."""
 
+from collections.abc import Iterable, Iterator, Sequence
+
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.ranking.rules import RuleContext
 from splitrec.model.ranking.sources import Source
 from splitrec.model.ranking.top_k import TopK
-from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.times import DAY_US
+from splitrec.model.retrieval.base import MAX_RANK, SearchParams
+from splitrec.model.times import DAY_US, HOUR_US
 
-REMEMBERED_US = 7 * DAY_US
+Shown = tuple[int, Sequence[str]]  # a list's time and its items
+
+_COUNTED_ITEMS, _COUNTED_FOR_US = 300, 7 * DAY_US
+# A further page is asked for with the first one's time. The lists since then must not push out what counted for it.
+_PAGING_US = HOUR_US
+MOST_REMEMBERED, REMEMBERED_US = _COUNTED_ITEMS + MAX_RANK, _COUNTED_FOR_US + _PAGING_US
 _PENALTY, _HALF_LIFE_US = 6, DAY_US  # off the score for each showing, at a `rotate` of 1
+
+
+def worth_remembering(shown: Sequence[Shown], now_us: int) -> list[Shown]:
+    """What could count for a request whose time is within the last hour. The oldest list comes first."""
+    being_paged = sum(len(items) for time_us, items in shown if time_us >= now_us - _PAGING_US)
+    room = min(_COUNTED_ITEMS + being_paged, MOST_REMEMBERED)
+    return list(_newest(shown, room, now_us - REMEMBERED_US))[::-1]
+
+
+def _newest(shown: Iterable[Shown], room: int, after_us: int) -> Iterator[Shown]:
+    """The newest lists, cut to so many items in all."""
+    for time_us, items in sorted(shown, key=lambda entry: -entry[0]):
+        if room > 0 and time_us > after_us:
+            yield time_us, items[:room]
+            room -= len(items)
 
 
 def penalties_of(context: RuleContext) -> dict[int, float]:
@@ -20,12 +42,12 @@ def penalties_of(context: RuleContext) -> dict[int, float]:
     """
     request, events = context.request, context.history.events
     had_us, found = dict(zip(events.items.tolist(), events.time_us.tolist(), strict=True)), dict[int, float]()
-    for time_us, items in request.shown:
-        if time_us < request.at_us:
-            penalty = _PENALTY * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
-            for item in context.catalog.indexes(items).tolist():
-                if had_us.get(item, 0) < time_us:
-                    found[item] = found.get(item, 0) + penalty
+    earlier = [(time_us, items) for time_us, items in request.shown if time_us < request.at_us]
+    for time_us, items in _newest(earlier, _COUNTED_ITEMS, request.at_us - _COUNTED_FOR_US):
+        penalty = _PENALTY * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
+        for item in context.catalog.indexes(items).tolist():
+            if had_us.get(item, 0) < time_us:
+                found[item] = found.get(item, 0) + penalty
     return found
 
 

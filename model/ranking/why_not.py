@@ -7,8 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from splitrec.model.errors import quoted
+from splitrec.model.ranking.caps import Tally
 from splitrec.model.ranking.placing import Listing, Placer
-from splitrec.model.ranking.rules import rule_against
+from splitrec.model.ranking.rules import RuleContext, rule_against
+from splitrec.model.ranking.top_k import PINNED, TopK
 from splitrec.model.retrieval.base import MAX_RANK
 
 _DEEPEST = 10_000
@@ -19,7 +21,7 @@ class Verdict:
     item: str
     rank: Annotated[int | None, Field(description=f"From 1. Null if a rule removed it, or it is below {_DEEPEST:,}")]
     listed: Annotated[bool, Field(description="Whether it is on the request's page")]
-    removed_by: Annotated[str | None, Field(description="The rule that keeps it out of the list, at any depth")]
+    removed_by: Annotated[str | None, Field(description="The rule that keeps it off the request's page")]
     explanation: Annotated[str, Field(description="The same, for a person to read")]
     score: float | None = None
     parts: Annotated[dict[str, float], Field(description="They add up to the score")] = field(default_factory=dict)
@@ -42,14 +44,39 @@ def verdict(item: int, listing: Listing) -> Verdict:
 
     whole = request._replace(offset=0, k=max(MAX_RANK, request.offset + request.k))
     placer = Placer(listing._replace(context=context._replace(request=whole)))
-    if item in (listed := placer.fill().items.tolist()):
+    placed = placer.fill()
+    if item in (listed := placed.items.tolist()):
         rank = listed.index(item) + 1
         return found(rank, None, f"It is at rank {rank}")
     if rule := rule_against(item, context):
         return found(None, *rule)
+    deeper = source.top(params._replace(length=_DEEPEST)).items.tolist()
     if cap := placer.tally.cap_against(item):
-        return found(None, "caps", f"Items before it have used up the cap on {quoted(cap)}")
-    if item in (deeper := source.top(params._replace(length=_DEEPEST)).items.tolist()):
+        better = deeper[: deeper.index(item)] if item in deeper else deeper
+        return found(*_held_by_cap(item, cap, placed, better, context))
+    if item in deeper:
         rank = max(deeper.index(item), len(listed)) + 1
         return found(rank, None, f"By its score it is at rank {rank:,}, and no list goes deeper than {MAX_RANK}")
     return found(None, None, "No rule removes it, but its score is far too low for a list")
+
+
+def _held_by_cap(
+    item: int, cap: str, placed: TopK, better: list[int], context: RuleContext
+) -> tuple[int | None, str | None, str]:
+    """The rank, the rule and the explanation for an item that the deepest list has no room for.
+
+    `better` are the items that score higher. A cap is the cause only if it is used up by the end of the
+    request's page, or keeps the item off that page.
+    """
+    end = context.request.offset + context.request.k
+    tally = Tally(context.caps, context.catalog.fields)
+    for listed in placed.items[:end].tolist():
+        tally.add(listed)
+    if used_up := tally.cap_against(item):
+        return None, "caps", f"Items before it have used up the cap on {quoted(used_up)}"
+    is_lower = ~np.isin(placed.items, better) & (placed.slots != PINNED)
+    rank = 1 + int(np.append(is_lower, True).argmax())
+    if rank <= end:
+        return None, "caps", f"Items further down, such as pinned ones, have used up the cap on {quoted(cap)}"
+    too_low = f"It would be at rank {rank}, which is too low for these {end}"
+    return rank, None, f"{too_low}. In a longer list, the cap on {quoted(cap)} would keep it out"

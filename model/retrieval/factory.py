@@ -2,6 +2,7 @@
 
 import logging
 from ctypes import CDLL
+from functools import partial
 
 from splitrec.model.bundle.graphs import Graph
 from splitrec.model.errors import SplitrecError
@@ -9,6 +10,7 @@ from splitrec.model.inference.score import Score
 from splitrec.model.retrieval.base import Retriever
 from splitrec.model.retrieval.exact import ExactRetriever
 from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
+from splitrec.model.retrieval.fallback import WithCpuFallback
 from splitrec.model.retrieval.index import Index
 from splitrec.model.retrieval.indexed import IndexedRetriever
 
@@ -22,7 +24,11 @@ def open_retriever(score: Score, scan: Graph | None, index: Index | None, device
     if device == "cuda" or (device == "auto" and index and _can_use_cuda()):
         from splitrec.model.retrieval.gpu import GpuRetriever
 
-        return GpuRetriever(score, "cuda")
+        return WithCpuFallback(GpuRetriever(score, "cuda"), partial(_open_on_cpu, score, scan, index))
+    return _open_on_cpu(score, scan, index)
+
+
+def _open_on_cpu(score: Score, scan: Graph | None, index: Index | None) -> Retriever:
     if scan is None:
         return ExhaustiveRetriever(score)
     return ExactRetriever(score, scan) if index is None else IndexedRetriever(score, scan, index)

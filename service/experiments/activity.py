@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import orjson
 
-from splitrec.model.ranking.rotation import REMEMBERED_US
+from splitrec.model.ranking.rotation import REMEMBERED_US, Shown, worth_remembering
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service.experiments.scenario import Experiment
 
 FIGURES = ("clicks", "goals", "value")
 LONGEST_WAIT_US = 600 * SECOND_US  # a note that could not be stored for so long is dropped
 _TOTALS = ("users", "lists", *(figure + part for figure in FIGURES for part in ("", "_users", "_squares")))
-SHOWN_KEPT = 300
 _EVENTS_KEPT, _WRITERS_KEPT = 256, 64
 _ENROLLED_FOR_US, _EVENTS_FOR_US = 90 * DAY_US, DAY_US
 
@@ -56,7 +55,7 @@ class Activity:
     # The newest clicks and goals, by a hash of each one's id: when it happened, and a goal's value.
     events: dict[str, tuple[int, float | None]] = field(default_factory=dict)
     forgotten_us: int = 0  # when the newest one happened that has left `events`
-    shown: list[tuple[int, list[str]]] = field(default_factory=list)  # lists' times and items, the oldest first
+    shown: list[Shown] = field(default_factory=list)  # the oldest first
     writes: list[str] = field(default_factory=list)  # the id of each worker's last batch, so that none counts twice
     erased_us: int = 0  # notes from before this are still on their way from other workers, and are ignored
 
@@ -94,12 +93,7 @@ class Activity:
         self.entries = {
             key: own for key, own in self.entries.items() if key in running or own.first_us > now_us - LONGEST_WAIT_US
         }
-        room, kept = SHOWN_KEPT, []
-        for time_us, items in sorted(self.shown, key=lambda own: -own[0]):
-            if room > 0 and time_us > now_us - REMEMBERED_US:
-                kept.append((time_us, items[:room]))
-                room -= len(items)
-        self.shown = kept[::-1]
+        self.shown = worth_remembering(self.shown, now_us)
 
     def totals(self) -> Iterator[tuple[tuple[str, int, str], float]]:
         """What this user adds to each total, by its experiment, its variant and its name."""

@@ -13,12 +13,12 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
+from splitrec.model.ranking.rotation import MOST_REMEMBERED, Shown
 from splitrec.model.times import SECOND_US
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.activity import (
     LONGEST_WAIT_US,
-    SHOWN_KEPT,
     Activity,
     EventNote,
     ListNote,
@@ -49,7 +49,7 @@ class Tracker:
 
     def note_list(self, user: str, time_us: int, variant: Variant | None, shown: list[str]) -> None:
         experiment, number = (variant.experiment, variant.number) if variant else (None, 0)
-        self._note(user, ListNote(time_us, experiment, number, shown[:SHOWN_KEPT]))
+        self._note(user, ListNote(time_us, experiment, number, shown[:MOST_REMEMBERED]))
 
     def note_event(self, event: IncomingEvent, list_id: str | None, is_goal: bool, is_duplicate: bool) -> None:
         if not ((clicked := experiment_of(list_id) if list_id else None) or is_goal):
@@ -60,7 +60,7 @@ class Tracker:
         value = (value_of(event.fields) or 0) if is_goal else None
         self._note(event.user, EventNote(now_us, event.id, happened_us, clicked, value, is_duplicate))
 
-    async def shown_to(self, user: str) -> list[tuple[int, list[str]]]:
+    async def shown_to(self, user: str) -> list[Shown]:
         """The lists that are remembered for `rotate`, with those that this worker has yet to store."""
         key = key_of(user)
         unstored = [note for notes in (*self._batches.values(), self._waiting) for note in notes.get(key, ())]

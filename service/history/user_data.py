@@ -18,7 +18,7 @@ async def read_user(store: Store, scenarios: ScenarioReplica, user: str) -> User
     activity = Activity.unpack(*await store.read_activity([key_of(user)]))
     await scenarios.sync()
     events, damaged = await asyncio.to_thread(_events_of, stored)
-    shown = [ShownList(format_time(time_us), items) for time_us, items in activity.shown]
+    shown = [ShownList(format_time(time_us), list(items)) for time_us, items in activity.shown]
     warnings = [f"damaged stored events or blocks of them are left out: {damaged}"] if damaged else []
     return UserReply(user, events, _enrollments(activity, scenarios), shown, warnings)
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from splitrec.model.attributes.filters import parse_filter
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.history import History
-from splitrec.model.ranking.request import Filters, Pin, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import NO_HISTORY, Filters, Pin, RecommendRequest, ThreadedHistory
 from tests.support.data import SHOP_ITEMS
 from tests.support.pipelines import NEW, NOW_US, RETRIEVERS, live_pipeline
 from tests.support.plain_rules import entries_of, matches, pick, placed, random_fields, random_filter
@@ -109,10 +110,33 @@ def test_a_list_and_its_pages_follow_a_plain_reading_of_the_rules(market, seed):
 
     for item in rng.choice(POOL, 3).tolist():
         verdict = market.pipeline.why_not(item, request._replace(k=5), market.states, market.history)
-        assert verdict.rank == (expected.index(item) + 1 if item in expected else None)
-        assert (verdict.listed, verdict.removed_by is None) == (item in expected[:5], item in expected)
-        assert (verdict.removed_by == "caps") == (item in scores and item not in expected)
+        assert verdict.listed == (item in expected[:5])
+        if item in expected:
+            assert (verdict.rank, verdict.removed_by) == (expected.index(item) + 1, None)
+        elif item in scores:
+            assert verdict.removed_by == "caps" or (verdict.removed_by is None and verdict.rank > 5)
+        else:
+            assert verdict.removed_by not in (None, "caps")
         assert sum(verdict.parts.values()) == pytest.approx(scores.get(item, verdict.score), abs=1e-3)
+
+
+def test_why_not_blames_a_cap_only_if_it_keeps_the_item_off_the_page(bundle):
+    pipeline = Pipeline.of(bundle)
+    request = RecommendRequest("u", NOW_US, k=30, caps={"brand": 2})
+    ((row,),) = pipeline.recommend([request], pipeline.runtime.blank, [NO_HISTORY])
+    ranked = [entry.item for entry in row.items]
+    for rank in (12, 15, 22):
+        pipeline.catalog.put(ranked[rank - 1], None, [], True, {"brand": "Nord"})
+
+    def why(rank, **changes):
+        verdict = pipeline.why_not(ranked[rank - 1], request._replace(**changes), pipeline.runtime.blank, NO_HISTORY)
+        return verdict.rank, verdict.removed_by, verdict.explanation.partition(".")[0]
+
+    assert why(22, k=8) == (22, None, "It would be at rank 22, which is too low for these 8")
+    assert why(22, k=15)[:2] == why(22, k=8, offset=8)[:2] == (None, "caps")
+    pins = [Pin(ranked[21], 40)]
+    assert why(15, k=8, pins=pins)[:2] == (15, None)
+    assert "pinned" in why(15, k=16, pins=pins)[2]
 
 
 @settings(max_examples=15)

@@ -176,6 +176,14 @@ def test_rotate_lowers_what_was_passed_over_and_its_pages_agree(server, user, st
     assert "rotation" not in ok(server.post("/why-not", json={"item": plain[1], "request": body}))["parts"]
 
 
+def test_pages_agree_when_rotate_remembers_all_that_it_can(server, user):
+    post(server, user, "tent")
+    for _ in range(20):
+        first = recommend(server, user, rotate=0.2)
+        second = recommend(server, user, rotate=0.2, offset=10, at=first["at"])
+        assert not set(items_of(first)) & set(items_of(second))
+
+
 @pytest.mark.slow
 def test_scenarios_are_exported_and_imported(server, bundle_path, tmp_path, user):
     saved = save(server, user, settings={"filter": {"n": "=größe"}}, variants=HALVES)

@@ -127,11 +127,12 @@ def test_a_record_expires_and_its_totals_stay(url, user):
 
 
 def test_what_rotate_remembers_is_bounded_and_expires():
-    activity, week_us = Activity(), 7 * 86_400 * 10**6
+    activity, hour_us = Activity(), 3600 * 10**6
     activity.add("w", [ListNote(number, None, 0, list(map(str, range(7)))) for number in range(1, 1001)])
-    activity.tidy((), 1000)
-    assert (sum(len(items) for _, items in activity.shown), activity.shown[-1][0]) == (300, 1000)
-    activity.tidy((), 1000 + week_us)
+    for now_us, remembered in ((1000, 800), (1001 + hour_us, 300)):
+        activity.tidy((), now_us)
+        assert (sum(len(items) for _, items in activity.shown), activity.shown[-1][0]) == (remembered, 1000)
+    activity.tidy((), 1000 + (7 * 24 + 1) * hour_us)
     assert activity.pack() == b""
 
 

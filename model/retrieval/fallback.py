@@ -1,0 +1,27 @@
+"""A retriever on a device that may fail while it serves."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+
+from splitrec.model.arrays import Ints
+from splitrec.model.inference.score import UserTerms
+from splitrec.model.retrieval.base import Retriever, SearchParams
+
+
+class WithCpuFallback:
+    """It stays on the CPU after one failure, because most CUDA errors last as long as the process."""
+
+    def __init__(self, on_device: Retriever, open_on_cpu: Callable[[], Retriever]) -> None:
+        self._retriever = on_device
+        self._open_on_cpu = open_on_cpu
+        self.device = on_device.device
+
+    def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterable[Ints]:
+        if self.device != "cpu":
+            try:
+                return list(self._retriever.retrieve(users, params))
+            except RuntimeError as error:  # torch's errors of a device, and of its memory, are all of this kind
+                logging.getLogger("splitrec").error("the GPU has failed, so retrieval goes on with the CPU: %s", error)
+                self._retriever = self._open_on_cpu()
+                self.device = "cpu"
+        return self._retriever.retrieve(users, params)
