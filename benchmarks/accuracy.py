@@ -12,7 +12,7 @@ from benchmarks import data_sets as sets
 from benchmarks.comparison import PEERS, PeerRuns
 from benchmarks.data_sets import DataSet
 from benchmarks.own_runs import OwnRuns
-from benchmarks.results import SAVED, Results
+from benchmarks.results import add_results_flags, results_from
 from benchmarks.variants import ABLATIONS, ENCODERS, ONE_THREAD, PAPER_VARIANTS
 from splitrec.model.settings import Settings, make_settings
 
@@ -34,6 +34,10 @@ def file_order(data_set: DataSet, runs: OwnRuns) -> None:
 
 def live(data_set: DataSet, runs: OwnRuns) -> None:
     runs.live("live", Settings(), sets.GOALS.get(data_set, ()), with_http=data_set == sets.DESKDROP)
+
+
+def rival(_: DataSet, runs: OwnRuns) -> None:
+    runs.rival()
 
 
 def without_types(data_set: DataSet, runs: OwnRuns) -> None:
@@ -95,6 +99,7 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "default": (default, sets.ALL),
     "file-order": (file_order, sets.SMALL),
     "live": (live, (*sets.LIVE, sets.TAOBAO)),
+    "rival": (rival, sets.LIVE),
     "without-types": (without_types, tuple(sets.GOALS)),
     "new-items": (new_items, sets.TITLED),
     "one-thread": (one_thread, (sets.SHARED,)),
@@ -105,21 +110,21 @@ PARTS: dict[str, tuple[Callable[[DataSet, OwnRuns], None], tuple[DataSet, ...]]]
     "tuning": (tuning, sets.SMALL),
     "paper": (paper, sets.SMALL),
     "paper-variants": (paper_variants, (sets.GARDEN,)),
-    "published": (published, (sets.BEAUTY,)),
+    "published": (published, sets.PUBLISHED),
     "ablations": (ablations, tuple(ABLATION_EPOCHS)),
 }
 
 
 def main() -> None:
-    known = (*sets.ALL, sets.BEAUTY, sets.GLOBO, sets.DESKDROP, sets.YOOCHOOSE, sets.TAOBAO)
+    known = dict.fromkeys(data_set for _, data_sets in PARTS.values() for data_set in data_sets)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with a subfolder for each data set")
     parser.add_argument("--peers-python", type=Path, help="an interpreter with benchmarks/peers/requirements.txt")
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sets", nargs="+", choices=[data_set.name for data_set in known])
-    parser.add_argument("--results", type=Path, default=SAVED)
+    add_results_flags(parser)
     flags = parser.parse_args()
-    results = Results(flags.results)
+    results = results_from(flags)
     chosen = [data_set for data_set in known if data_set.name in (flags.sets or [data_set.name])]
     runs_on = cache(partial(OwnRuns, data=flags.data, results=results))
     for run, data_sets in map(PARTS.__getitem__, flags.parts):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.pages import table
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.results import Result, Results, add_results_flags, results_from
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.ranking.audience import audience_scores, recency
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
@@ -104,11 +104,11 @@ def main() -> None:
     parser.add_argument(
         "--validation", action="store_true", help="leave out the test's tenth, and judge by the one before"
     )
-    parser.add_argument("--results", type=Path, default=SAVED)
+    add_results_flags(parser)
     flags = parser.parse_args()
     for name, one_in in _SETS.items():
         run = partial(measure, flags.data / name, one_in, flags.validation)
-        print(Results(flags.results).get_or_run(name, "audiences" + ", validation" * flags.validation, run))
+        print(results_from(flags).get_or_run(name, "audiences" + ", validation" * flags.validation, run))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ import redis
 
 from benchmarks.load.rig import SERVER_CORE, redis_server
 from benchmarks.pages import table
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.results import Result, Results, add_results_flags, results_from
 from benchmarks.servers import SPLITREC, clean_environment, pinned
 from splitrec.bulk.users import batches_of_users, exact_states, import_log
 from splitrec.model.bundle.bundle import open_bundle
@@ -100,9 +100,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("bundle", type=Path)
     parser.add_argument("events", type=Path, help="the log that the bundle was trained on")
-    parser.add_argument("--results", type=Path, default=SAVED)
+    add_results_flags(parser)
     flags = parser.parse_args()
-    print(Results(flags.results).get_or_run("speed", "bulk", partial(measure, flags.bundle, flags.events)))
+    print(results_from(flags).get_or_run("speed", "bulk", partial(measure, flags.bundle, flags.events)))
 
 
 if __name__ == "__main__":

@@ -32,15 +32,19 @@ MUSIC = DataSet("amazon-music", "amazon-music")
 GAMES = DataSet("amazon-games", VIDEO.name)
 FOURSQUARE = DataSet("foursquare-nyc", VIDEO.name, keep_seen=True)
 RETAIL = DataSet("online-retail", VIDEO.name, keep_seen=True)
-BEAUTY = DataSet("amazon-beauty", VIDEO.name)  # compared with published figures, and so not in `ALL`
+BEAUTY = DataSet("amazon-beauty", VIDEO.name)  # these two are compared with published figures, and so not in `ALL`
+SPORTS = DataSet("amazon-sports", VIDEO.name)
 PLANTED = DataSet("planted-threads", VIDEO.name)
 SHARED = DataSet("shared-accounts", VIDEO.name)
-GLOBO = DataSet("globo-news", VIDEO.name)  # these four are only replayed
+GLOBO = DataSet("globo-news", VIDEO.name)  # these six are only replayed
 DESKDROP = DataSet("deskdrop", VIDEO.name)
 YOOCHOOSE = DataSet("yoochoose-clicks", VIDEO.name)
+REES46 = DataSet("rees46-electronics", VIDEO.name)
+TRIVAGO = DataSet("trivago", VIDEO.name)
 TAOBAO = DataSet("taobao", VIDEO.name)
 
-LIVE = (GLOBO, DESKDROP, YOOCHOOSE, RETAIL)
+LIVE = (GLOBO, DESKDROP, YOOCHOOSE, RETAIL, REES46, TRIVAGO)
+PUBLISHED = (BEAUTY, SPORTS)
 GOALS = {DESKDROP: ("LIKE", "BOOKMARK"), TAOBAO: ("buy",)}
 TITLED = (MUSIC, RETAIL)
 JUDGED = (RETAIL, MUSIC, BEAUTY, VIDEO)  # the last has no titles

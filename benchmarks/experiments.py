@@ -6,13 +6,12 @@ python -m benchmarks.experiments [--results FOLDER]
 import argparse
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.pages import table
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.results import Result, Results, add_results_flags, results_from
 from splitrec.model.arrays import Ints
 from splitrec.service.experiments.activity import total_name
 from splitrec.service.experiments.results import Lift, results_of
@@ -114,8 +113,8 @@ def tables(results: Results) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--results", type=Path, default=SAVED)
-    results = Results(parser.parse_args().results)
+    add_results_flags(parser)
+    results = results_from(parser.parse_args())
     for name, (shares, sigma) in _NULLS.items():
         print(results.get_or_run("experiments", name, partial(false_verdicts, shares, sigma, 1000, 25_000, 200)))
     print(results.get_or_run("experiments", "planted", partial(planted, 100, 700_000, 400)))

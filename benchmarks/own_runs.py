@@ -10,6 +10,7 @@ from benchmarks import live, new_items
 from benchmarks.data_sets import DataSet
 from benchmarks.diversity import by_diversity, by_variety
 from benchmarks.results import Result, Results
+from benchmarks.rival import rankers
 from benchmarks.time_scale import by_pause
 from benchmarks.together import completing_baskets
 from splitrec.model.bundle.catalog import Catalog
@@ -127,6 +128,14 @@ class OwnRuns:
     def live(self, name: str, settings: Settings, goals: Sequence[str] = (), with_http: bool = False) -> None:
         dataset = Dataset(self._log, arrange(self._log, "shuffle")[0], self._items)
         self._saved(name, partial(live.replay, dataset, settings, goals, with_http))
+
+    def rival(self) -> None:
+        """Saves the rival's figures, for the very cases that `live` judges."""
+
+        def run() -> Result:
+            return rankers.replay(split_for_test(arrange(self._log, "shuffle")[0], "live"), self._items)
+
+        self._saved("rival", run)
 
     def diversity(self) -> None:
         def run() -> Result:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from benchmarks.load.rig import LOAD_CORE, redis_server, server
 from benchmarks.pages import table
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.results import Result, Results, add_results_flags, results_from
 from benchmarks.servers import Server, pinned
 from splitrec.model.bundle.bundle import open_bundle
 
@@ -134,9 +134,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--loads", nargs="+", default=[""], help="run only those whose names hold one of these")
-    parser.add_argument("--results", type=Path, default=SAVED)
+    add_results_flags(parser)
     flags = parser.parse_args()
-    items, results = list(open_bundle(flags.bundle).catalog.ids[:10_000]), Results(flags.results)
+    items, results = list(open_bundle(flags.bundle).catalog.ids[:10_000]), results_from(flags)
     for name, flood in floods_of(items).items():
         if any(part in name for part in flags.loads):
             print(results.get_or_run("probes", name, partial(measure, flags.bundle, items, flood)))

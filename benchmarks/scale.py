@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.results import Result, add_results_flags, results_from
 from splitrec.model.bundle.bundle import verify
 
 SIZES = (500_000, 5_000_000)
@@ -48,8 +48,8 @@ def train(events: int) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--results", type=Path, default=SAVED)
-    results = Results(parser.parse_args().results)
+    add_results_flags(parser)
+    results = results_from(parser.parse_args())
     for events in SIZES:
         print(results.get_or_run("scale", f"{events} events", partial(train, events)))
 

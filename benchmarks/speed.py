@@ -23,7 +23,7 @@ from benchmarks.catalogs import grown, half_to_offspring, item_id
 from benchmarks.load import rules
 from benchmarks.load.recall import recalls, recalls_under_rules
 from benchmarks.load.rig import Load, figures_of, redis_server, server
-from benchmarks.results import SAVED, Result, Results
+from benchmarks.results import Result, add_results_flags, results_from
 from benchmarks.servers import Server
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import open_bundle
@@ -262,12 +262,12 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("events", type=Path, help="the log that the bundle was trained on")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--results", type=Path, default=SAVED)
+    add_results_flags(parser)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(flags.bundle, flags.events, Path(scratch))
         for part in flags.parts:
-            print(Results(flags.results).get_or_run("speed", part, partial(PARTS[part], bench)))
+            print(results_from(flags).get_or_run("speed", part, partial(PARTS[part], bench)))
 
 
 if __name__ == "__main__":
