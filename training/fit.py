@@ -11,8 +11,9 @@ import torch
 from splitrec.model.arrays import Floats
 from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.tables import Neighbors
-from splitrec.model.errors import SplitrecError
+from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.inference.event_inputs import KnownTypes
+from splitrec.model.live.content import attribute_names_in
 from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
 from splitrec.model.settings import Settings
@@ -33,6 +34,7 @@ from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.export.onnx_export import exported_pipeline
 from splitrec.training.export.refresh import with_new_items
+from splitrec.training.features.attributes import informative_attributes
 from splitrec.training.features.baskets import find_partners
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, no_neighbors
@@ -87,6 +89,10 @@ class Fitting:
         self._catalog = describe(histories.item_ids, items)
         self._features = self._list_features() if settings.content else []
         self._content = content_of(self._catalog, self._features, self._device)
+        # A thread keeps to a kind of thing, and not to a brand or a price.
+        self._topical = self._content
+        if attribute_names_in(self._features):
+            self._topical = content_of(self._catalog.without_fields(), self._features, self._device)
         self._tail_us = self._tail_start_us()
         self.validation = self._hold_out(validation_users)
         # Where repeats are common, validation ranks seen items too, so that predicting them counts.
@@ -206,7 +212,10 @@ class Fitting:
     # A warm start does each of the following in its own way.
 
     def _list_features(self) -> list[str]:
-        return shared_features(self._catalog)
+        names = informative_attributes(self._catalog, self._histories)
+        if names:
+            self._progress.note(f"Learning from the attributes {', '.join(map(quoted, names))}")
+        return shared_features(replace(self._catalog, fields={name: self._catalog.fields[name] for name in names}))
 
     def _tail_start_us(self) -> int | None:
         """The newest events are kept from the network until the live weights have been fitted on them."""
@@ -241,7 +250,7 @@ class Fitting:
         histories, settings = self._histories, with_auto_values(self._settings, self._histories)
         sizes = (len(histories.user_ids), len(histories.item_ids), len(self._features))
         network = Network(settings, time_encoding_of(histories), *sizes, self._known_types())
-        return Trainer(network.to(self._device), self._content)
+        return Trainer(network.to(self._device), self._content, topical=self._topical)
 
     def _known_types(self) -> KnownTypes:
         if self._settings.types and self._settings.scoring == "softmax":

@@ -15,6 +15,7 @@ from splitrec.training.data.dataset import Dataset
 from splitrec.training.data.splits import Split, split_at
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.live import live_lists
+from splitrec.training.evaluation.live_replay import send_item
 from splitrec.training.fit import TooFewEventsError
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.train import train_on_dataset
@@ -71,7 +72,8 @@ def _hold_out(serving: Bundle, dataset: Dataset, keep_seen: bool) -> Split:
 def _ndcgs(bundle: Bundle, split: Split, items: Catalog | None, keep_seen: bool, progress: Progress) -> metrics.PerCase:
     runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_fields())
     pipeline = Pipeline.of(replace(bundle, runtime=runtime))
-    for item, title, categories in zip(items.ids, items.titles, items.categories, strict=True) if items else ():
-        pipeline.catalog.put(item, title, categories, available=True)
+    if items:
+        for row in range(len(items)):
+            send_item(pipeline, items, row)
     lists = [own.items for own in live_lists(pipeline, split, items, keep_seen, progress=progress)]
     return metrics.per_case(metrics.target_ranks(lists, split.whole.items[split.targets].tolist()))[metrics.HEADLINE]

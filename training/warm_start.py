@@ -25,7 +25,7 @@ from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import TAIL_CASES, Split, split_at, split_for_validation, tail_start_us
 from splitrec.training.data.windows import Spans, recent_spans
 from splitrec.training.export.time_scales import time_encoding_in
-from splitrec.training.features.content import content_of, describe, shared_features
+from splitrec.training.features.content import content_of, describe
 from splitrec.training.features.cooccurrence import Ease
 from splitrec.training.features.live_counts import counted_events
 from splitrec.training.fit import Fitting
@@ -71,7 +71,7 @@ class WarmFitting(Fitting):
         super().__init__(histories, settings, _merged(start.catalog, items), device, progress, _VALIDATION_USERS)
 
     def _list_features(self) -> list[str]:
-        return sorted({*self._stored(bundle.FEATURES), *shared_features(self._catalog)})
+        return sorted({*self._stored(bundle.FEATURES), *super()._list_features()})
 
     def _tail_start_us(self) -> None:
         """Nothing need be kept back, as the bundle has learned from none of the new events."""
@@ -107,7 +107,9 @@ class WarmFitting(Fitting):
         sizes = (len(self._histories.user_ids), len(self._catalog), len(self._features))
         network = Network(self._settings, time_encoding, *sizes, self._known_types()).to(self._device)
         self._load_weights(network)
-        return Trainer(network, self._content, lambda update: _RATE_SHARE * min(1, update / _WARM_UP_UPDATES))
+        return Trainer(
+            network, self._content, lambda update: _RATE_SHARE * min(1, update / _WARM_UP_UPDATES), self._topical
+        )
 
     def _known_types(self) -> KnownTypes:
         """The bundle's types keep their rows. A bundle that has none starts to learn them here."""

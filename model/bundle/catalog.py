@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from splitrec.model.attributes.values import ADDED_AT
+from splitrec.model.attributes.values import ADDED_AT, OWN_FIELDS
 
 _FIELDS = "item_fields"
 
@@ -33,6 +33,9 @@ class Catalog:
 
     def fields_of(self, row: int) -> dict[str, Any]:
         return {name: values[row] for name, values in self.fields.items() if values[row] is not None}
+
+    def attributes_of(self, row: int) -> dict[str, Any]:
+        return {name: value for name, value in self.fields_of(row).items() if name not in OWN_FIELDS}
 
     def with_fields(self, by_item: Sequence[Mapping[str, Any]]) -> "Catalog":
         """This catalog with these fields for each of its items, in place of its own."""

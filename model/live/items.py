@@ -28,7 +28,7 @@ def key_of(item: str) -> int:
 
 class LiveItems:
     def __init__(self, rows: ItemRows, content: ContentModel, unit_vectors: bool) -> None:
-        self.rows, self._content, self._unit_vectors = rows, content, unit_vectors
+        self.rows, self.content, self._unit_vectors = rows, content, unit_vectors
         self.row_of: OrderedDict[str, int] = OrderedDict()  # the least recently described first
         self.row_of_key: dict[int, int] = {}
         self.codes = np.zeros(MAX_LIVE_ITEMS + 1, np.int64)  # these two are by row, less the bundle's
@@ -63,14 +63,16 @@ class LiveItems:
         self.lacks_content[row - self.rows.trained] = False
         self.changed.add(item)
 
-    def describe(self, item: str, title: str | None, categories: Sequence[str]) -> None:
-        at, embedding = self.row_of[item] - self.rows.trained, self._content.embed(title, categories)
+    def describe(self, item: str, title: str | None, categories: Sequence[str], of_attributes: Sequence[str]) -> None:
+        at = self.row_of[item] - self.rows.trained
+        embedding = self.content.embed(title, categories, of_attributes)
         self.lacks_content[at] = embedding is None
         self.changed.add(item)
         if embedding is None:
             self.place_among(at, np.empty(0, np.int64))
         else:
-            self._set(at, embedding[:-1], float(embedding[-1]), repr((title, sorted(categories))).encode())
+            source = repr((title, sorted(categories), *of_attributes)).encode()
+            self._set(at, embedding[:-1], float(embedding[-1]), source)
 
     def place_among(self, at: int, companions: Ints) -> None:
         """Gives an item without content the mean vector of these trained items. With none, it has zeros."""

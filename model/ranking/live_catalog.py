@@ -120,8 +120,10 @@ class LiveCatalog:
             self.ids.append(item)
             self.titles.append(None)
             self.categories.append([])
-        if is_new or (title, categories) != (self.titles[at], self.categories[at]):
-            live.describe(item, title, categories)
+        # A new vector has the item's users replayed, so a price that stays within its ranges makes none.
+        description = (title, categories, live.content.known_attribute_features(fields))
+        if is_new or description != self._description_of(at):
+            live.describe(item, *description)
         self.ids[at] = item
         self._set_live(at, title, categories, available, fields)
 
@@ -187,6 +189,11 @@ class LiveCatalog:
                 self._unions.popitem(last=False)
         self._unions.move_to_end(key)
         return self._unions[key].current()
+
+    def _description_of(self, at: int) -> tuple[str | None, list[str], list[str]]:
+        content = self.live_items.content
+        attributes = {name: self.fields.get(at, name) for name in content.attribute_names}
+        return self.titles[at], self.categories[at], content.known_attribute_features(attributes)
 
     def _set_live(self, at: int, title: str | None, categories: list[str], available: bool, fields: Fields) -> None:
         for name in set(self.categories[at]):

@@ -48,6 +48,11 @@ def in_time_order(split: Split) -> tuple[Ints, Ints]:
     return order[max(0, start - EARLIER_EVENTS) : start], order[start:]
 
 
+def send_item(pipeline: Pipeline, items: Catalog, row: int) -> None:
+    """It is sent without its group and as available, since a model is judged apart from a shop's rules."""
+    pipeline.catalog.put(items.ids[row], items.titles[row], items.categories[row], True, items.attributes_of(row))
+
+
 class LiveReplay:
     def __init__(self, pipeline: Pipeline, split: Split, items: Catalog | None = None) -> None:
         """The split's early events are all that come before some time. `items` describes new items."""
@@ -86,12 +91,11 @@ class LiveReplay:
         catalog, items, arrivals = self._pipeline.catalog, self._whole.items[events], {}
         (places,) = np.nonzero(self._rows[items] < 0)
         for place in np.sort(places[np.unique(items[places], return_index=True)[1]]).tolist():
-            item, described = self._whole.item_ids[items[place]], self._items
-            at = described.index.get(item) if described else None
-            title, categories = (
-                (described.titles[at], described.categories[at]) if described and at is not None else (None, [])
-            )
-            catalog.put(item, title, categories, available=True)
+            item = self._whole.item_ids[items[place]]
+            if self._items and (at := self._items.index.get(item)) is not None:
+                send_item(self._pipeline, self._items, at)
+            else:
+                catalog.put(item, None, [], available=True)
             row = catalog.live_items.row_of[item]
             if len(catalog.ids) == self._pipeline.runtime.rows.blank:  # it may have taken another's row
                 self._rows[self._rows == row] = -1

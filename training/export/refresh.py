@@ -1,4 +1,4 @@
-"""Adding items to a model without training: their vectors come from their categories and title words."""
+"""Adding items to a model without training: their vectors come from their categories, title words and attributes."""
 
 import shutil
 from dataclasses import replace

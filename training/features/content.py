@@ -1,13 +1,14 @@
-"""Categories and title words, as features of the item vectors."""
+"""Categories, title words and attributes, as features of the item vectors."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.live.content import feature_groups
+from splitrec.model.live.content import attribute_features, attribute_names_in, feature_groups
 from splitrec.model.network.items import Content
 
 _TOPIC_WIDTH = 128
@@ -33,8 +34,10 @@ def shared_features(catalog: Catalog) -> list[str]:
 
 
 def content_of(catalog: Catalog, features: Sequence[str], device: torch.device) -> Content:
-    """Look up each item's features. Its categories are normalized as one group, and its title words as another."""
+    """Look up each item's features. Its categories, its title words and its attributes are normalized apart."""
     index = {feature: at for at, feature in enumerate(features)}
+    names = attribute_names_in(features)
+    catalog = replace(catalog, fields={name: values for name, values in catalog.fields.items() if name in names})
     found: list[int] = []
     weights: list[float] = []
     offsets = []
@@ -62,4 +65,5 @@ def topics_of(content: Content, features: int) -> torch.Tensor:
 
 
 def _groups(catalog: Catalog, row: int) -> list[list[str]]:
-    return feature_groups(catalog.titles[row], catalog.categories[row])
+    groups = feature_groups(catalog.titles[row], catalog.categories[row])
+    return [*groups, attribute_features(catalog.fields_of(row))] if catalog.fields else groups

@@ -43,13 +43,22 @@ class _DenseWeights(nn.Module):
 class Trainer:
     """`averaged` holds a moving average of the network's weights. It is the one that is validated and served."""
 
-    def __init__(self, network: Network, content: Content, schedule: Callable[[int], float] = lambda _: 1) -> None:
-        """`schedule` gives each update's share of the learning rate."""
+    def __init__(
+        self,
+        network: Network,
+        content: Content,
+        schedule: Callable[[int], float] = lambda _: 1,
+        topical: Content | None = None,
+    ) -> None:
+        """`schedule` gives each update's share of the learning rate.
+
+        `topical` is the part of the content that a thread should keep to. By default it is all of it.
+        """
         self.network, self._schedule, settings = network, schedule, network.settings
         self._settings, self._device = settings, network.items.ids.device
         self.rng = np.random.default_rng(settings.seed)
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
-        self._topics = topics_of(content, len(network.items.features))
+        self._topics = topics_of(topical or content, len(network.items.features))
         self.updates = self._averaged_updates = 0
         self._embeddings = Embeddings(self.network.items, content)
         self._tables = self._embeddings.tables
