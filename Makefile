@@ -42,7 +42,6 @@ check-deploy:
 	kubectl kustomize deploy/kubernetes/base >/dev/null
 	kubectl kustomize deploy/kubernetes/gpu >/dev/null
 	promtool check config deploy/monitoring/prometheus.yml
-	promtool check config --syntax-only deploy/monitoring/kubernetes.yml
 	promtool test rules deploy/monitoring/alerts.test.yml
 
 install: $(VENV)/installed

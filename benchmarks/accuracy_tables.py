@@ -15,7 +15,8 @@ from splitrec.training.evaluation.metrics import HEADLINE
 
 _PEERS = {"ease": "EASE", "sasrec": "SASRec", "hstu": "HSTU"}
 _PAPER_NDCG5 = {sets.GARDEN: 0.0592, sets.VIDEO: 0.1323, sets.MUSIC: 0.0422}
-_PUBLISHED_ON_BEAUTY = {"BSARec": 0.0611, "SASRec+": 0.0588, "eSASRec": 0.0523}
+_PUBLISHED_MODELS = ("BSARec", "SASRec+", "eSASRec")
+_PUBLISHED = {sets.BEAUTY: {"BSARec": 0.0611, "SASRec+": 0.0588, "eSASRec": 0.0523}, sets.SPORTS: {"SASRec+": 0.0329}}
 _BASELINES = ("popularity", "recent popularity", "own counts", "item-to-item")
 
 
@@ -147,11 +148,17 @@ def _encoders(garden: _Set) -> Iterator[list[str]]:
     return ([f"`{encoder}`", *row] for encoder, row in figures.items())
 
 
+def _published(results: Results) -> Iterator[list[str]]:
+    for data_set, theirs in _PUBLISHED.items():
+        saved = results.of(data_set.name)
+        ours = (saved[f"soon after, {ties}"]["figures"][HEADLINE] for ties in ("file", "shuffle"))
+        yield [data_set.name, *_figures(*ours), *(str(theirs.get(name, "")) for name in _PUBLISHED_MODELS)]
+
+
 def tables(results: Results) -> dict[str, str]:
     saved = {data_set: _Set(data_set, results) for data_set in sets.ALL}
     garden = saved[sets.GARDEN]
-    baselines, beauty = [name.capitalize() for name in _BASELINES], results.of(sets.BEAUTY.name)
-    own_beauty = (beauty[f"soon after, {ties}"]["figures"][HEADLINE] for ties in ("file", "shuffle"))
+    baselines = [name.capitalize() for name in _BASELINES]
     variants = (garden.saved[f"paper variant: {name}"]["figures"]["ndcg@5"] for name in PAPER_VARIANTS)
     return {
         "comparison": table(["Set", MODEL, *_PEERS.values(), *baselines, "Ratio"], _comparison(saved)),
@@ -160,8 +167,7 @@ def tables(results: Results) -> dict[str, str]:
         "paper preset": table(["Set", "Seen removed", "Seen kept", "Trials", "Best settings"], _paper_preset(saved)),
         "paper variants": table(["The preset", *PAPER_VARIANTS], [["Validation NDCG@5", *_figures(*variants)]]),
         "published": table(
-            ["splitrec, file order", "splitrec, ties shuffled", *_PUBLISHED_ON_BEAUTY],
-            [_figures(*own_beauty, *_PUBLISHED_ON_BEAUTY.values())],
+            ["Set", "splitrec, file order", "splitrec, ties shuffled", *_PUBLISHED_MODELS], _published(results)
         ),
         "tuning": table(
             ["Set", "Validation, default", "tuned", "Test, default", "tuned", "Lower ratio", "Trials"], _tuning(saved)

@@ -10,6 +10,7 @@ from splitrec.training.evaluation.evaluate import MODEL
 from splitrec.training.evaluation.metrics import HEADLINE
 
 _COUNTERS = ("trending", "followers")
+_RANKERS = ("LightGBM", "Network")
 
 
 def _ndcg(evaluation: Result, model: str = MODEL) -> float:
@@ -17,27 +18,34 @@ def _ndcg(evaluation: Result, model: str = MODEL) -> float:
 
 
 def _with_margin(evaluation: Result) -> str:
-    return f"**{_ndcg(evaluation):.4f}** ±{evaluation['models'][MODEL]['margins'][HEADLINE]:.3f}"
+    return f"{_ndcg(evaluation):.4f} ±{evaluation['models'][MODEL]['margins'][HEADLINE]:.3f}"
 
 
-def _replays(results: Results) -> Iterator[list[str]]:
+def _against_rival(results: Results) -> Iterator[list[str]]:
     ratios = []
     for data_set in sets.LIVE:
+        saved = results.of(data_set.name)
+        found, rival = saved["live"]["replay"], saved["rival"]
+        assert found["cases"] == rival["cases"]
+        figures = [rival["ndcg"][name] for name in _RANKERS]
+        ratios.append(_ndcg(found) / max(figures))
+        sizes = [f"{found['live']['hours'] / 24:.1f}", f"{found['cases']:,}"]
+        yield [data_set.name, *sizes, _with_margin(found), *(f"{n:.4f}" for n in figures), f"{ratios[-1]:.3f}"]
+    yield ["Geometric mean", *[""] * 5, f"**{geometric_mean(ratios):.3f}**"]
+
+
+def _against_counters(results: Results) -> Iterator[list[str]]:
+    for data_set in sets.LIVE:
         found = results.of(data_set.name)["live"]["replay"]
-        models, rival = found["models"], max(_COUNTERS, key=lambda name: _ndcg(found, name))
-        ratios.append(_ndcg(found) / _ndcg(found, rival))
+        models = found["models"]
+        better = max(_COUNTERS, key=lambda name: _ndcg(found, name))
         by_group = [
-            f"{models[MODEL]['groups'][group]:.3f} : {models[rival]['groups'][group]:.3f}"
+            f"{models[MODEL]['groups'][group]:.3f} : {models[better]['groups'][group]:.3f}"
             for group in ("trained item", "new item")
         ]
-        sizes = [
-            f"{found['live']['hours'] / 24:.1f}",
-            f"{found['cases']:,}",
-            f"{found['groups']['new item'] / found['cases']:.0%}",
-        ]
-        counters = (f"{_ndcg(found, name):.4f}" for name in _COUNTERS)
-        yield [data_set.name, *sizes, _with_margin(found), *counters, f"{ratios[-1]:.3f}", *by_group]
-    yield ["Geometric mean", *[""] * 6, f"**{geometric_mean(ratios):.3f}**", "", ""]
+        counters = [f"{_ndcg(found, name):.4f}" for name in _COUNTERS]
+        on_new_items = f"{found['groups']['new item'] / found['cases']:.0%}"
+        yield [data_set.name, *counters, f"{_ndcg(found) / _ndcg(found, better):.2f}", on_new_items, *by_group]
 
 
 def _goals(results: Results) -> Iterator[list[str]]:
@@ -57,7 +65,7 @@ def _new_items(results: Results) -> Iterator[list[str]]:
 
 
 def tables(results: Results) -> dict[str, str]:
-    http, sizes = results.of(sets.DESKDROP.name)["live"]["http"], ["Days", "Cases", "On new items"]
+    http = results.of(sets.DESKDROP.name)["live"]["http"]
     checked = [
         f"{http['cases']:,}",
         f"{http['in_process']:.4f}",
@@ -65,8 +73,10 @@ def tables(results: Results) -> dict[str, str]:
         f"{http['shared_items']:.1%}",
     ]
     return {
-        "live": table(
-            ["Set", *sizes, MODEL, "Trending", "Followers", "Ratio", "Trained items", "New items"], _replays(results)
+        "live": table(["Set", "Days", "Cases", MODEL, *_RANKERS, "Ratio"], _against_rival(results)),
+        "counters": table(
+            ["Set", "Trending", "Followers", "Ratio", "Cases on new items", "Trained items", "New items"],
+            _against_counters(results),
         ),
         "over http": table(["Cases", "In process", "Over HTTP", "Listed items in common"], [checked]),
         "goals": table(["Set and goal", "Cases", MODEL, "Without types", "Own recent items"], _goals(results)),
