@@ -212,10 +212,13 @@ class Fitting:
     # A warm start does each of the following in its own way.
 
     def _list_features(self) -> list[str]:
-        names = informative_attributes(self._catalog, self._histories)
+        names = self._attribute_names()
         if names:
             self._progress.note(f"Learning from the attributes {', '.join(map(quoted, names))}")
         return shared_features(replace(self._catalog, fields={name: self._catalog.fields[name] for name in names}))
+
+    def _attribute_names(self) -> list[str]:
+        return informative_attributes(self._catalog, self._histories)
 
     def _tail_start_us(self) -> int | None:
         """The newest events are kept from the network until the live weights have been fitted on them."""

@@ -73,6 +73,10 @@ class WarmFitting(Fitting):
     def _list_features(self) -> list[str]:
         return sorted({*self._stored(bundle.FEATURES), *super()._list_features()})
 
+    def _attribute_names(self) -> list[str]:
+        """The bundle's. Another would move every new item, and one epoch is too short to learn where to."""
+        return [name for name in self._catalog.fields if name in self._start.content.attribute_names]
+
     def _tail_start_us(self) -> None:
         """Nothing need be kept back, as the bundle has learned from none of the new events."""
 

@@ -1,12 +1,14 @@
 """The network learns from the attributes that say something about taste, and new items are placed by them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from splitrec.model.arrays import unit
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.live.content import attribute_features
+from splitrec.model.live.content import attribute_features, attribute_names_in
 from splitrec.model.live.starter import starter_bundle
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
@@ -16,6 +18,7 @@ from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.export.refresh import refresh_bundle
 from splitrec.training.features.attributes import informative_attributes
 from splitrec.training.fit import Fitting
+from splitrec.training.warm_start import WarmFitting
 from tests.support.data import T0
 
 BRANDS, ITEMS, USERS, LENGTH = 6, 240, 400, 5
@@ -90,3 +93,10 @@ def test_only_a_change_of_a_learned_feature_gives_a_live_item_another_vector(bun
 
     assert codes(bundle) == [0, 0, 2, 0]
     assert codes(starter_bundle()) == [0, 0, 0, 0]
+
+
+def test_a_warm_start_keeps_to_the_bundles_attributes(bundle, catalog):
+    later = replace(histories := shoppers(are_loyal=True), time_us=histories.time_us + 10**12)
+    described = replace(catalog, fields={"maker": catalog.fields["brand"], "price": catalog.fields["price"]})
+    trained = WarmFitting(bundle, later, bundle.manifest.settings.model_copy(update={"epochs": 1}), described).run()
+    assert attribute_names_in(trained.features) == bundle.content.attribute_names == {"brand", "price"}
