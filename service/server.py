@@ -18,7 +18,7 @@ from splitrec.service.http.protocol import LimitedProtocol
 from splitrec.service.metrics import FOLDER_VARIABLE
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import read_shop_settings
-from splitrec.service.stores import open_store
+from splitrec.service.stores import using_store
 from splitrec.service.supervisor import Supervisor
 
 # Longer than the 60 s of common load balancers, which would otherwise send requests down closing connections.
@@ -82,11 +82,8 @@ def serve(settings: ServiceSettings, factory: str = "splitrec.service.http.app:c
 
 
 async def _check_store(settings: ServiceSettings) -> None:
-    store = open_store(settings)
-    try:
+    async with using_store(settings) as store:
         await store.check()
         with suppress(UnavailableError):  # on a cluster, the settings' shard may be down
             store.retention_s = (await read_shop_settings(store)).with_flags(settings).retention_s or None
         await store.check_durability()
-    finally:
-        await store.close()

@@ -149,11 +149,10 @@ class LiveTerms:
     def trend_of(self, items: Ints) -> Floats:
         counts = self.counts.take(self.trend_rows.take(items), 0)
         trend = sum(weight * counts[:, half_life] for half_life, weight in _TRENDING.items())
-        return np.where(self.have_enough_users(items), trend, _TIE_BREAK * trend)
+        return np.where(_are_enough_users(counts), trend, _TIE_BREAK * trend)
 
     def have_enough_users(self, items: Ints) -> Bools:
-        counts = self.counts.take(self.trend_rows.take(items), 0)
-        return np.any([counts[:, half_life] > fewest for half_life, fewest in _ENOUGH_USERS.items()], 0)
+        return _are_enough_users(self.counts.take(self.trend_rows.take(items), 0))
 
     def users_of(self, items: Ints) -> Ints:
         return self.trends.users.take(self.trend_rows.take(items))
@@ -219,3 +218,7 @@ class LiveTerms:
             companions = self.item_rows[self.trends.companions[row, :count]]
             live.place_among(at, companions[companions < trained])
             self._companions_used[at] = count
+
+
+def _are_enough_users(counts: Floats) -> Bools:
+    return np.any([counts[:, half_life] > fewest for half_life, fewest in _ENOUGH_USERS.items()], 0)

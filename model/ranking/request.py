@@ -95,11 +95,22 @@ class RecommendRequest(NamedTuple):
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates, where = self.filters
         if where or self.boosts:
-            filters = [where, *(boost.filter for boost in self.boosts)]
-            cost += sum(own.size for own in filters if own) / 20
+            cost += sum(rule.size for rule in self._rules()) / 20
         if exclude or categories or candidates:
             cost += (len(exclude) + len(candidates or ())) / 2000 + max(0, len(categories) - 1) / 2
         return cost
+
+    def conditions(self) -> list[Filter]:
+        """Those of the request's filter, then those of its boosts."""
+        return [condition for rule in self._rules() for condition in rule.conditions()]
+
+    def field_names(self) -> list[str]:
+        """The fields that the request filters, boosts or caps by, or returns. Each is named once."""
+        returned = (name for name in self.fields if name != ALL_FIELDS)
+        return list(dict.fromkeys([*(condition.field for condition in self.conditions()), *self.caps, *returned]))
+
+    def _rules(self) -> list[Filter]:
+        return [rule for rule in (self.filters.where, *(boost.filter for boost in self.boosts)) if rule]
 
 
 class OtherEvents(NamedTuple):

@@ -36,11 +36,9 @@ def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline)
 
 
 def _of_fields(request: RecommendRequest, table: FieldTable) -> list[str]:
-    filters = [request.filters.where, *(boost.filter for boost in request.boosts)]
-    conditions = [condition for own in filters if own for condition in own.conditions()]
-    names = dict.fromkeys([*(condition.field for condition in conditions), *request.caps, *request.fields])
+    names = request.field_names()
     unknown = [name for name in names if name not in (ITEM, ALL_FIELDS) and not len(table.columns.get(name, ()))]
-    mismatches = list(dict.fromkeys(_mismatches(conditions, table)))
+    mismatches = list(dict.fromkeys(_mismatches(request.conditions(), table)))
     return [*(_unknown(name, table) for name in unknown[:_MOST_NAMED]), *mismatches[:_MOST_NAMED]]
 
 

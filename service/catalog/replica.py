@@ -141,19 +141,19 @@ class CatalogReplica:
         unnoticed = named - live.deleted
         # An item whose record this worker has seen was either brought back, or deleted while the worker was behind.
         in_doubt = {item for item in unnoticed if self._had_record(item)}
-        for item in unnoticed - in_doubt:
-            self._delete_folded(item)
+        self._delete_folded(unnoticed - in_doubt)
         for item in in_doubt:
             if not await self._store.read_item(item):
-                self._delete_folded(item)
+                self._delete_folded({item})
         self._folded_stamp = document.stamp
 
     def _had_record(self, item: str) -> bool:
         at = self._live.find(item)
         return at in self._changed or (at is not None and at >= self._live.trained and item not in self._from_events)
 
-    def _delete_folded(self, item: str) -> None:
-        self._live.delete(item)
+    def _delete_folded(self, items: set[str]) -> None:
+        for item in items:
+            self._live.delete(item)
+            if (at := self._bundled.index.get(item)) is not None:
+                self._changed.add(at)
         self._terms.catch_up()
-        if (at := self._bundled.index.get(item)) is not None:
-            self._changed.add(at)

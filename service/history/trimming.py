@@ -45,6 +45,7 @@ def _trim(
     assert snapshot.history
     stored = snapshot.events()
     events = [*stored, *plan.fresh]
+    packed_events = [*snapshot.history.packed, *map(Event.pack, plan.fresh)]
     arrangement = arrange(plan, snapshot.event_index, codes, limit, items.roles, stored)
     trimmed = [events[number] for number in arrangement.trimmed]
     version = snapshot.version.next()._replace(
@@ -68,7 +69,7 @@ def _trim(
         archived = None if archived is None else archived_items.extended(archived, arrangement.trimmed_records)
 
     # Damaged events are kept, for whoever can mend them.
-    packed = [*snapshot.history.damaged.values(), *(events[number].pack() for number in arrangement.kept)]
+    packed = [*snapshot.history.damaged.values(), *(packed_events[number] for number in arrangement.kept)]
     trimmed_ids += arrangement.trimmed_records["fingerprint"].tobytes()
     write = extension(user, snapshot, version, packed)._replace(
         replace=True, trimmed_ids=trimmed_ids[-FINGERPRINT_SIZE * TRIMMED_IDS :], archive=blocks, replace_archive=is_cut

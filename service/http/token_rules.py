@@ -56,10 +56,7 @@ def checked_request(
 
 def _fields_used(request: RecommendRequest) -> Iterator[str]:
     """A filter, a boost or a cap gives away a field's values as surely as reading it does."""
-    for rule in filter(None, [request.filters.where, *(boost.filter for boost in request.boosts)]):
-        yield from (condition.field for condition in rule.conditions())
-    yield from request.caps
-    yield from (name for name in request.fields if name != ALL_FIELDS)
+    yield from request.field_names()
     if request.filters.categories:
         yield CATEGORY
     if request.strategy == "newest":

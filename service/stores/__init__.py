@@ -1,5 +1,7 @@
 """Where histories, thread states and changes to the catalog are kept."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from splitrec.model.errors import SplitrecError
@@ -27,3 +29,13 @@ def open_store(settings: StoreSettings, create: bool = True) -> Store:
     if not create and not path.is_file():
         raise SplitrecError(f"there is no SQLite file {path.absolute()}")
     return SqliteStore(path, settings, read_only=not create)
+
+
+@asynccontextmanager
+async def using_store(settings: StoreSettings, create: bool = True) -> AsyncIterator[Store]:
+    """Opens the store for a block, and closes it afterwards."""
+    store = open_store(settings, create)
+    try:
+        yield store
+    finally:
+        await store.close()

@@ -19,7 +19,7 @@ from splitrec.service.history.snapshot import Snapshot
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import read_shop_settings
 from splitrec.service.state.user_state import UserState
-from splitrec.service.stores import open_store
+from splitrec.service.stores import using_store
 from splitrec.training.data.readers.events import Log
 from splitrec.training.progress import SILENT, Progress
 
@@ -38,11 +38,11 @@ async def engine_over(
                 "store": f"sqlite:///{scratch}/store.db",
                 "key_prefix": "splitrec",
                 "retention_s": None,
+                "volatile_store": True,
+                "wait_replicas": None,
             }
-            own |= {"volatile_store": True, "wait_replicas": None}
             settings = settings.model_copy(update=own)
-        store = open_store(settings, create=log is not None)
-        try:
+        async with using_store(settings, create=log is not None) as store:
             named_types = (await read_shop_settings(store)).named_types.replaced(settings.named_types)
             engine = Engine(bundle, store, settings, named_types=named_types)
             if not log or log.types.values:
@@ -52,8 +52,6 @@ async def engine_over(
             await engine.replica.sync()
             await engine.trends.sync(may_write=False)
             yield engine
-        finally:
-            await store.close()
 
 
 async def import_log(engine: Engine, log: Log, progress: Progress = SILENT) -> None:

@@ -3,8 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -21,8 +20,7 @@ from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.service.responses import UserReply
 from splitrec.service.settings import StoreSettings, settings_from
-from splitrec.service.stores import open_store
-from splitrec.service.stores.base import Store
+from splitrec.service.stores import using_store
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
 from splitrec.transfer import export_files
 from splitrec.transfer.exporter import Exporter
@@ -102,7 +100,7 @@ def _export_user(settings: StoreSettings, user: str, out: Path | None) -> None:
     from splitrec.service.history.user_data import read_user
 
     async def read() -> UserReply:
-        async with reading_store(settings) as store:
+        async with using_store(settings, create=False) as store:
             return await read_user(store, ScenarioReplica(store, lambda: 0), user)
 
     if out:
@@ -127,15 +125,6 @@ def _sqlite_file(settings: StoreSettings) -> Path | None:
     return Path(settings.store.removeprefix("sqlite:///")) if settings.store.startswith("sqlite:///") else None
 
 
-@asynccontextmanager
-async def reading_store(settings: StoreSettings) -> AsyncIterator[Store]:
-    store = open_store(settings, create=False)
-    try:
-        yield store
-    finally:
-        await store.close()
-
-
 def reading_settings(store: str | None, key_prefix: str | None) -> StoreSettings:
     """An export writes nothing to the store, so it never waits for replicas."""
     settings = settings_from(StoreSettings, store=store, key_prefix=key_prefix, wait_replicas=0)
@@ -154,7 +143,7 @@ async def _write(
 ) -> tuple[dict[_Output, int], str]:
     """Fill the drafts. Return the number of rows in each, and what was damaged."""
     counts = {}
-    async with reading_store(settings) as store:
+    async with using_store(settings, create=False) as store:
         exporter = Exporter(store, warn=say)
         for output, draft in drafts.items():
             if output.columns == EVENT_COLUMNS:

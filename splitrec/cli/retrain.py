@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Option
 
-from splitrec.cli.export import reading_settings, reading_store
+from splitrec.cli.export import reading_settings
 from splitrec.cli.flags import STORES, FileFlags, KeyPrefix, TrainingFlags, with_flag_groups
 from splitrec.cli.publish import Keep, publish
 from splitrec.cli.terminal import progress_bar, say
@@ -22,6 +22,7 @@ from splitrec.model.scratch import scratch_folder
 from splitrec.service.catalog.items import DELETED, filterable, is_described
 from splitrec.service.settings import StoreSettings
 from splitrec.service.shop_settings import read_shop_settings
+from splitrec.service.stores import using_store
 from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.readers.items import read_items
 from splitrec.training.progress import Progress
@@ -91,7 +92,7 @@ def _serving(models: Path) -> Bundle | None:
 
 
 async def _stored_types(settings: StoreSettings) -> NamedTypes:
-    async with reading_store(settings) as store:
+    async with using_store(settings, create=False) as store:
         return (await read_shop_settings(store)).named_types
 
 
@@ -99,7 +100,7 @@ async def _export(
     settings: StoreSettings, events: Path, described: Catalog | None, bundled: Catalog | None, progress: Progress
 ) -> tuple[int, Catalog | None]:
     """Writes the events. Gives their number, and what is known of the items, where the store's fields win."""
-    async with reading_store(settings) as store:
+    async with using_store(settings, create=False) as store:
         exporter = Exporter(store, warn=say)
         named = {item: fields async for item, fields in exporter.items(described)}
         has_catalog = any(map(is_described, named.values()))

@@ -3,14 +3,13 @@
 from splitrec.model.errors import SplitrecError
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import change_shop_settings, read_shop_settings
-from splitrec.service.stores import open_store
+from splitrec.service.stores import using_store
 from splitrec.service.stores.base import Cursor, Store
 
 
 async def claim_store(settings: ServiceSettings) -> None:
     """Marks an empty store as the demo's, so that the demo can start on it again. Any other is refused."""
-    store = open_store(settings)
-    try:
+    async with using_store(settings) as store:
         if (await read_shop_settings(store)).is_demo:
             return
         if await _holds_anything(store):
@@ -19,8 +18,6 @@ async def claim_store(settings: ServiceSettings) -> None:
                 "would join. Unset it, or name an empty store or another --key-prefix"
             )
         await change_shop_settings(store, lambda stored: stored.model_copy(update={"is_demo": True}))
-    finally:
-        await store.close()
 
 
 async def _holds_anything(store: Store) -> bool:

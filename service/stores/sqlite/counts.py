@@ -15,10 +15,8 @@ def add_counts(db: Connection, batch: bytes) -> None:
 def read_counts(db: Connection, cursor: int) -> CountLog:
     number, snapshot = _snapshot_number(db), None
     if cursor != number and not _is_logged(db, cursor):
-        cursor, (snapshot,) = (
-            number,
-            db.execute("SELECT CAST(snapshot AS BLOB) FROM count_snapshot").fetchone() or [b""],
-        )
+        cursor = number
+        (snapshot,) = db.execute("SELECT CAST(snapshot AS BLOB) FROM count_snapshot").fetchone() or [b""]
     query = "SELECT number, CAST(batch AS BLOB) FROM counts WHERE number > ? ORDER BY number LIMIT ?"
     return CountLog(number, snapshot, db.execute(query, (cursor, COUNT_BATCHES_AT_ONCE)).fetchall(), int(time.time()))
 
