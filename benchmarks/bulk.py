@@ -23,7 +23,7 @@ from benchmarks.servers import SPLITREC, clean_environment, pinned
 from splitrec.bulk.users import batches_of_users, exact_states, import_log
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import HistoryVersion
+from splitrec.service.events import HistoryVersion
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.stores import open_store
 from splitrec.service.stores.base import Write

@@ -3,8 +3,8 @@
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.tables import LOG_COUNT, Tables
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.tables import LOG_COUNT, Tables
 
 CATEGORIES = 100
 _ROWS_AT_ONCE = 1024

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.results import Result
+from splitrec.model.catalog.content import title_words
 from splitrec.model.errors import NotFoundError
-from splitrec.model.live.content import title_words
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.training.data.splits import Case

@@ -1,4 +1,4 @@
-"""Times retrieval on a GPU, with the scoring on the host that follows it, against a plain product, logsumexp and topk.
+"""Times retrieval on a GPU: alone, with the ranking on the host that follows it, and against a plain scan in torch.
 
 It needs neither FastAPI nor Redis.
 
@@ -15,17 +15,20 @@ import numpy as np
 import torch
 
 from benchmarks.catalogs import grown
-from splitrec.model.bundle.tables import Tables
+from splitrec.model.attributes.filters import AVAILABLE
+from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.catalog.tables import BIAS, Tables
 from splitrec.model.inference.query import NEVER, HistoryBatch, QueryBatch
-from splitrec.model.inference.score import Score, neighbor_gain
-from splitrec.model.ranking.ranker import Ranker
-from splitrec.model.ranking.top_k import TopK
-from splitrec.model.retrieval.base import SearchParams
+from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.retrieval.gpu import GpuRetriever
+from splitrec.model.retrieval.scan import Retriever
+from splitrec.model.retrieval.search import Search
+from splitrec.model.state_layout import FIELDS
 
 _THREADS, _SLOTS, _EVENTS = 4, 7, 20
 _QUERY_LENGTH = 6
 _PLAIN_USERS_AT_ONCE = 128
+_CANDIDATES = 128
 
 
 def made_up_queries(tables: Tables, users: int) -> QueryBatch:
@@ -37,55 +40,36 @@ def made_up_queries(tables: Tables, users: int) -> QueryBatch:
     queries *= _QUERY_LENGTH / np.linalg.norm(queries, axis=-1, keepdims=True)
     gates = rng.standard_normal((users, _SLOTS), np.float32)
     gates[:, _THREADS:-1] = NEVER
-    ago = np.tile(np.arange(_EVENTS, 0, -1), users)
-    history = HistoryBatch(np.arange(users).repeat(_EVENTS), items.ravel(), ago, ago, np.full_like(ago, _EVENTS))
-    weights = np.tile(np.array([1, 0, 0.2], np.float32), (users, 1))
-    return QueryBatch(queries, gates, weights, history, np.ones(len(ago), np.float32), (10 / ago).astype(np.float32))
+    zeros, ones = np.zeros(items.size, np.int64), np.ones(items.size, np.float32)
+    history = HistoryBatch(np.arange(users).repeat(_EVENTS), items.ravel(), ones, zeros, zeros, ones, ones)
+    counters = np.zeros((users, _SLOTS, FIELDS), np.int64)
+    return QueryBatch(queries, gates, counters, zeros[:users], zeros[:users], np.zeros(users, bool), history)
 
 
 class Plain:
-    """The baseline, which scores every item in torch at one precision and takes the top ten."""
+    """The baseline, which scores every item in torch at one precision and takes the best."""
 
     def __init__(self, tables: Tables, device: str, precision: torch.dtype) -> None:
-        self._tables, self._like = tables, torch.empty(0, device=device, dtype=precision)
-        self._vectors, self._terms = (torch.tensor(table).to(self._like) for table in tables[:2])
+        self._like = torch.empty(0, device=device, dtype=precision)
+        self._vectors = torch.tensor(tables.vectors).to(self._like)
+        self._biases = torch.tensor(tables.terms[:, BIAS]).to(self._like)
 
-    def top(self, batch: QueryBatch, with_history: bool) -> np.ndarray:
-        users = range(len(batch.gates))
-        starts = users[::_PLAIN_USERS_AT_ONCE]
-        parts = (batch.take(users[start : start + _PLAIN_USERS_AT_ONCE]) for start in starts)
-        return torch.cat([self._scores(part, with_history).topk(10).indices for part in parts]).cpu().numpy()
-
-    def _scores(self, batch: QueryBatch, with_history: bool) -> torch.Tensor:
-        live = batch.gates[0] > NEVER
-        arrays = (batch.queries[:, live], batch.gates[:, live], batch.term_weights)
-        queries, gates, weights = (torch.tensor(array).to(self._like) for array in arrays)
-        scores = (queries @ self._vectors.T + gates[..., None]).logsumexp(1) + weights @ self._terms.T
-        if with_history:
-            tables, history = self._tables, batch.history
-            pull, rows = np.zeros(scores.shape, np.float32), tables.neighbor_rows[history.items]
-            strengths = batch.pulls[:, None] * tables.neighbor_weights[rows]
-            np.add.at(pull, (history.rows[:, None], tables.neighbors[rows]), strengths)
-            gains = neighbor_gain(pull)
-            gains[history.rows, history.items] = -np.inf
-            scores += torch.tensor(gains).to(scores)
-        return scores
+    def top(self, batch: QueryBatch, count: int) -> np.ndarray:
+        in_use, found = batch.gates[0] > NEVER, []
+        queries, gates = (torch.tensor(array[:, in_use]).to(self._like) for array in (batch.queries, batch.gates))
+        for some, some_gates in zip(
+            queries.split(_PLAIN_USERS_AT_ONCE), gates.split(_PLAIN_USERS_AT_ONCE), strict=True
+        ):
+            scores = (some @ self._vectors.T + some_gates[..., None]).logsumexp(1) + self._biases
+            found.append(scores.topk(count).indices)
+        return torch.cat(found).cpu().numpy()
 
 
-def gpu_ranker(tables: Tables, device: str, **options: int) -> Ranker:
-    score = Score(tables)
-    return Ranker(score, GpuRetriever(score, device, **options))
-
-
-def top_tens(ranker: Ranker, batch: QueryBatch) -> list[TopK]:
-    return ranker.top(batch, [SearchParams(10, user.seen) for user in batch.users()], [False] * len(batch.gates))
-
-
-def recall(ranker: Ranker, tables: Tables, batch: QueryBatch, device: str) -> float:
-    """The ranker's recall@10 against 32-bit scoring of every item."""
-    found = top_tens(ranker, batch)
-    expected = Plain(tables, device, torch.float32).top(batch, with_history=True)
-    return float(np.mean([np.isin(items, top.items) for items, top in zip(expected, found, strict=True)]))
+def recall(retriever: Retriever, tables: Tables, batch: QueryBatch, search: Search) -> float:
+    """The share of the top ten by 32-bit scoring of every item that are among a retriever's candidates."""
+    found = retriever.nearest(batch, [search] * batch.size, _CANDIDATES)
+    expected = Plain(tables, retriever.device, torch.float32).top(batch, 10)
+    return float(np.mean([np.isin(items, found.items[found.rows == row]) for row, items in enumerate(expected)]))
 
 
 def _calls_per_s(call: Callable[[], object]) -> float:
@@ -105,15 +89,22 @@ def main() -> None:
     parser.add_argument("--users", type=int, default=1024, help="in a batch")
     parser.add_argument("--device", default="cuda")
     flags = parser.parse_args()
-    _, tables = grown(Tables(*(np.load(flags.bundle / f"{name}.npy") for name in Tables._fields)), flags.items)
-    batch = made_up_queries(tables, flags.users)
-    ranker, plain = gpu_ranker(tables, flags.device), Plain(tables, flags.device, torch.float16)
+    bundle = open_bundle(flags.bundle)
+    catalog, tables = grown(bundle.tables, flags.items)
+    pipeline = Pipeline(bundle.runtime.with_items(tables, catalog), bundle.ranker)
+    retriever, plain = GpuRetriever(tables, flags.device), Plain(tables, flags.device, torch.float16)
+    pipeline.ranker.sources.retrievers = [retriever]
+    batch, search = made_up_queries(tables, flags.users), Search(10, pipeline.catalog.matches.of(AVAILABLE))
+    timed: dict[str, Callable[[], object]] = {
+        "retrieved users/s": lambda: retriever.nearest(batch, [search] * batch.size, _CANDIDATES),
+        "ranked users/s": lambda: pipeline.ranker.top(batch, [search] * batch.size),
+        "plain users/s": lambda: plain.top(batch, _CANDIDATES),
+    }
     figures = {
         "device": torch.cuda.get_device_name() if flags.device == "cuda" else flags.device,
         "items": flags.items,
-        "users/s": round(flags.users * _calls_per_s(lambda: top_tens(ranker, batch))),
-        "plain users/s": round(flags.users * _calls_per_s(lambda: plain.top(batch, with_history=False))),
-        "recall@10": recall(ranker, tables, batch.take(range(min(256, flags.users))), flags.device),
+        **{name: round(flags.users * _calls_per_s(call)) for name, call in timed.items()},
+        "recall@10": recall(retriever, tables, batch.take(range(min(256, flags.users))), search),
     }
     print(json.dumps(figures))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import feature_groups
 from benchmarks.results import Result
 from benchmarks.servers import Server, serving
 from splitrec.model.arrays import Ints
@@ -15,31 +16,38 @@ from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
 from splitrec.model.times import format_time
-from splitrec.service.http.schemas import MAX_BATCH
+from splitrec.service.requests.schemas import MAX_BATCH
 from splitrec.training.data.dataset import Dataset
-from splitrec.training.data.splits import Split, live_start_us, split_at
+from splitrec.training.data.splits import Split, live_start_us, split_at, split_for_test
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.live import evaluate_live, live_lists
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, in_time_order
 from splitrec.training.export.onnx_export import exported_pipeline, write_bundle
-from splitrec.training.train import evaluate_by_replay
+from splitrec.training.features.content import describe
 
 _COUNTS_ARRIVE_S = 0.35
 _HTTP_EVENTS = 1500
 
 
-def replay(dataset: Dataset, settings: Settings, goals: Sequence[str], with_http: bool) -> Result:
+def replay(dataset: Dataset, settings: Settings, goals: Sequence[str], with_http: bool, with_groups: bool) -> Result:
     """What `evaluate --split live` gives, and then with the same model what `--goal` gives for each goal."""
-    model, whole = evaluate_by_replay(dataset, settings), dataset.histories
-    result: Result = {"replay": model.evaluation.model_dump(), "epochs": model.trained.report["epochs"], "goals": {}}
+    whole, items = dataset.histories, dataset.items
+    live = split_for_test(whole, "live")
+    started_s = time.process_time()
+    fitting = feature_groups.KeepingExamples(live.early, settings, items and describe(live.early.item_ids, items))
+    trained = fitting.run()
+    result: Result = {"training_s": time.process_time() - started_s, "epochs": trained.report["epochs"], "goals": {}}
+    result["replay"] = evaluate_live(exported_pipeline(trained), live, items, keep_seen=False).model_dump()
+    if with_groups:
+        result["features"] = feature_groups.measure(exported_pipeline(trained), live, items, fitting.examples)
     for goal in goals:
         split = split_at(whole, live_start_us(whole), with_repeats=True, goal=goal)
-        found = evaluate_live(exported_pipeline(model.trained), split, dataset.items, keep_seen=True, goal=goal)
+        found = evaluate_live(exported_pipeline(trained), split, dataset.items, keep_seen=True, goal=goal)
         result["goals"][goal] = found.model_dump()
     if with_http:
         with tempfile.TemporaryDirectory() as scratch:
-            write_bundle(model.trained, bundle := Path(scratch, "bundle"))
-            end_us = np.sort(whole.time_us)[len(model.split.early) + _HTTP_EVENTS]
+            write_bundle(trained, bundle := Path(scratch, "bundle"))
+            end_us = np.sort(whole.time_us)[len(live.early) + _HTTP_EVENTS]
             start = split_at(whole.where(whole.time_us < end_us).compacted(), live_start_us(whole))
             result["http"] = against_http(bundle, dataset, start, f"sqlite:///{scratch}/store.db")
     return result

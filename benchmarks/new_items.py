@@ -8,8 +8,8 @@ from scipy import sparse
 
 from benchmarks.results import Result
 from splitrec.model.arrays import Ints
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.live.content import feature_groups
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import feature_groups
 from splitrec.model.ranking.request import Filters
 from splitrec.model.retrieval.topk import best
 from splitrec.training.data.histories import Histories

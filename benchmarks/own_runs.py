@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import live, new_items
-from benchmarks.data_sets import DataSet
+from benchmarks.data_sets import LIVE, DataSet
 from benchmarks.diversity import by_diversity, by_variety
 from benchmarks.results import Result, Results
 from benchmarks.rival import rankers
 from benchmarks.time_scale import by_pause
 from benchmarks.together import completing_baskets
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.settings import Settings
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.dataset import Dataset
@@ -127,7 +127,9 @@ class OwnRuns:
 
     def live(self, name: str, settings: Settings, goals: Sequence[str] = (), with_http: bool = False) -> None:
         dataset = Dataset(self._log, arrange(self._log, "shuffle")[0], self._items)
-        self._saved(name, partial(live.replay, dataset, settings, goals, with_http))
+        self._saved(
+            name, partial(live.replay, dataset, settings, goals, with_http, name == "live" and self._data_set in LIVE)
+        )
 
     def rival(self) -> None:
         """Saves the rival's figures, for the very cases that `live` judges."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.pages import table
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.graphs import GRAPH_INPUTS
 from splitrec.model.history import History
+from splitrec.model.inference.graphs import GRAPH_INPUTS
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.times import SECOND_US
 
@@ -29,7 +29,9 @@ def cpu_ms(runtime: Runtime, histories: list[History]) -> float:
 
 def compare(runtime: Runtime, users: int, events: int) -> list[str]:
     """The two take turns on the same histories, so that a busy machine slows both alike. Each figure is a median."""
-    stepping = Runtime({name: runtime.graphs[name] for name in GRAPH_INPUTS}, runtime.tables, runtime.catalog, [])
+    stepping = Runtime(
+        {name: runtime.graphs[name] for name in GRAPH_INPUTS}, runtime.tables, runtime.catalog, runtime.settings
+    )
     rng, rounds = np.random.default_rng(0), []
     for _ in range(_ROUNDS):
         items = rng.integers(len(runtime.catalog), size=(users, events))

@@ -28,7 +28,7 @@ from benchmarks.servers import Server
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.service.engine import system_time_us
-from splitrec.service.http.schemas import MAX_BATCH
+from splitrec.service.requests.schemas import MAX_BATCH
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.export.refresh import write_with_items

@@ -29,7 +29,6 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "λ falls with the step": {"curriculum": "step"},
     "without unit vectors": {"unit_vectors": False},
     "without the cosine prior": {"cosine_prior": False},
-    "without neighbors and trends": {"neighbors": 0, "trend": False},
 }
 
 ENCODERS: dict[str, dict[str, Any]] = {

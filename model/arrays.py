@@ -1,7 +1,7 @@
 """Array types, and the legend for shapes in comments.
 
-B users in a batch, K thread slots, D width, V items in the catalog, N candidates, H history events,
-T steps of a training window. `K + 1` adds a last slot: "open a thread" among the allocator's actions,
+B users in a batch, K thread slots, D width, V items in the catalog, C or N candidates, F features, H history events,
+E recent items, T steps of a training window. `K + 1` adds a last slot: "open a thread" among the allocator's actions,
 and the user's general taste among queries.
 """
 
@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Codes = NDArray[np.int32]
 Bools = NDArray[np.bool_]
+
+NO_ITEMS: Ints = np.empty(0, np.int64)
 
 
 def unit(vectors: Floats) -> Floats:

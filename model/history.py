@@ -12,6 +12,7 @@ from splitrec.model.arrays import Bools, Ints
 HISTORY_LIMIT = 1000
 # Events less than this old count as part of what the user is doing now, such as the basket that they are filling.
 SAME_VISIT_S = 300
+VISIT_GAP_S = 1800  # a longer pause ends a visit
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ class Settings(BaseModel):
     repeats: bool = True
     neighbors: int = Field(100, ge=0, le=1000)
     neighbor_ridge: float = Field(100.0, gt=0)
+    ranker: bool = True
     trend: bool = True
     live: bool = True
     types: bool = True
@@ -96,6 +97,11 @@ class Settings(BaseModel):
         return self.tau != "none" and self.scoring == "softmax" and self.user_vector == "history"
 
     @property
+    def has_ranker(self) -> bool:
+        """Whether the learned ranker scores items. If not, the network's own score does."""
+        return self.ranker and self.scoring == "softmax"
+
+    @property
     def has_bounded_products(self) -> bool:
         """Whether an affinity is an inner product of vectors of fixed length, which the fast scans rely on."""
         return self.scoring == "softmax" and self.unit_vectors
@@ -115,6 +121,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "responsibility": 0,
         "repeats": False,
         "neighbors": 0,
+        "ranker": False,
         "trend": False,
         "live": False,
         "types": False,

@@ -7,11 +7,12 @@ from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.event_types import NamedTypes, Roles
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service.catalog.replica import CatalogReplica
+from splitrec.service.events import IncomingEvent
 from splitrec.service.experiments.tracker import Tracker
 from splitrec.service.history.bulk import BulkWriter
-from splitrec.service.history.events import IncomingEvent
 from splitrec.service.history.ingest import Ingestion
 from splitrec.service.history.rebuild import Replay, Replays
+from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.rewrite import Rewriter
 from splitrec.service.history.snapshot import Snapshots
 from splitrec.service.history.write_plan import Past, arrange, plan_write
@@ -25,7 +26,6 @@ from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.replay import Replayer
 from splitrec.service.state.user_state import EMPTY, StateUpdater
 from splitrec.service.stores.base import Store
-from splitrec.service.trends.recorder import TrendRecorder
 from splitrec.service.trends.replica import TrendReplica
 
 
@@ -77,7 +77,7 @@ class Engine:
 
     @property
     def device(self) -> str:
-        return self.pipeline.ranker.retriever.device
+        return self.pipeline.device
 
     async def visit(self, events: Sequence[IncomingEvent]) -> Replay:
         """Replays an anonymous visitor's events as a new user's. Nothing is stored."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import NamedTypes
-from splitrec.service.history.events import FORMAT
+from splitrec.service.events import FORMAT
 from splitrec.service.log_config import log
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.stores.base import Document, Store, retry_on_conflict

@@ -10,23 +10,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.bundle.registry import is_published, open_newest, published_models
 from splitrec.model.bundle.shared_arrays import release_copies
+from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
 from splitrec.model.errors import SplitrecError
-from splitrec.model.live.starter import UNTRAINED, starter_bundle
 from splitrec.model.retrieval.factory import check_device
 from splitrec.service import metrics
 from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.tracker import Tracker
+from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.retention import apply_retention
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import SettingsReplica
 from splitrec.service.stores import open_store
-from splitrec.service.trends.recorder import TrendRecorder
 
 _CATALOG_EVERY_S, _TRENDS_EVERY_S, _MODEL_EVERY_S, _TIDY_EVERY_S = 0.25, 0.25, 0.5, 1.0
 _NOTES_EVERY_S = 0.5
@@ -60,6 +62,7 @@ class Worker:
             await self.engine.trends.sync()
             await self._tracker.scenarios.sync()
         self._serve(self.engine)
+        threadpool_limits(1, "blas")  # idle threads spin. To use more cores, run more workers
         gc.freeze()  # or each full collection would walk the whole catalog
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         jobs: list[tuple[float, Callable[[], Awaitable[None]]]] = [

@@ -12,7 +12,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, Phase, settings
 
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.settings import Settings
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers.events import read_log
@@ -134,10 +134,10 @@ def trained_folder(request, tmp_path_factory):
     folder = folder.parent if hasattr(request.config, "workerinput") else folder
     with FileLock(folder / "shop.lock"):
         if not (folder / "shop-bundle").exists():
-            chosen = Settings(epochs=6, width=32, lanes=16, ignore_types=("return",))
+            # It takes no live counts, so that one test's events do not move another's lists.
+            chosen = Settings(epochs=6, width=32, lanes=16, ignore_types=("return",), live=False)
             items = read_items(request.getfixturevalue("shop").items)
             trained = Fitting(request.getfixturevalue("split").early, chosen, items).run()
-            trained = replace(trained, live_weights=None)  # so that one test's events do not move another's lists
             (folder / "shop.pickle").write_bytes(pickle.dumps(replace(trained)))  # the copy has no cached runtime
             write_bundle(trained, folder / "shop-bundle")
     return folder

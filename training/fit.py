@@ -9,23 +9,21 @@ import numpy as np
 import torch
 
 from splitrec.model.arrays import Floats
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.tables import Neighbors
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import attribute_names_in
+from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.inference.event_inputs import KnownTypes
-from splitrec.model.live.content import attribute_names_in
-from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
+from splitrec.model.ranker.weights import RankerWeights, network_alone
 from splitrec.model.settings import Settings
 from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.auto_settings import time_encoding_of, with_auto_values
 from splitrec.training.data.histories import MIN_EVENTS, MIN_USERS, Histories
 from splitrec.training.data.splits import (
-    TAIL_CASES,
     VALIDATION_USERS,
     Split,
     can_spare_tail,
-    split_at,
     split_for_validation,
     tail_start_us,
 )
@@ -40,17 +38,16 @@ from splitrec.training.features.content import content_of, describe, shared_feat
 from splitrec.training.features.cooccurrence import Ease, no_neighbors
 from splitrec.training.features.event_types import known_types
 from splitrec.training.loop import distributed
-from splitrec.training.loop.blending import fit_blend
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
 from splitrec.training.loop.devices import keep_freed_memory, pick_device
 from splitrec.training.loop.early_stopping import EarlyStopping
-from splitrec.training.loop.live_weights import FEWEST_CASES, fit_live_weights
-from splitrec.training.loop.own_items import fit_own_items
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import Progress
-from splitrec.training.trained import Trained, tabulate
+from splitrec.training.ranker import cases
+from splitrec.training.ranker.examples import Examples
+from splitrec.training.ranker.learning import fit_ranker
+from splitrec.training.trained import Trained, log_end_of, tabulate
 
-_NOVEL_SHARE = 0.05
 _MOST_WEIGHT = 6  # on amazon-garden's validation events, 15 did worse
 
 
@@ -60,7 +57,7 @@ class TooFewEventsError(SplitrecError):
 
 @dataclass(frozen=True)
 class Search:
-    """The model at its best epoch, with its blend weights fitted, and its validation metrics."""
+    """The network at its best epoch, with no neighbors and no ranker, and its validation metrics."""
 
     trained: Trained
     epochs: int
@@ -104,9 +101,8 @@ class Fitting:
         if stopping.figures is None:
             search = self._search(trainer, stopping)
             stopping.figures, stopping.best = search.figures, {}
-            if self._settings.live:
-                self._progress.stage("Weighing live trends")
-                stopping.live_weights = self._live_weights(search.trained).pack().decode()
+            if self._settings.has_ranker and (fitted := self._ranker(search.trained)):
+                stopping.ranker = fitted.pack().decode()
         epochs, weights = self._final_epochs(stopping.best_epoch), np.ones(len(self._histories), np.float32)
         # The held-out events have missed every epoch so far, so they count for more.
         is_held_out = self._histories.time_us > (self._tail_us or LATEST_US)
@@ -134,9 +130,6 @@ class Fitting:
                 **stopping.figures,
             },
         }
-        if typed := trainer.averaged.events:
-            self._progress.stage("Learning what leads to each type of event")
-            typed.set_own_items(fit_own_items(histories, trainer.averaged.types))
         self._progress.stage("Finding each item's neighbors")
         ease = Ease(histories, self._settings.neighbor_ridge)
         trained = replace(self._trained(trainer, histories, self._neighbors(ease)), partners=self._partners())
@@ -144,15 +137,34 @@ class Fitting:
         if self._items and self._features:
             embeddings = trained.network.items.features
             catalog, tables = with_new_items(catalog, tables, self._features, embeddings, self._items, self._settings)
-        first_us = np.full(len(catalog), histories.time_us.max())  # an item with no event counts as added at the end
-        np.minimum.at(first_us, histories.items, histories.time_us)
-        catalog = catalog.with_added_at((first_us / SECOND_US).tolist())
-        live_weights = LiveWeights.unpack(stopping.live_weights.encode()) if stopping.live_weights else None
-        return replace(trained, catalog=catalog, tables=tables, report=report, ease=ease, live_weights=live_weights)
+        catalog = _with_added_at(catalog, histories)
+        ranker = RankerWeights.unpack(stopping.ranker.encode()) if stopping.ranker else None
+        return replace(trained, catalog=catalog, tables=tables, report=report, ease=ease, ranker=ranker)
 
     def search(self) -> Search:
         """Find the best epoch, and stop there without training on the validation events."""
         return self._search(self._new_trainer(), EarlyStopping())
+
+    def ranker_examples(self, early: Trained) -> list[Examples | None]:
+        """Those of the validation events, of the tail and of what comes before it, given the search's network."""
+        histories, progress = self._histories, self._progress
+        progress.stage("Finding each item's neighbors")
+        neighbors = self._neighbors(Ease(self.validation.early, self._settings.neighbor_ridge))
+        tables = early.tables._replace(
+            neighbor_rows=neighbors.rows, neighbors=neighbors.items, neighbor_weights=neighbors.weights
+        )
+        early = replace(early, catalog=_with_added_at(early.catalog, histories), tables=tables, ranker=None)
+        if self._tail_us:
+            histories = histories.where(histories.time_us <= self._tail_us)
+            early = early.without_items(histories.counts == 0)
+        progress.stage("Replaying the log for the ranker")
+        pipeline = exported_pipeline(early)
+        found = [cases.held_out_examples(pipeline, self.validation), None, None]
+        if self._settings.live:
+            found[2] = cases.earlier_examples(pipeline, histories, self._items, progress)
+        if self._tail_us:
+            found[1] = cases.tail_examples(pipeline, self._histories, self._tail_us, self._items, progress)
+        return found
 
     def _search(self, trainer: Trainer, stopping: EarlyStopping) -> Search:
         """Train until early stopping ends it, and restore the trainer to its best epoch."""
@@ -171,7 +183,7 @@ class Fitting:
             self._progress.note(said)
         self._progress.note(f"The best epoch is {stopping.best_epoch}")
         trainer.restore(stopping.best)
-        trained = self._blended(trainer)
+        trained = self._trained(trainer, early, no_neighbors(early))
         return Search(trained, stopping.best_epoch, self._validate(trained), stopping.curve)
 
     def _run_epoch(self, trainer: Trainer, histories: Histories, weights: Floats | None = None) -> float:
@@ -199,14 +211,15 @@ class Fitting:
         network = trainer.averaged
         tables = tabulate(network, self._content, histories, neighbors)
         users = histories.user_ids if self._settings.user_vector == "id" else []
-        return Trained(network, self._catalog, self._features, users, tables)
+        alone = network_alone(with_bias=self._settings.scoring != "paper")
+        return Trained(network, self._catalog, self._features, users, tables, log_end_of(histories), ranker=alone)
 
     def _validate(self, trained: Trained) -> dict[str, float]:
         """Compute the validation metrics. Each process ranks a share of the cases, and all get the same result."""
-        cases = self.validation.cases[distributed.rank() :: distributed.size()]
-        lists = top_lists(trained.pipeline, cases, self._keep_seen)
+        own = self.validation.cases[distributed.rank() :: distributed.size()]
+        lists = top_lists(trained.pipeline, own, self._keep_seen)
         return metrics.means(
-            np.concatenate(distributed.gather(metrics.target_ranks(lists, [case.target for case in cases])))
+            np.concatenate(distributed.gather(metrics.target_ranks(lists, [case.target for case in own])))
         )
 
     # A warm start does each of the following in its own way.
@@ -221,22 +234,20 @@ class Fitting:
         return informative_attributes(self._catalog, self._histories)
 
     def _tail_start_us(self) -> int | None:
-        """The newest events are kept from the network until the live weights have been fitted on them."""
-        return tail_start_us(self._histories) if self._settings.live and can_spare_tail(self._histories) else None
+        """The newest events are kept from the network until the ranker has been fitted on them."""
+        return (
+            tail_start_us(self._histories)
+            if self._settings.has_ranker and self._settings.live and can_spare_tail(self._histories)
+            else None
+        )
 
     def _hold_out(self, users: int) -> Split:
         return split_for_validation(self._histories, users, until_us=self._tail_us)
 
-    def _live_weights(self, early: Trained) -> LiveWeights:
-        """A small log's network has learned from the tail, which then teaches something only if many items are new."""
-        tail = split_at(self._histories, tail_start_us(self._histories), with_repeats=True, most=TAIL_CASES)
-        is_new = ~np.isin(early.catalog.ids, tail.early.item_ids)
-        on_new_items = is_new[tail.whole.items[tail.targets]].sum()
-        if len(tail.targets) < FEWEST_CASES or (not self._tail_us and on_new_items < _NOVEL_SHARE * len(tail.targets)):
-            return cautious_weights()
-        return fit_live_weights(
-            exported_pipeline(early.without_items(is_new)), tail, self._items, progress=self._progress
-        )
+    def _ranker(self, early: Trained) -> RankerWeights | None:
+        held_out, tail, earlier = self.ranker_examples(early)
+        self._progress.stage("Fitting the ranker")
+        return fit_ranker(held_out, tail, earlier, seed=self._settings.seed)
 
     def _run_id(self) -> str:
         return run_id(self._histories, self._catalog, self._settings)
@@ -260,20 +271,18 @@ class Fitting:
             return known_types(self._histories)
         return KnownTypes(low_ratings=self._histories.low_ratings)
 
-    def _blended(self, trainer: Trainer) -> Trained:
-        """The model of the early events, with its neighbors and its blend weights."""
-        settings, early = self._settings, self.validation.early
-        self._progress.stage("Weighing neighbors and trends")
-        trained = self._trained(trainer, early, self._neighbors(Ease(early, settings.neighbor_ridge)))
-        if settings.neighbors or settings.trend:
-            fit_blend(trainer.averaged.blend, trained.pipeline, self.validation.cases, self._keep_seen, settings.trend)
-        return trained
-
     def _neighbors(self, ease: Ease) -> Neighbors:
         return ease.neighbors(self._settings.neighbors)
 
     def _partners(self) -> Neighbors | None:
         return find_partners(self._histories, self._settings.roles.among(self._histories.type_names)["goal"])
+
+
+def _with_added_at(catalog: Catalog, histories: Histories) -> Catalog:
+    """An item counts as added at its first event or, if it has none, at the end."""
+    first_us = np.full(len(catalog), histories.time_us.max())
+    np.minimum.at(first_us, histories.items, histories.time_us)
+    return catalog.with_added_at((first_us / SECOND_US).tolist())
 
 
 def _check_size(histories: Histories) -> None:

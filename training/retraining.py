@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 
-from splitrec.model.bundle.bundle import WEIGHTS, Bundle, open_bundle
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.bundle.bundle import Bundle, open_bundle
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
 from splitrec.model.times import format_time
@@ -56,7 +55,7 @@ def train_successor(
 
 
 def _hold_out(serving: Bundle, dataset: Dataset, keep_seen: bool) -> Split:
-    histories, since_us = dataset.histories, int(load_file(serving.folder / WEIGHTS)["blend.end_us"])
+    histories, since_us = dataset.histories, serving.runtime.log_end.time_us
     new_us = np.sort(histories.time_us[histories.time_us > since_us])
     held_out = min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * len(new_us)))
     if held_out:
@@ -70,7 +69,7 @@ def _hold_out(serving: Bundle, dataset: Dataset, keep_seen: bool) -> Split:
 
 
 def _ndcgs(bundle: Bundle, split: Split, items: Catalog | None, keep_seen: bool, progress: Progress) -> metrics.PerCase:
-    runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_fields())
+    runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_rules(bundle.content.attribute_names))
     pipeline = Pipeline.of(replace(bundle, runtime=runtime))
     if items:
         for row in range(len(items)):

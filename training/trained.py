@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from splitrec.model.arrays import Bools, Floats
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.graphs import Graphs, load_graph
-from splitrec.model.bundle.tables import Neighbors, Tables
+from splitrec.model.arrays import Bools
+from splitrec.model.bundle.bundle import LOG_END
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import ContentModel, attribute_names_in
+from splitrec.model.catalog.tables import LogEnd, Neighbors, Tables
+from splitrec.model.inference.graphs import Graphs
 from splitrec.model.inference.runtime import Runtime
-from splitrec.model.live.content import ContentModel
-from splitrec.model.live.weights import LiveWeights
 from splitrec.model.network.items import Content
 from splitrec.model.network.network import Network
 from splitrec.model.network.operations import eager_graphs
+from splitrec.model.ranker.weights import RankerWeights
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.retrieval.exact import numpy_scan
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.histories import Histories
-from splitrec.training.export.retrieval import INDEX_FROM_ITEMS, whole_scan
 from splitrec.training.features.content import describe
 from splitrec.training.features.cooccurrence import Ease, half_life_us, recent_counts, trends
 
@@ -33,9 +33,10 @@ class Trained:
     features: list[str]
     users: list[str]  # those with a vector of their own
     tables: Tables
+    log_end: LogEnd
     report: dict[str, Any] = field(default_factory=dict)
     ease: Ease | None = None  # which its neighbors came from
-    live_weights: LiveWeights | None = None
+    ranker: RankerWeights | None = None  # None where the built-in weights serve
     partners: Neighbors | None = None
 
     @cached_property
@@ -44,17 +45,16 @@ class Trained:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        """The service's pipeline, with exact retrieval, on the network's device. The item vectors are uploaded once."""
-        device = self.network.items.ids.device
-        pipeline = self._pipeline_of(self.runtime, device.type)
-        if not self.network.settings.has_bounded_products:
-            pipeline.ranker.score.head_vectors = torch.as_tensor(self.tables.vectors, device=device)
-        return pipeline
+        """The service's pipeline, with no index, on the network's device."""
+        return self._pipeline_of(self.runtime, self.network.items.ids.device.type)
 
     @property
-    def weights(self) -> dict[str, Floats]:
+    def weights(self) -> dict[str, NDArray[Any]]:
         """Those that a bundle holds. The items' own embeddings are in their vectors already."""
-        return {name: weight.cpu().numpy() for name, weight in self.network.state_dict().items() if name != "items.ids"}
+        weights = {
+            name: weight.cpu().numpy() for name, weight in self.network.state_dict().items() if name != "items.ids"
+        }
+        return weights | dict(zip(LOG_END, map(np.array, self.log_end), strict=True))
 
     def pipeline_with(self, graphs: Graphs) -> Pipeline:
         """A new pipeline that runs these exported graphs, which are much quicker than torch for few users."""
@@ -77,24 +77,22 @@ class Trained:
         return replace(self, catalog=catalog, tables=tables, partners=None)
 
     def _runtime_of(self, graphs: Graphs) -> Runtime:
-        types, fades = self.network.types, self.network.settings.fades
-        catalog = self.catalog.without_fields()
-        return Runtime(graphs, self.tables, catalog, self.users, types, self.weights if types else None, fades)
+        network, catalog = self.network, self.catalog.without_rules(attribute_names_in(self.features))
+        weights = self.weights if network.types else None
+        return Runtime(graphs, self.tables, catalog, network.settings, self.users, network.types, weights, self.log_end)
 
     def _pipeline_of(self, runtime: Runtime, device: str) -> Pipeline:
-        settings, vectors = self.network.settings, self.tables.vectors
         content = ContentModel(self.features, self.network.items.features.detach().cpu().numpy())
-        if not settings.has_bounded_products:
-            return Pipeline(runtime, settings, None, None, "cpu", content, self.live_weights, self.partners)
-        scan = load_graph(whole_scan(vectors)) if len(vectors) < INDEX_FROM_ITEMS else numpy_scan(vectors)
-        return Pipeline(runtime, settings, scan, None, device, content, self.live_weights, self.partners)
+        return Pipeline(runtime, self.ranker, content, self.partners, device=device)
 
 
 @torch.no_grad()
 def tabulate(network: Network, content: Content, histories: Histories, neighbors: Neighbors) -> Tables:
-    """The item tables of a network that has learned from these histories. It also notes when the histories end."""
+    """The item tables of a network that has learned from these histories."""
     vectors, bias = (part.cpu().numpy().copy() for part in network.items(content))
-    network.blend.end_us.fill_(int(histories.time_us.max()))
-    network.blend.half_life_s.fill_(half_life_us(histories) / SECOND_US)
     terms = np.stack([bias, np.log1p(histories.counts), trends(histories)], 1, dtype=np.float32)
     return Tables(vectors, terms, recent_counts(histories), *neighbors)
+
+
+def log_end_of(histories: Histories) -> LogEnd:
+    return LogEnd(int(histories.time_us.max()), half_life_us(histories) / SECOND_US)

@@ -63,5 +63,3 @@ def _suggest(trial: optuna.Trial, start: Settings, widest: int) -> None:
         trial.suggest_float("sharpness", 5, 16, log=True)
     if start.scoring == "paper":
         trial.suggest_int("negatives", 4, 256, log=True)
-    if start.neighbors:
-        trial.suggest_float("neighbor_ridge", 30, 1000, log=True)

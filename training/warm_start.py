@@ -1,6 +1,7 @@
 """A warm start: going on from a bundle's weights, with the events and items that are new since."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -11,37 +12,40 @@ from torch.nn.functional import cosine_similarity, normalize
 
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle import bundle
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.tables import BIAS, Neighbors
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import is_another_product
+from splitrec.model.catalog.tables import BIAS, Neighbors
+from splitrec.model.counts.trends import DAYS_7, HALF_LIVES_S, decay
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
-from splitrec.model.live.trends import DAYS_7, HALF_LIVES_S, decay
-from splitrec.model.live.weights import LiveWeights, cautious_weights
 from splitrec.model.network.network import Network
+from splitrec.model.ranker.weights import RankerWeights, built_in_weights
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
-from splitrec.model.times import SECOND_US, format_time
+from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.data.histories import Histories
-from splitrec.training.data.splits import TAIL_CASES, Split, split_at, split_for_validation, tail_start_us
+from splitrec.training.data.splits import Split, split_for_validation, tail_start_us
 from splitrec.training.data.windows import Spans, recent_spans
 from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe
 from splitrec.training.features.cooccurrence import Ease
 from splitrec.training.features.live_counts import counted_events
 from splitrec.training.fit import Fitting
-from splitrec.training.loop.live_weights import FEWEST_CASES, fit_live_weights
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import SILENT, Progress
+from splitrec.training.ranker import cases
+from splitrec.training.ranker.learning import fit_ranker
 from splitrec.training.trained import Trained
 
 # A bundle holds each item's vector at a fixed length. This is about the length that training had given it before.
 _EMBEDDING_LENGTH = 2.0
 _RATE_SHARE, _WARM_UP_UPDATES = 0.5, 10
 _VALIDATION_USERS = 1000
+_REPLACED, _FEW_REPLACED = "replaced_until_us", 5
 
 
 class WarmFitting(Fitting):
-    """A run whose epochs cover the new events and a sample of the old. It keeps the bundle's items and blend."""
+    """A run whose epochs cover the new events and a sample of the old. It keeps the bundle's items and ranker."""
 
     def __init__(
         self,
@@ -53,7 +57,7 @@ class WarmFitting(Fitting):
         progress: Progress = SILENT,
     ) -> None:
         self._start, self._weights = start, load_file(start.folder / bundle.WEIGHTS)
-        self._since_us = int(self._weights["blend.end_us"])
+        self._since_us = start.runtime.log_end.time_us
         new_events = int((histories.time_us > self._since_us).sum())
         if not ((histories.time_us > self._since_us) & (histories.steps > 0)).any():
             raise SplitrecError(
@@ -65,10 +69,18 @@ class WarmFitting(Fitting):
         self._lacks_old_events = len(histories) - new_events < start.manifest.training.get("events", 0) / 2
         if self._lacks_old_events:
             progress.note("This log lacks most of the old events, so new items get no neighbors. A whole log is better")
+        self._replaced_us = _replaced(start, items)
+        histories = _without_replaced(histories, self._replaced_us)
         known = set(histories.item_ids)
         absent = [item for item in self._trained_items() if item not in known]
         histories = replace(histories, item_ids=histories.item_ids + absent)
         super().__init__(histories, settings, _merged(start.catalog, items), device, progress, _VALIDATION_USERS)
+
+    def run(self, checkpoint: Path | None = None) -> Trained:
+        trained = super().run(checkpoint)
+        return (
+            replace(trained, report=trained.report | {_REPLACED: self._replaced_us}) if self._replaced_us else trained
+        )
 
     def _list_features(self) -> list[str]:
         return sorted({*self._stored(bundle.FEATURES), *super()._list_features()})
@@ -80,17 +92,22 @@ class WarmFitting(Fitting):
     def _tail_start_us(self) -> None:
         """Nothing need be kept back, as the bundle has learned from none of the new events."""
 
-    def _live_weights(self, early: Trained) -> LiveWeights:
-        """Fitted weights are kept, unless the traffic has doubled or halved since."""
-        own, histories = self._start.live_weights or cautious_weights(), self._histories
+    def _ranker(self, early: Trained) -> RankerWeights | None:
+        """The bundle's is kept, unless it has none or the traffic has doubled or halved since."""
+        own, histories = self._start.ranker, self._histories
         age_s = (histories.time_us.max() - histories.time_us[counted_events(histories)]) // SECOND_US
-        traffic, usual = decay(age_s, HALF_LIVES_S[[DAYS_7]]).sum(), own.usual_totals[DAYS_7]
-        if self._lacks_old_events or usual / 2 < traffic < 2 * usual:
+        traffic, usual = decay(age_s, HALF_LIVES_S[[DAYS_7]]).sum(), own.usual_totals[DAYS_7] if own else 0
+        if self._lacks_old_events or not self._settings.live or usual / 2 < traffic < 2 * usual:
             return own
-        tail = split_at(histories, max(tail_start_us(histories), self._since_us), with_repeats=True, most=TAIL_CASES)
-        if len(tail.targets) < FEWEST_CASES:
-            return own
-        return fit_live_weights(Pipeline.of(self._start), tail, self._items, own, self._progress)
+        self._progress.stage("Replaying the log for the ranker")
+        pipeline, start_us = Pipeline.of(self._start), max(tail_start_us(histories), self._since_us)
+        earlier = cases.earlier_examples(
+            pipeline, histories.where(histories.time_us <= start_us), self._items, self._progress
+        )
+        held_out = cases.held_out_examples(pipeline, self.validation)
+        tail = cases.tail_examples(pipeline, histories, start_us, self._items, self._progress)
+        self._progress.stage("Fitting the ranker")
+        return fit_ranker(held_out, tail, earlier, own or built_in_weights(), self._settings.seed) or own
 
     def _hold_out(self, users: int) -> Split:
         return split_for_validation(self._histories, users, self._since_us)
@@ -119,10 +136,6 @@ class WarmFitting(Fitting):
         """The bundle's types keep their rows. A bundle that has none starts to learn them here."""
         found, own = super()._known_types(), self._start.runtime.types
         return replace(own, low_ratings=found.low_ratings) if own and self._settings.types else found
-
-    def _blended(self, trainer: Trainer) -> Trained:
-        """The new events are too few to fit the blend again, so the bundle's neighbors and weights serve."""
-        return self._trained(trainer, self.validation.early, self._old_neighbors())
 
     def _neighbors(self, ease: Ease) -> Neighbors:
         return self._old_neighbors() if self._lacks_old_events else super()._neighbors(ease)
@@ -155,6 +168,9 @@ class WarmFitting(Fitting):
         network.load_state_dict(weights, strict=False)
 
         old_rows, tables = _places(self._catalog.ids, self._start.catalog.ids), self._start.tables
+        old_rows[
+            np.isin(self._catalog.ids, [item for item, at in self._replaced_us.items() if at == self._since_us])
+        ] = -1
         is_old = torch.as_tensor(old_rows >= 0, device=self._device)
         table = torch.as_tensor(np.c_[tables.vectors, tables.terms[:, BIAS]][old_rows], device=self._device)
         table = torch.where(is_old[:, None], table, _mean_of_adjacent(table, is_old, self._histories))
@@ -176,6 +192,24 @@ class WarmFitting(Fitting):
 
     def _stored(self, name: str) -> list[str]:
         return orjson.loads((self._start.folder / name).read_bytes())
+
+
+def _replaced(start: bundle.Bundle, items: Catalog | None) -> dict[str, int]:
+    """The ids that have been given to other products, each with the time up to which its events were on the old one."""
+    old, found = start.catalog, dict(start.manifest.training.get(_REPLACED, {}))
+    for item, title, categories in zip(items.ids, items.titles, items.categories, strict=True) if items else ():
+        at = old.index.get(item)
+        if at is not None and is_another_product(old.titles[at], old.categories[at], title, categories):
+            found[item] = start.runtime.log_end.time_us
+    # Where a tenth of the catalog has changed, it is the descriptions that are new, and not the products.
+    return found if len(found) <= max(_FEW_REPLACED, len(old) // 10) else start.manifest.training.get(_REPLACED, {})
+
+
+def _without_replaced(histories: Histories, replaced_us: dict[str, int]) -> Histories:
+    if not replaced_us:
+        return histories
+    until_us = np.array([replaced_us.get(item, -LATEST_US) for item in histories.item_ids])
+    return histories.where(histories.time_us > until_us[histories.items])
 
 
 def _merged(old: Catalog, items: Catalog | None) -> Catalog:

@@ -16,8 +16,8 @@ import httpx
 
 from benchmarks.results import Result
 from benchmarks.servers import Server, wait_until
-from splitrec.model.live.counting import CountBatch
-from splitrec.model.live.trends import Trends
+from splitrec.model.counts.counting import CountBatch
+from splitrec.model.counts.trends import Trends
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import open_store
 

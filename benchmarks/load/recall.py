@@ -10,14 +10,13 @@ from benchmarks.catalogs import item_id
 from benchmarks.load.rules import RULES
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.counts.counting import CountBatch, CountedEvent
 from splitrec.model.history import History
-from splitrec.model.live.counting import CountBatch, CountedEvent
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.ranking.request import ThreadedHistory
-from splitrec.model.retrieval.exact import ExactRetriever, numpy_scan
+from splitrec.model.retrieval.scan import Scan
 from splitrec.model.times import DAY_US, SECOND_US
-from splitrec.service.http.list_requests import RecommendQuery
+from splitrec.service.requests.list_requests import RecommendQuery
 
 _USERS = 300
 
@@ -54,8 +53,8 @@ def _recalls(
 ) -> dict[str, float]:
     """`asked` has functions from a user's number to a request's parameters."""
     runtime, pipeline = bundle.runtime, Pipeline.of(bundle)
-    indexed, score = pipeline.ranker, pipeline.ranker.score
-    exact = Ranker(score, ExactRetriever(score, numpy_scan(bundle.tables.vectors)))
+    sources = pipeline.ranker.sources
+    indexed, exact = sources.retrievers, [Scan(pipeline.runtime)]
     for start in range(0, len(histories), 100):  # the users' own events are what is trending
         events = [
             CountedEvent(now_us // SECOND_US - 600 * ago, item_id(item), ())
@@ -70,7 +69,7 @@ def _recalls(
         states, (allocations,) = runtime.advance(runtime.blank, [history])
         for name, parameters in asked.items():
             request, lists = RecommendQuery(**parameters(user)).request(None, now_us), []
-            for pipeline.ranker in (exact, indexed):
+            for sources.retrievers in (exact, indexed):
                 (rows,) = pipeline.recommend([request], states, [ThreadedHistory(history, allocations.threads)])
                 assert isinstance(rows, list)
                 lists.append({entry.item for entry in rows[0].items})

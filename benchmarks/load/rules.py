@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.catalogs import item_id
 from benchmarks.load.rig import LOAD_CORE
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 
 CHANGES_PER_S, _REQUESTS_PER_S, _BRANDS = 1000, 10, 200
 _STOCKS = [("DE",), ("DE", "FR"), ("DE", "FR", "IT"), ("FR",), ()]

@@ -9,7 +9,7 @@ from benchmarks.rival.counters import Counters
 from benchmarks.rival.features import CANDIDATES, Case, candidates_for
 from benchmarks.rival.timeline import Timeline
 from splitrec.model.arrays import Bools, Floats, Ints
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from splitrec.model.attributes.values import is_number
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.features.content import describe
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchmarks.results import Result
 from benchmarks.rival.cases import Cases, fitted_and_judged
 from splitrec.model.arrays import Floats
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation import metrics
 

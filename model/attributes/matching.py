@@ -3,19 +3,19 @@
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from splitrec.model.arrays import Bools
 from splitrec.model.attributes.filters import Filter
+from splitrec.model.attributes.masks import Boosts, Mask
 from splitrec.model.attributes.table import FieldTable
-from splitrec.model.retrieval.boosts import Boosts
-from splitrec.model.retrieval.selection import MaskedSelection
 
 _SPARE_ROWS = 256  # a mask has room for some more live items
-# A retriever keeps about 8 bytes a row for each selection, and a part of a filter takes one.
-_SELECTION_ROWS_KEPT, _PARTS_PER_SELECTION = 12_000_000, 5
+# Up to 8 bytes a row are derived from a whole filter's mask, and a part of a filter takes one.
+_MASK_ROWS_KEPT, _PARTS_PER_MASK = 12_000_000, 5
 _FEWEST_KEPT, _MOST_KEPT = 8, 256
 _FILTER_BYTES_KEPT = 8 * 2**20  # in each of the three caches. One legal filter can take as much
 
@@ -48,62 +48,59 @@ class Boost(NamedTuple):
     factor: float
 
 
-class Matches:
-    __slots__ = ("changes_seen", "mask", "selection")
-
-    def __init__(self, mask: Bools, changes_seen: int, trained: int) -> None:
-        self.mask, self.changes_seen = mask, changes_seen  # the mask is by row, live items too
-        self.selection = MaskedSelection(mask[:trained])  # a new one whenever the mask has changed
+@dataclass
+class _Matches:
+    mask: Mask  # a new one whenever its array has changed
+    changes_seen: int
 
 
 class MatchCache:
     def __init__(self, table: FieldTable) -> None:
         self._table = table
-        self._start_afresh(table.trained + _SPARE_ROWS)
+        self._start_afresh(table.first_rows + _SPARE_ROWS)
 
     def _start_afresh(self, rows: int) -> None:
-        self._rows, limit = rows, min(max(_SELECTION_ROWS_KEPT // rows, _FEWEST_KEPT), _MOST_KEPT)
+        self._rows, limit = rows, min(max(_MASK_ROWS_KEPT // rows, _FEWEST_KEPT), _MOST_KEPT)
         self._changed: list[int] = []
         # Parts are kept apart, so that they outlast the filters that differ on every request.
-        self._wholes = _Recent[Filter, Matches](limit)
-        self._parts = _Recent[Filter, Matches](_PARTS_PER_SELECTION * limit)
-        self._boosts = _Recent[tuple[Boost, ...], tuple[list[MaskedSelection], Boosts]](max(limit // 4, 4))
+        self._wholes = _Recent[Filter, _Matches](limit)
+        self._parts = _Recent[Filter, _Matches](_PARTS_PER_MASK * limit)
+        self._boosts = _Recent[tuple[Boost, ...], Boosts](max(limit // 4, 4))
 
     def note_change(self, row: int) -> None:
         """Once there have been many changes, testing every item again costs no more than testing those."""
         self._changed.append(row)
-        if row >= self._rows or len(self._changed) > self._rows // 8:
+        if row + 1 >= self._rows or len(self._changed) > self._rows // 8:
             self._start_afresh(max(self._rows, row + _SPARE_ROWS))
 
-    def of(self, filter: Filter) -> Matches:
+    def of(self, filter: Filter) -> Mask:
         return self._kept(filter, self._wholes)
 
-    def once(self, filter: Filter) -> Matches:
+    def once(self, filter: Filter) -> Bools:
         """For a filter that is unlikely to come again."""
-        return Matches(self._table.matches(filter, slice(self._rows)), 0, self._table.trained)
+        return self._table.matches(filter, slice(self._rows))
 
     def boosts(self, boosts: Sequence[Boost]) -> Boosts:
-        key, matches = tuple(boosts), [self._part(boost.filter) for boost in boosts]
-        selections = [each.selection for each in matches]
+        key, masks = tuple(boosts), [self._part(boost.filter) for boost in boosts]
         kept = self._boosts.get(key)
-        if kept is None or kept[0] != selections:
-            gains = [math.log(boost.factor) for boost in boosts]
-            kept = selections, Boosts([each.mask for each in matches], gains, self._table.trained)
+        if kept is None or kept.masks != masks:
+            kept = Boosts(masks, [math.log(boost.factor) for boost in boosts])
             self._boosts.put(key, kept, sum(boost.filter.size_bytes for boost in boosts))
-        return kept[1]
+        return kept
 
-    def _part(self, filter: Filter) -> Matches:
+    def _part(self, filter: Filter) -> Mask:
         return self._kept(filter, self._parts)
 
-    def _kept(self, filter: Filter, kept: _Recent[Filter, Matches]) -> Matches:
+    def _kept(self, filter: Filter, kept: _Recent[Filter, _Matches]) -> Mask:
         table = self._table
         if (found := kept.get(filter)) is None:
-            mask = table.matches(filter, slice(self._rows), lambda part: self._part(part).mask)
-            found = Matches(mask, len(self._changed), table.trained)
+            array = table.matches(filter, slice(self._rows), lambda part: self._part(part).array)
+            found = _Matches(Mask(array), len(self._changed))
             kept.put(filter, found, filter.size_bytes)
         elif found.changes_seen < len(self._changed):
-            rows, found.changes_seen = np.array(self._changed[found.changes_seen :]), len(self._changed)
-            if ((now := table.matches(filter, rows)) != found.mask[rows]).any():
-                found.mask[rows] = now
-                found.selection = MaskedSelection(found.mask[: table.trained])
-        return found
+            rows, array = np.array(self._changed[found.changes_seen :]), found.mask.array
+            found.changes_seen = len(self._changed)
+            if ((now := table.matches(filter, rows)) != array[rows]).any():
+                array[rows] = now
+                found.mask = Mask(array)
+        return found.mask

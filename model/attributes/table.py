@@ -10,14 +10,19 @@ from splitrec.model.attributes.column import Column, Rows, as_tuples
 from splitrec.model.attributes.filters import Filter
 from splitrec.model.attributes.groups import Groups
 from splitrec.model.attributes.values import CATEGORY, GROUP, ITEM, RESERVED_NAMES, Value
-from splitrec.model.bundle.catalog import Catalog
 
 
 class FieldTable:
-    def __init__(self, catalog: Catalog, available: Bools, rows_of: Callable[[Sequence[str]], Ints]) -> None:
+    def __init__(
+        self,
+        fields: Mapping[str, Sequence[Any]],
+        categories: Sequence[list[str]],
+        available: Bools,
+        rows_of: Callable[[Sequence[str]], Ints],
+    ) -> None:
         """`available` has an entry for every row that there can be. Its owner changes it, and then calls `set`."""
-        self._available, self._rows_of, self.trained = available, rows_of, len(catalog)
-        given = {GROUP: [], **catalog.fields, CATEGORY: as_tuples(catalog.categories)}
+        self._available, self._rows_of, self.first_rows = available, rows_of, len(categories)
+        given = {GROUP: [], **fields, CATEGORY: as_tuples(categories)}
         self.columns = {name: Column(len(available), values) for name, values in given.items()}
         self.groups = Groups(self.columns[GROUP])
 

@@ -17,6 +17,7 @@ MAX_URL_LENGTH = 2048
 # An item's *fields* are its attributes and these. `added_at` is held as Unix seconds.
 GROUP, URL, IMAGE, ADDED_AT = OWN_FIELDS = ("group", "url", "image", "added_at")
 ITEM, CATEGORY = "item", "category"
+BRAND, PRICE = "brand", "price"  # attributes like any other, which the ranker also reads
 RESERVED_NAMES = (*OWN_FIELDS, ITEM, CATEGORY)
 PREFIX = "attributes."  # before an attribute's name, in the store and in an exported table
 

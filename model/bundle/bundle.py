@@ -13,8 +13,6 @@ import orjson
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.graphs import GRAPH_INPUTS, Graph, load_graph, load_graphs
 from splitrec.model.bundle.manifest import (
     MANIFEST,
     MODEL_ID,
@@ -30,12 +28,15 @@ from splitrec.model.bundle.manifest import (
     write_manifest,
 )
 from splitrec.model.bundle.shared_arrays import load_array
-from splitrec.model.bundle.tables import Neighbors, Tables
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import ContentModel
+from splitrec.model.catalog.tables import LogEnd, Neighbors, Tables
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
+from splitrec.model.inference.graphs import GRAPH_INPUTS, Graph, load_graph, load_graphs
 from splitrec.model.inference.runtime import Runtime
-from splitrec.model.live.content import ContentModel
-from splitrec.model.live.weights import LiveWeights
+from splitrec.model.policy import DEFAULT_POLICY, Policy
+from splitrec.model.ranker.weights import RankerWeights
 from splitrec.model.retrieval.index import Index, IndexArrays
 from splitrec.model.scratch import remove_abandoned, replace_folder, scratch_folder
 from splitrec.model.settings import Settings
@@ -49,7 +50,9 @@ FILES = sorted(
     + [f"{name}.onnx" for name in GRAPH_INPUTS]
     + [f"{name}.npy" for name in Tables._fields]
 )
-LIVE_WEIGHTS = "live.json"
+RANKER = "ranker.json"
+POLICY = "policy.json"
+LOG_END = ("blend.end_us", "blend.half_life_s")  # the stored names of `LogEnd`'s fields, among the weights
 PARTNERS = tuple(f"partner_{name}" for name in Neighbors._fields)  # arrays
 SCAN = "scan.onnx"
 INDEX = "index.json"
@@ -62,11 +65,11 @@ class Bundle:
     folder: Path
     manifest: Manifest
     runtime: Runtime
-    scan: Graph | None  # None for a model whose items must all be scored in full
-    index: Index | None  # only a large catalog has one
+    scan: Graph | None  # only a large catalog has these two
+    index: Index | None
     size_bytes: int
     content: ContentModel
-    live_weights: LiveWeights | None  # None for a model whose own items keep their order, whatever is trending
+    ranker: RankerWeights | None  # None where the built-in weights serve
     partners: Neighbors | None = None  # None if its log had no baskets
 
     @property
@@ -96,16 +99,18 @@ def open_bundle(folder: Path) -> Bundle:
     types = KnownTypes(**orjson.loads(read(TYPES))) if TYPES in manifest.sha256 else NO_TYPES
     weights = safetensors.numpy.load(read(WEIGHTS))
     graphs, users = load_graphs(read, manifest.sha256), orjson.loads(read(USERS))
-    runtime = Runtime(graphs, tables, catalog, users, types, weights, manifest.settings.fades)
+    log_end = LogEnd(*(weights[name].item() for name in LOG_END))
+    policy = Policy.model_validate_json(read(POLICY)) if POLICY in manifest.sha256 else DEFAULT_POLICY
+    runtime = Runtime(graphs, tables, catalog, manifest.settings, users, types, weights, log_end, policy)
     content = ContentModel(orjson.loads(read(FEATURES)), weights["items.features"])
-    live_weights = LiveWeights.unpack(read(LIVE_WEIGHTS)) if LIVE_WEIGHTS in manifest.sha256 else None
-    scan = load_graph(read(SCAN)) if SCAN in manifest.sha256 else None
-    index = None
+    ranker = RankerWeights.unpack(read(RANKER)) if RANKER in manifest.sha256 else None
+    scan, index = None, None
     if INDEX in manifest.sha256:
-        index = Index(IndexArrays(*arrays(IndexArrays._fields)), **orjson.loads(read(INDEX)))
+        scan, stored = load_graph(read(SCAN)), orjson.loads(read(INDEX))
+        index = Index(IndexArrays(*arrays(IndexArrays._fields)), stored["step"], stored["depth"])
     size_bytes = sum((folder / name).stat().st_size for name in [MANIFEST, *manifest.sha256])
     partners = Neighbors(*arrays(PARTNERS)) if f"{PARTNERS[0]}.npy" in manifest.sha256 else None
-    return Bundle(folder, manifest, runtime, scan, index, size_bytes, content, live_weights, partners)
+    return Bundle(folder, manifest, runtime, scan, index, size_bytes, content, ranker, partners)
 
 
 def verify(folder: Path) -> Manifest:

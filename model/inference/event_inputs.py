@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.event_types import type_code
-from splitrec.model.inference.own_items import OwnItemWeights
 
 _MOST_DEVIATIONS = 3
 
@@ -56,7 +55,6 @@ class EventInputs:
     def __init__(self, types: KnownTypes, weights: Mapping[str, NDArray[Any]]) -> None:
         """`weights` are the network's, named as in its `state_dict`."""
         self.types, self._of_type, self._of_value = types, weights["events.of_type"], weights["events.of_value"]
-        self.own_items = OwnItemWeights(*(weights[f"events.own_{name}"] for name in OwnItemWeights._fields))
 
     def vectors(self, items: Floats, rows: Ints, values: Floats) -> Floats:
         """The items' vectors [..., D], scaled and shifted by their events' types and values."""

@@ -9,22 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Floats, Ints, ranges
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.graphs import Graphs
-from splitrec.model.bundle.tables import LOG_COUNT, Tables
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.item_rows import ItemRows
+from splitrec.model.catalog.tables import NO_LOG, LogEnd, Tables
 from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES, EventInputs, KnownTypes
 from splitrec.model.inference.fading import Fading
-from splitrec.model.inference.item_rows import ItemRows
-from splitrec.model.inference.query import PULLING_EVENTS, HistoryBatch, QueryBatch
+from splitrec.model.inference.graphs import Graphs
+from splitrec.model.inference.query import NEVER, HistoryBatch, QueryBatch
+from splitrec.model.policy import DEFAULT_POLICY, Policy
+from splitrec.model.settings import Settings
 from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM, LAST_STEP, LAST_TIME_US
+from splitrec.model.times import SECOND_US
 
 # What taking events costs, in calls of `step` for one user. benchmarks/replay.py measures these.
 _STEP_COST_PER_EVENT = 0.04
 _REPLAY_COST_PER_CALL, _REPLAY_COST_PER_EVENT = 2.0, 0.16
 # This bounds the memory of a call of `replay`, and the number of memory plans that onnxruntime keeps for it.
 _REPLAY_EVENTS_AT_ONCE = 512
-_LIVE_LOG_COUNT = 1.0
+_LEAST_STRENGTH = 0.05
+_LEAST_LOG_COUNT = 1.0  # in the repeat term, a live item counts as a rare one of the log's
 
 
 class States(NamedTuple):
@@ -68,22 +72,38 @@ class Runtime:
         graphs: Graphs,
         tables: Tables,
         catalog: Catalog,
-        users: Sequence[str],
+        settings: Settings,
+        users: Sequence[str] = (),
         types: KnownTypes = NO_TYPES,
         weights: Mapping[str, Floats] | None = None,
-        fades: bool = False,
+        log_end: LogEnd = NO_LOG,
+        policy: Policy = DEFAULT_POLICY,
     ) -> None:
-        """Only a model that knows `types` needs the network's `weights`. `fades` is as in `Settings`."""
-        self._fades = fades
-        self.graphs, self.tables, self.catalog, self.types = graphs, tables, catalog, types
-        self.rows, self.inputs = ItemRows(tables), EventInputs(types, weights or {}) if types else None
+        """Only a model that knows `types` needs the network's `weights`."""
+        self.graphs = graphs
+        self.tables = tables
+        self.catalog = catalog
+        self.settings = settings
+        self.types = types
+        self.log_end = log_end
+        self.policy = policy
+        self.rows = ItemRows(tables)
+        self.inputs = EventInputs(types, weights) if types and weights else None
+        self.has_logit_gates = settings.scoring == "softmax"  # the paper's gates hold τ
         self._user_rows = {user: row for row, user in enumerate(users, 1)}
 
     def with_items(self, tables: Tables, catalog: Catalog) -> "Runtime":
         """The same network with these items, and with live ones of its own."""
         other = copy(self)
         other.tables, other.catalog, other.rows = tables, catalog, ItemRows(tables)
+        other.__dict__.pop("typical_neighbor_weight", None)
         return other
+
+    @cached_property
+    def typical_neighbor_weight(self) -> float:
+        """That of an item's strongest neighbor. It is far lower in a sparse log than in a dense one."""
+        highest = self.tables.neighbor_weights.max(1, initial=0)
+        return float(np.median(highest[highest > 0])) if highest.any() else 1
 
     @cached_property
     def blank(self) -> States:
@@ -126,57 +146,62 @@ class Runtime:
         return States.join(after).take(np.argsort(order)), Allocations.join(allocations).take(event_order)
 
     def query(
-        self, states: States, histories: Sequence[History], at_us: Ints, repeats: bool = True, goals: Ints | None = None
+        self,
+        states: States,
+        histories: Sequence[History],
+        threads: Sequence[NDArray[np.integer[Any]]],
+        at_us: Ints,
+        may_repeat: Bools,
+        goals: Ints,
     ) -> QueryBatch:
         """The users' queries at these times. A time before a user's newest event counts as that event's time.
 
-        Without `repeats`, the events that are too old to pull their neighbors are given no weights, which is quicker.
-        `goals` are as `KnownTypes.goal` gives them.
+        `threads` has each event's thread, and `goals` are as `KnownTypes.goal` gives them.
         """
-        at_us = np.maximum(at_us, states.counters[:, -1, LAST_TIME_US])
-        goals = np.zeros(len(at_us), np.int64) if goals is None else goals
+        counters = states.counters
+        at_us = np.maximum(at_us, counters[:, -1, LAST_TIME_US])
         events, lengths = self.joined(histories), np.array([len(history) for history in histories])
-        history = HistoryBatch.of(events, lengths, at_us)
-        last_items = self.rows.vectors(states.counters[..., LAST_ITEM])
-        fading = Fading(events.time_us, lengths) if self._fades and Fading.applies(events.time_us, lengths) else None
-        if fading:
-            states = states._replace(user=fading.user_states(states.user, history.items, self.rows.vectors))
-        if self.inputs and len(events):
+        rows = np.arange(len(lengths)).repeat(lengths)
+        age_us = at_us.take(rows) - events.time_us
+        types, values = np.zeros(len(events), np.int64), np.zeros(len(events), np.float32)
+        weights, masses = np.ones(len(events), np.float32), values
+        if self.types and len(events):
             types, values = self.types.encode(*events.types_and_values())
-            last = ((lengths.cumsum() - lengths)[:, None] + states.counters[..., LAST_STEP]).clip(max=len(events) - 1)
+        last_items = self.rows.vectors(counters[..., LAST_ITEM])
+        if self.inputs and len(events):
+            last = ((lengths.cumsum() - lengths)[:, None] + counters[..., LAST_STEP]).clip(max=len(events) - 1)
             last_items = self.inputs.vectors(last_items, types[last], values[last])
-        else:
-            types, values = np.zeros(len(events), np.int64), np.zeros(len(events), np.float32)
-        queries, gates, term_weights = self.graphs["query"](*states, last_items, at_us, goals)
-        inputs: list[NDArray[Any]] = [
-            *history[2:],
-            self._log_counts(history.items),
-            types,
-            values,
-            goals.take(history.rows),
-        ]
-        if repeats or len(events) <= 2 * PULLING_EVENTS * len(histories):
-            masses, pulls = self.graphs["recall"](*inputs)
-        else:
-            newest = np.flatnonzero(history.events_ago <= PULLING_EVENTS)
-            masses, pulls = np.zeros((2, len(events)), np.float32)
-            masses[newest], pulls[newest] = self.graphs["recall"](*(column[newest] for column in inputs))
-        if self.inputs:
-            pulls = pulls * self.inputs.strengths(types, values)
-        batch = QueryBatch(queries, gates, term_weights, history, masses, pulls, goals=goals)
-        return fading.faded(batch, states.counters) if fading else batch
+            weights = np.maximum(self.inputs.strengths(types, values), _LEAST_STRENGTH)
+        if may_repeat.any():
+            log_counts = np.where(
+                events.items < self.rows.trained, self.rows.log_counts.take(events.items), _LEAST_LOG_COUNT
+            )
+            when = age_us, -ranges(-lengths, lengths), lengths.take(rows)
+            masses = self.graphs["recall"](*when, log_counts, types, values, goals.take(rows))[0]
 
-    def _log_counts(self, items: Ints) -> Floats:
-        """A live item counts as a rare one of the log's."""
-        if not self.rows.live and self.rows.trained:
-            return self.tables.terms.take(items, 0, mode="clip")[:, LOG_COUNT].copy()
-        log_counts, is_trained = np.full(len(items), _LIVE_LOG_COUNT, np.float32), items < self.rows.trained
-        log_counts[is_trained] = self.tables.terms[items[is_trained], LOG_COUNT]
-        return log_counts
+        fading = Fading.of(events.time_us, lengths, self.policy) if self.settings.fades else None
+        if fading:
+            states = states._replace(user=fading.user_states(states.user, events.items, self.rows.event_vectors))
+        queries, gates, *_ = self.graphs["query"](*states, last_items, at_us, goals)
+        age_s = (age_us / SECOND_US).astype(np.float32)
+        history = HistoryBatch(
+            rows, events.items, age_s, types, np.concatenate(threads, dtype=np.int64), weights, masses
+        )
+        batch = QueryBatch(queries, gates, counters, at_us // SECOND_US, goals, may_repeat, history)
+        return fading.faded(batch) if fading else batch
+
+    def affinities(self, queries: Floats, gates: Floats, vectors: Floats) -> Floats:
+        """[B, K + 1, N] each slot's affinity to vectors [B or 1, N, D]. One not in use has about NEVER."""
+        if queries.shape[-1] == vectors.shape[-1]:
+            return queries @ vectors.mT + gates[..., None]
+        head = self.graphs["score"]
+        vectors = np.broadcast_to(vectors, (len(gates), *vectors.shape[1:]))
+        by_user = [head(queries[[row]], gates[[row]], np.array(vectors[row]))[0] for row in range(len(gates))]
+        return np.where(gates[..., None] > NEVER, np.concatenate(by_user), np.float32(NEVER))
 
     def _vectors(self, events: History) -> Floats:
         """What the network takes in for these events."""
-        vectors = self.rows.vectors(events.items.astype(np.int64, copy=False))
+        vectors = self.rows.event_vectors(events.items.astype(np.int64, copy=False))
         return self.inputs.vectors(vectors, *self.types.encode(*events.types_and_values())) if self.inputs else vectors
 
     def _worth_replaying(self, states: States, lengths: Ints, time_us: Ints) -> Bools:

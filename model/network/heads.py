@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from splitrec.model.inference.item_rows import ITEM_LENGTH
+from splitrec.model.catalog.item_rows import ITEM_LENGTH
 from splitrec.model.inference.query import NEVER
 from splitrec.model.network.allocator import Allocator
 from splitrec.model.network.encoders import halves

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from splitrec.model.inference.item_rows import ITEM_LENGTH
+from splitrec.model.catalog.item_rows import ITEM_LENGTH
 from splitrec.model.settings import Settings
 
 

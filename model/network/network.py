@@ -4,7 +4,6 @@ from torch import Tensor, nn
 
 from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
 from splitrec.model.network.allocator import Allocator
-from splitrec.model.network.blend import Blend
 from splitrec.model.network.events import EventEmbedding
 from splitrec.model.network.heads import PaperHead, SoftmaxHead
 from splitrec.model.network.items import Items
@@ -36,7 +35,6 @@ class Network(nn.Module):
         )
         self.repeats = Repeats(time_encoding, len(types)) if settings.repeats else None
         self.events = EventEmbedding(settings.width, len(types)) if types else None
-        self.blend = Blend(time_encoding)
 
     def take(self, state: State, item: Tensor, index: Tensor, time_us: Tensor, action: Tensor) -> tuple[State, Tensor]:
         """Apply one of the allocator's actions. Return the new state and the item's slot."""

@@ -1,4 +1,4 @@
-"""The network as the five batched operations of a bundle. Their inputs are named in model/bundle/graphs.py."""
+"""The network as the five batched operations of a bundle. Their inputs are named in model/inference/graphs.py."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from splitrec.model.bundle.graphs import Graph, Graphs
+from splitrec.model.inference.graphs import Graph, Graphs
 from splitrec.model.network.network import Network
 from splitrec.model.network.tracker import State
 from splitrec.model.state_layout import FIRST_STEP
@@ -42,9 +42,8 @@ class Query(Operation):
     def forward(
         self, user: Tensor, threads: Tensor, counters: Tensor, last_items: Tensor, time_us: Tensor, goals: Tensor
     ) -> tuple[Tensor, ...]:
-        """A query and a gate for each slot and for the user, and the weights of the items' terms."""
-        queries, gates = self.network.query(State(user, threads, counters), last_items, time_us, goals)
-        return queries, gates, self.network.blend.term_weights(time_us)
+        """A query and a gate for each slot and for the user."""
+        return self.network.query(State(user, threads, counters), last_items, time_us, goals)
 
 
 class Recall(Operation):
@@ -58,11 +57,10 @@ class Recall(Operation):
         values: Tensor,
         goals: Tensor,
     ) -> tuple[Tensor, ...]:
-        """For each of H past events: how likely it makes a repeat, and how strongly it raises its item's neighbors."""
-        repeats, blend = self.network.repeats, self.network.blend
+        """For each of H past events: how likely it makes a repeat."""
+        repeats = self.network.repeats
         when = (age_us.float() / SECOND_US, events_ago.float(), length.float())
-        mass = torch.zeros_like(log_count) if repeats is None else repeats(*when, log_count, types, values, goals)
-        return mass, (blend.pull_kinds(*when) * blend.pull_weights).sum(-1)
+        return (torch.zeros_like(log_count) if repeats is None else repeats(*when, log_count, types, values, goals),)
 
 
 class Score(Operation):

@@ -1,97 +1,77 @@
-"""Finding the past event that did most for each listed item.
+"""Why each item is listed: the past item that did most for it, or else the largest part of its score.
 
-Replaying a history without each of its events would be exact, and far too slow. An event's part is estimated from the
-three ways in which it can raise an item: it turns the queries toward items like its own, it pulls up its item's
-neighbors, and it raises the items that the crowd has had next. `evaluate` checks the estimate by removing the event.
+Replaying a history without each of its events would be exact, and far too slow. An item's link to a past one is
+estimated from the features that compare the two. `evaluate` checks the estimate by removing the event.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
-from splitrec.model.inference.query import PULLING_EVENTS, QueryBatch
-from splitrec.model.inference.score import Score
-from splitrec.model.ranking.top_k import FOLLOWER, TopK
-from splitrec.model.state_layout import COUNT, LAST_STEP
+from splitrec.model.inference.context import Context
+from splitrec.model.inference.query import NO_SLOT
+from splitrec.model.inference.recent import RECENT_ITEMS
+from splitrec.model.ranker.candidates import Candidates
+from splitrec.model.ranker.scoring import PARTS, Scorer
+from splitrec.model.ranking.top_k import NEW, POPULAR, REPEAT, TASTE, TRENDING
 
-NO_CAUSE = -1
-
-# An event's part is the cosine of the two items, plus these. They were chosen on validation events.
-_PER_NEIGHBOR_WEIGHT, _PER_PULL = 10, 0.1
-_EVENTS_AGO = np.arange(1, PULLING_EVENTS + 1)
-_BY_AGE = (-0.02 * np.log(_EVENTS_AGO)).astype(np.float32)
+_POPULARITY, _TREND, _CONTENT, _COVISITATION = map(PARTS.index, ("popularity", "trend", "content", "covisitation"))
+_PER_NEIGHBOR_WEIGHT = 10  # beside a cosine
+_BY_AGE = (-0.02 * np.log(np.arange(1, 2 * RECENT_ITEMS + 1))).astype(np.float32)
 _UNTRAINED_WEAKEST = 0.3  # with no model, items are alike only by their text, and sharing a category gives about 0.5
 
 
-def candidate_events(batch: QueryBatch, counters: Ints | None = None) -> Ints:
-    """[B, E] the events that may be causes, as places in the batch's history: each user's newest, the newest first.
+def causes_of(scorer: Scorer, candidates: Candidates, features: Floats, columns: Ints) -> tuple[Ints, Ints]:
+    """The slots and the causes [B, N], as `TopK` has them, of the candidates in these columns."""
+    context, users = candidates.context, np.arange(len(columns))[:, None]
+    recent, policy, items = context.recent, context.policy, candidates.items[users, columns]
+    parts = scorer.parts(features[users, columns])
+    weakest = _weakest_link(context)
+    links = _links(scorer, candidates, columns, parts >= policy.telling_part, weakest)
+    places, strongest = links.argmax(2), links.max(2)
 
-    A short history repeats its oldest, which then loses to itself by age. Given the users' counters, the latest events
-    of threads that have been idle for longer take the last places.
-    """
-    bounds = batch.history.rows.searchsorted(np.arange(len(batch.gates) + 1))[:, None]
-    starts, ends = bounds[:-1], bounds[1:]
-    longest = int((ends - starts).max())
-    events = np.maximum(ends - _EVENTS_AGO[:longest], starts)
-    if counters is not None and longest > PULLING_EVENTS:
-        latest = (starts + counters[:, :-1, LAST_STEP])[:, : PULLING_EVENTS // 2]
-        is_idle = (latest < ends - PULLING_EVENTS) & (counters[:, : latest.shape[1], COUNT] > 0)
-        np.copyto(events[:, -latest.shape[1] :], latest, where=is_idle)
-    return events
+    # An item that owes more to everyone than to this user would be listed anyway, whatever it happens to resemble.
+    impersonal = parts[:, _POPULARITY] + parts[:, _TREND]
+    is_for_everyone = impersonal > np.maximum(parts.sum(1) - impersonal, policy.telling_part)
+    is_trending = parts[:, _TREND] > np.maximum(parts[:, _POPULARITY], policy.telling_part)
+    otherwise = np.where(is_for_everyone, np.where(is_trending, TRENDING, POPULAR), TASTE)
+    otherwise[(items >= context.rows.trained) & (otherwise != TRENDING)] = NEW
+    has_cause = strongest >= np.where(is_for_everyone, policy.certain_cause * weakest, weakest)
+    causes = np.where(has_cause, recent.items[users, places], otherwise)
+    slots = np.where(has_cause, recent.slots[users, places], candidates.slots[users, columns])
+    slots[is_for_everyone & ~has_cause & (context.batch.gates[:, -1:] > -1e3)] = NO_SLOT
+    if context.batch.may_repeat.any():
+        is_own = candidates.is_own[users, columns]
+        causes[is_own], slots[is_own] = REPEAT, candidates.slots[users, columns][is_own]
+    return slots, causes
 
 
-def _weakest_cause(sharpness: float, items: int) -> float:
-    """An item to which no event gives this much has no one cause.
+def _links(scorer: Scorer, candidates: Candidates, columns: Ints, is_telling: np.ndarray, weakest: float) -> Floats:
+    """[B, N, E] how strongly each item is linked to each recent one."""
+    context, users = candidates.context, np.arange(len(columns))[:, None]
+    links = candidates.cosines[users, :, columns] + _BY_AGE[: context.recent.items.shape[1]]
+    if "history" in scorer.groups and context.neighbors[1].size:
+        scale = _PER_NEIGHBOR_WEIGHT * context.runtime.typical_neighbor_weight
+        links += scale * candidates.neighbor_weights[users, :, columns]
 
-    A sharper model makes more of the same cosine, and in a larger catalog more items reach it by chance.
-    """
-    if not items:
+    def link_by(amounts: Floats, part: int) -> None:
+        """Where this part of the score tells, the item that gave most to it is a cause."""
+        events = slice(amounts.shape[2])
+        amounts = amounts * context.recency[:, None, events] * is_telling[:, part, :, None]
+        shares = amounts / (amounts.max(2, keepdims=True) + 1e-30)
+        links[..., events] = np.maximum(links[..., events], 0) + weakest * shares
+
+    if is_telling[:, _COVISITATION].any():
+        link_by(candidates.covisit_shares[users, :, :, :, columns].sum((2, 3)), _COVISITATION)
+    if is_telling[:, _CONTENT].any():
+        link_by(candidates.same_category[users, :, columns], _CONTENT)
+    return np.where(context.recent.weights[:, None] > 0, links, -np.inf)
+
+
+def _weakest_link(context: Context) -> float:
+    """A sharper model makes more of the same cosine, and in a larger catalog more items reach it by chance."""
+    if not (items := context.rows.trained):
         return _UNTRAINED_WEAKEST
-    return 0.58 * (8 / sharpness) ** 0.3 + 0.05 * math.log(min(max(items / 1000, 1), 20))
-
-
-class Causes:
-    def __init__(self, score: Score, sharpness: float) -> None:
-        self._score = score
-        self._weakest = _weakest_cause(sharpness, score.rows.trained)
-        self._places = np.zeros(len(score.rows), np.int16)  # in one list, from 1; all zeros between calls
-
-    def of(
-        self, batch: QueryBatch, tops: Sequence[TopK], events: Ints, event_slots: Ints, by_thread: Sequence[bool]
-    ) -> Ints:
-        """[B, N] each item's cause, as a column of `events`, or NO_CAUSE. Shorter lists are padded.
-
-        `events` is as `candidate_events` gives it, and `event_slots` has the slot of each. In a list that is
-        `by_thread`, an item's cause is in the thread that it was listed for.
-        """
-        items, slots = np.zeros((2, len(tops), max(len(top.items) for top in tops)), np.int64)
-        for row, top in enumerate(tops):
-            items[row, : len(top.items)], slots[row, : len(top.items)] = top.items, top.slots
-        past, rows = batch.history.items.take(events), self._score.rows
-
-        parts = rows.cosines(items, past) + _BY_AGE[: events.shape[1]]  # [B, N, E]
-        self._add_pulls(parts, tops, past, batch.pulls.take(events))
-        if any(by_thread):
-            is_for_thread = np.array(by_thread)[:, None] & (slots >= 0) & (slots < batch.gates.shape[1] - 1)
-            parts[is_for_thread[..., None] & (slots[..., None] != event_slots[:, None])] = -np.inf
-        if batch.is_liked is not None:
-            parts += np.where(batch.is_liked.take(events), 0, -np.inf)[:, None]
-        causes = np.where((parts.max(2) >= self._weakest) & (slots >= 0), parts.argmax(2), NO_CAUSE)
-        if (is_follower := slots == FOLLOWER).any():
-            causes[is_follower] = self._score.live.followed(batch, is_follower.nonzero()[0], items[is_follower]) - 1
-        return causes
-
-    def _add_pulls(self, parts: Floats, tops: Sequence[TopK], past: Ints, pulls: Floats) -> None:
-        tables, rows = self._score.tables, self._score.neighbor_rows.take(past)
-        neighbors = tables.neighbors.take(rows, 0)  # [B, E, M]
-        places, numbers = np.empty(neighbors.shape, np.int16), np.arange(1, parts.shape[1] + 1, dtype=np.int16)
-        for top, own, found in zip(tops, neighbors, places, strict=True):
-            self._places[top.items] = numbers[: len(top.items)]
-            self._places.take(own, out=found, mode="clip")
-            self._places[top.items] = 0
-        if len(listed := np.flatnonzero(places > 0)):
-            user, event, neighbor = np.unravel_index(listed, places.shape)
-            scales = _PER_NEIGHBOR_WEIGHT + _PER_PULL * pulls[user, event]
-            parts[user, places.take(listed) - 1, event] += scales * tables.neighbor_weights[rows[user, event], neighbor]
+    by_sharpness = (8 / float(context.runtime.settings.sharpness)) ** 0.3
+    return context.policy.weakest_cause * by_sharpness + 0.05 * math.log(min(max(items / 1000, 1), 20))

@@ -7,13 +7,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from splitrec.model.arrays import Bools, Floats, Ints
-from splitrec.model.inference.query import QueryBatch
-from splitrec.model.inference.score import Score
-from splitrec.model.ranking.causes import NO_CAUSE, Causes, candidate_events
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.arrays import Bools, Floats
+from splitrec.model.catalog.live_catalog import LiveCatalog
+from splitrec.model.ranking import top_k
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.top_k import EXPLORED, NEWEST, PINNED, POPULAR, TRENDING, TopK
+from splitrec.model.ranking.top_k import TopK
 from splitrec.model.state_layout import COUNT, FIRST_STEP
 
 Reason = Literal[
@@ -21,9 +19,15 @@ Reason = Literal[
 ]
 Attributes = Annotated[dict[str, Any] | None, Field(description="Those of the request's `fields` that the item has")]
 
-_BY_SLOT: dict[int, Reason] = {TRENDING: "trending", POPULAR: "popular", EXPLORED: "explore", NEWEST: "new"}
-_TELLING_SHIFT = 1.0  # from here, live counts have about tripled an item's odds
-_RETIRED = -99  # in place of the slot of an event whose thread has lost it
+_REASONS: dict[int, Reason] = {
+    top_k.TASTE: "taste",
+    top_k.REPEAT: "repeat",
+    top_k.TRENDING: "trending",
+    top_k.POPULAR: "popular",
+    top_k.NEW: "new",
+    top_k.EXPLORED: "explore",
+    top_k.PINNED: "pinned",
+}
 
 
 @dataclass
@@ -63,92 +67,40 @@ class Threads(NamedTuple):
         return self.history.in_thread(self.counters[slot][FIRST_STEP])
 
 
-class Listed(NamedTuple):
-    """A finished list, and whom it is for."""
+def explained(
+    top: TopK, catalog: LiveCatalog, threads: Threads | None = None, with_cause: Reason = "history"
+) -> list[Recommendation]:
+    """`with_cause` is the reason of an item that has one."""
+    ids, titles, slots = catalog.ids, catalog.titles, top.slots.tolist()
+    # The last slot is the user's general taste, and no thread.
+    thread_ids = (
+        {slot: threads.id(slot) for slot in set(slots) if 0 <= slot < len(threads.counters) - 1} if threads else {}
+    )
+    return [
+        Recommendation(
+            item=ids[item],
+            score=score,
+            thread=thread_ids.get(slot),
+            because=ids[cause] if cause >= 0 else None,
+            title=titles[item],
+            reason=_REASONS.get(cause, with_cause),
+        )
+        for item, score, slot, cause in zip(
+            top.items.tolist(), _rounded(top.scores), slots, top.causes.tolist(), strict=True
+        )
+    ]
 
-    top: TopK
-    request: RecommendRequest
-    threads: Threads
 
-
-class Explainer:
-    def __init__(self, score: Score, catalog: LiveCatalog, sharpness: float) -> None:
-        self._causes, self._live, self._catalog = Causes(score, sharpness), score.live, catalog
-
-    def of_lists(self, lists: Sequence[Listed], batch: QueryBatch, counters: Ints) -> list[list[Recommendation]]:
-        """Explains a list for each of a batch's users, whose states have these counters."""
-        events = candidate_events(batch, counters)  # [B, E]
-        threads = np.concatenate([own.threads.history.threads for own in lists])
-        firsts = counters[:, None, :-1, FIRST_STEP].astype(threads.dtype)
-        is_in = (threads.take(events)[..., None] == firsts) & (counters[:, None, :-1, COUNT] > 0)
-        slots = np.where(is_in.any(2), is_in.argmax(2), _RETIRED)
-        return self._by_history(lists, batch, events, slots)
-
-    def of_rows(self, lists: Sequence[Listed], batch: QueryBatch, slots: Sequence[int]) -> list[list[Recommendation]]:
-        """Explains a list for each of one user's threads, given the batch that `of_threads` made for these slots."""
-        events = candidate_events(batch)
-        return self._by_history(lists, batch, events, np.broadcast_to(np.array(slots)[:, None], events.shape))
-
-    def without_threads(self, top: TopK, request: RecommendRequest, causes: Ints | None = None) -> list[Recommendation]:
-        """Explains a list that has no threads. A list for the request's items has one of them as each one's cause."""
-        ids, titles, items = self._catalog.ids, self._catalog.titles, []
-        for at, (item, score, slot) in enumerate(
-            zip(top.items.tolist(), _rounded(top.scores), top.slots.tolist(), strict=True)
-        ):
-            if causes is not None and slot >= 0:
-                reason: Reason = "together" if request.strategy == "together" else "similar"
-                because = ids[causes[at]]
-            else:
-                reason, because = self._other_reason(item, slot), None
-            items.append(Recommendation(ids[item], score, None, because, titles[item], reason))
-        return items
-
-    def add_fields(self, entries: Sequence[Recommendation], request: RecommendRequest) -> None:
-        table, names = self._catalog.fields, request.fields
-        for entry in entries:
-            is_withheld = entry.reason == "candidate" and request.is_by_token
-            if is_withheld or (at := self._catalog.find(entry.item)) is None:
-                entry.attributes = {}
-            elif ALL_FIELDS in names:
-                entry.attributes = table.of_item(at)
-            else:
-                entry.attributes = {name: value for name in names if (value := table.get(at, name)) is not None}
-
-    def _by_history(
-        self, lists: Sequence[Listed], batch: QueryBatch, events: Ints, slots: Ints
-    ) -> list[list[Recommendation]]:
-        """`events` [B, E] are those that may be causes, and `slots` has the slot of each."""
-        by_thread = [own.request.diversity > 0 for own in lists]
-        chosen = self._causes.of(batch, [own.top for own in lists], events, slots, by_thread)
-        users = np.arange(len(lists))[:, None]
-        items = np.where(chosen == NO_CAUSE, NO_CAUSE, batch.history.items.take(events[users, chosen]))
-        return list(map(self._explained, lists, items.tolist(), slots[users, chosen].tolist()))
-
-    def _explained(self, listed: Listed, causes: list[int], cause_slots: list[int]) -> list[Recommendation]:
-        (top, request, threads), ids, titles, items = listed, self._catalog.ids, self._catalog.titles, []
-        seen = set(threads.history.events.items.tolist()) if request.may_repeat else ()
-        thread_ids: dict[int, str | None] = {len(threads.counters) - 1: None}  # the last slot is the general taste
-        columns = top.items.tolist(), _rounded(top.scores), top.slots.tolist(), causes, cause_slots
-        for item, score, slot, cause, cause_slot in zip(*columns, strict=False):
-            reason: Reason
-            if item in seen and slot != PINNED:
-                reason, because = "repeat", None
-            elif cause == NO_CAUSE:
-                reason, because = self._other_reason(item, slot), None
-            else:
-                reason, because, slot = "history", ids[cause], cause_slot
-            if slot not in thread_ids:
-                thread_ids[slot] = threads.id(slot) if slot >= 0 else None
-            items.append(Recommendation(ids[item], score, thread_ids[slot], because, titles[item], reason))
-        return items
-
-    def _other_reason(self, item: int, slot: int) -> Reason:
-        """Why an item is listed that no one event accounts for."""
-        if slot == PINNED:
-            return "pinned"
-        if slot == TRENDING or (slot >= 0 and self._live.shifts[item] >= _TELLING_SHIFT):
-            return "trending"
-        return "new" if item >= self._catalog.trained else _BY_SLOT.get(slot, "taste")
+def add_fields(entries: Sequence[Recommendation], request: RecommendRequest, catalog: LiveCatalog) -> None:
+    table, names = catalog.fields, request.fields
+    for entry in entries:
+        is_withheld = entry.reason == "candidate" and request.is_by_token
+        if is_withheld or (at := catalog.find(entry.item)) is None:
+            entry.attributes = {}
+        elif ALL_FIELDS in names:
+            entry.attributes = table.of_item(at)
+        else:
+            entry.attributes = {name: value for name in names if (value := table.get(at, name)) is not None}
 
 
 def _rounded(scores: Floats) -> list[float]:

@@ -9,43 +9,47 @@ from collections.abc import Callable
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
-from splitrec.model.bundle.tables import LOG_COUNT
-from splitrec.model.inference.item_rows import ItemRows
-from splitrec.model.live.terms import LiveTerms
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.inference.context import Knowledge
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.ranking.top_k import EXPLORED, TopK
-from splitrec.model.retrieval.base import MAX_RANK, SearchParams
-from splitrec.model.retrieval.popular import PopularItems
+from splitrec.model.ranking.top_k import EXPLORED, EXPLORING, NEW, TopK
+from splitrec.model.retrieval.ordering import Ordering
+from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.retrieval.topk import best
 from splitrec.model.times import HOUR_US
 
 _TIER_RATIO = 4  # items of up to 2 users come first, then those of up to 14, and so on
-_TASTE = 0.5  # an item's odds of being drawn, as a power of its odds by the score
 
 
 class Exploration:
-    def __init__(self, rows: ItemRows, catalog: LiveCatalog, live: LiveTerms) -> None:
-        self._catalog, self._live = catalog, live
-        self._events = rows.padded(np.expm1(rows.tables.terms[:, LOG_COUNT]).round())  # in the training log
-        self._least_known = PopularItems(_uniform(np.arange(rows.trained), 0) / 2 - self._events[: rows.trained])
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._counts = knowledge.counts
+        self._taste = knowledge.runtime.policy.exploration_taste
+        self._rows = rows = knowledge.catalog.rows
+        trained = np.arange(rows.trained)
+        self._least_known = Ordering(trained, np.subtract(_uniform(trained, 0) / 2, self._events_in_log(trained)), rows)
 
-    def top(self, request: RecommendRequest, params: SearchParams, scored: Callable[[Ints], TopK]) -> TopK:
-        seed, trained = zlib.crc32(f"{request.at_us // HOUR_US}{request.user}".encode()), self._catalog.trained
-        live = np.setdiff1d(trained + params.allowed_live.nonzero()[0], params.hidden)
-        live = live[best(_uniform(self._catalog.keys(live), seed + 1) - self._tiers(live), MAX_RANK)]
-        items, scores, _ = scored(np.concatenate([self._least_known.top(params._replace(length=MAX_RANK)), live]))
-        if params.boosts:
-            scores = scores + params.boosts.of(items)
+    def top(self, request: RecommendRequest, search: Search, scored: Callable[[Ints], TopK]) -> TopK:
+        seed, rows = zlib.crc32(f"{request.at_us // HOUR_US}{request.user}".encode()), self._rows
+        live = np.setdiff1d(rows.trained + search.mask.array[rows.trained :].nonzero()[0], search.hidden)
+        live = live[best(_uniform(rows.tie_breaks.take(live), seed + 1) - self._tiers(live), MAX_RANK)]
+        trained = self._least_known.first(MAX_RANK + len(search.hidden), search.mask)
+        items = np.concatenate([trained[~np.isin(trained, search.hidden)][:MAX_RANK], live])
+        scores = scored(items).scores
+        if search.boosts:
+            scores = scores + search.boosts.of(items)
         # Adding Gumbel noise and sorting draws without replacement.
-        draws = _TASTE * scores - np.log(-np.log(_uniform(self._catalog.keys(items), seed)))
-        order = np.lexsort((-draws, self._tiers(items)))[: params.length]
-        return TopK(items[order], scores[order], np.full(len(order), EXPLORED))
+        draws = self._taste * scores - np.log(-np.log(_uniform(rows.tie_breaks.take(items), seed)))
+        order = np.lexsort((-draws, self._tiers(items)))[: search.length]
+        causes = np.where(items < rows.trained, EXPLORED, NEW)
+        return TopK(items, scores, np.full(len(items), EXPLORING), causes).take(order)
+
+    def _events_in_log(self, items: Ints) -> Floats:
+        return np.expm1(self._rows.log_counts.take(items)).round()
 
     def _tiers(self, items: Ints) -> Floats:
         """Within a tier, live items come first, as nothing else may bring them into a list."""
-        users = np.maximum(self._events.take(items), self._live.users_of(items))
-        return 2 * np.floor(np.log(users + 1.001) / np.log(_TIER_RATIO)) + (items < self._catalog.trained)
+        users = np.maximum(self._events_in_log(items), self._counts.users_of(items))
+        return 2 * np.floor(np.log(users + 1.001) / np.log(_TIER_RATIO)) + (items < self._rows.trained)
 
 
 def _uniform(keys: Ints, seed: int) -> Floats:

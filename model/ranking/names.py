@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from textwrap import shorten
 
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 
 MAX_NAME_LENGTH = 60
 _TITLE_LENGTH = 200  # only so much of a title is looked at, which bounds the cache of phrases
@@ -34,7 +34,7 @@ def thread_name(items: Iterable[int], catalog: LiveCatalog, by_category: bool = 
     if not (distinct := list(islice(described, _NEWEST_ITEMS))):
         return None
     title, names = catalog.titles[distinct[0]] or "", filter(_READABLE.search, catalog.categories[distinct[0]])
-    categories = sorted(names, key=catalog.category_size) if by_category else []  # the narrowest says most
+    categories = sorted(names, key=catalog.category_sizes.__getitem__) if by_category else []  # the narrowest says most
     for name in categories:
         if 2 * sum(name in catalog.categories[at] for at in distinct) > len(distinct):
             return name

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Ints
 from splitrec.model.attributes.values import ADDED_AT
-from splitrec.model.ranking.live_catalog import LiveCatalog
-from splitrec.model.ranking.top_k import NEWEST, TopK
-from splitrec.model.retrieval.base import SearchParams
+from splitrec.model.catalog.live_catalog import LiveCatalog
+from splitrec.model.ranking.top_k import NEW, TopK
+from splitrec.model.retrieval.search import Search
 from splitrec.model.retrieval.topk import near_top
 from splitrec.model.times import DAY_US, SECOND_US
 
@@ -23,22 +23,20 @@ class Newest:
     def __init__(self, catalog: LiveCatalog, at_us: int) -> None:
         self._catalog, self._now_s = catalog, at_us / SECOND_US
 
-    def top(self, params: SearchParams) -> TopK:
-        catalog = self._catalog
-        trained = params.allowed.mask(catalog.trained) if params.allowed else np.ones(catalog.trained, bool)
-        is_eligible = np.concatenate([trained, params.allowed_live])
-        is_eligible[params.hidden[params.hidden < len(is_eligible)]] = False
+    def top(self, search: Search) -> TopK:
+        is_eligible = search.mask.array.copy()
+        is_eligible[search.hidden[search.hidden < len(is_eligible)]] = False
         (items,) = is_eligible.nonzero()
-        if not params.boosts:  # which spares a large catalog the logarithms
-            items = items[near_top(self._added_s(items), params.length)]
-        scores = self._scores(items) + (params.boosts.of(items) if params.boosts else 0)
-        leading = near_top(scores, params.length)
+        if not search.boosts:  # which spares a large catalog the logarithms
+            items = items[near_top(self._added_s(items), search.length)]
+        scores = self._scores(items) + (search.boosts.of(items) if search.boosts else 0)
+        leading = near_top(scores, search.length)
         items, scores = items[leading], scores[leading]
-        order = np.lexsort((-catalog.keys(items), -scores))[: params.length]
-        return TopK(items[order], scores[order].astype(np.float32), np.full(len(order), NEWEST))
+        order = np.lexsort((-self._catalog.rows.tie_breaks.take(items).astype(np.int64), -scores))[: search.length]
+        return TopK.without_threads(items[order], scores[order].astype(np.float32), NEW)
 
     def scored(self, items: Ints) -> TopK:
-        return TopK(items, self._scores(items).astype(np.float32), np.full(len(items), NEWEST))
+        return TopK.without_threads(items, self._scores(items).astype(np.float32), NEW)
 
     def parts(self, item: int) -> dict[str, float]:
         return {"age": self.scored(np.array([item])).scores.item()}

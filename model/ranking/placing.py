@@ -11,46 +11,55 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.attributes.filters import Filter, negated
+from splitrec.model.attributes.masks import Mask
 from splitrec.model.ranking.caps import Tally
 from splitrec.model.ranking.rules import RuleContext, pinned_items
-from splitrec.model.ranking.sources import Source
-from splitrec.model.ranking.top_k import PINNED, TopK
+from splitrec.model.ranking.strategies import Order
+from splitrec.model.ranking.top_k import NO_TOP, PINNED, TopK
 from splitrec.model.ranking.variety import LOOKAHEAD, varied
-from splitrec.model.retrieval.base import MAX_RANK, SearchParams
-from splitrec.model.retrieval.selection import MaskedSelection
+from splitrec.model.retrieval.search import MAX_RANK, Search
 
-Entry = tuple[int, float, int]  # an item, its score and its slot
+
+class Entry(NamedTuple):
+    """One item of a `TopK`."""
+
+    item: int
+    score: float
+    slot: int
+    cause: int
+
+
 Stream = Iterator[Entry]
-Rank = Callable[[SearchParams], TopK]
+Rank = Callable[[Search], TopK]
 
-# Under caps, items are ranked in rounds of these sizes. An index looks at other items in each round, so the sizes must
+# Under caps, items are ranked in rounds of these sizes. Each round has other candidates, so the sizes must
 # not depend on the page.
-_FIRST_ROUND, _GROWTH = 16, 4
+_FIRST_ROUND, _GROWTH = 32, 4
 
 
 class Listing(NamedTuple):
     """All that it takes to make one list."""
 
     context: RuleContext
-    params: SearchParams  # as `first_round` gives them
-    source: Source
-    by_thread: Callable[[], list[tuple[int, Source]]] = list  # each active thread's slot and source, likeliest first
+    search: Search  # as `first_round` gives them
+    order: Order
+    by_thread: Callable[[], list[tuple[int, Order]]] = list  # each active thread's slot and order, likeliest first
     to_explore: Rank | None = None
 
 
-def first_round(context: RuleContext, params: SearchParams) -> SearchParams:
+def first_round(context: RuleContext, search: Search) -> Search:
     if context.caps:
-        return params._replace(length=_FIRST_ROUND)
-    return params._replace(length=params.length + LOOKAHEAD) if context.request.variety else params
+        return search._replace(length=_FIRST_ROUND)
+    return search._replace(length=search.length + LOOKAHEAD) if context.request.variety else search
 
 
 def place(listing: Listing) -> TopK:
     """The request's page."""
-    request, source = listing.context.request, listing.source
+    request, order = listing.context.request, listing.order
     if listing.context.caps or request.variety or request.diversity or request.explore or request.pins:
         top = Placer(listing).fill()
     else:
-        top = source.top(listing.params)
+        top = order.top(listing.search)
     return top.take(slice(request.offset, None)) if request.offset else top
 
 
@@ -62,12 +71,12 @@ class Placer:
 
     def fill(self) -> TopK:
         """The list, down to the end of the request's page."""
-        stream, entries = self._varied(self._listing.source), []
+        stream, entries = self._varied(self._listing.order), []
         for stage in (self._spread_over_threads, self._with_exploration, self._with_pins):
             stream = stage(stream)
         for entry in islice(stream, self._length):
-            if entry[2] != PINNED:
-                self.tally.add(entry[0])
+            if entry.cause != PINNED:
+                self.tally.add(entry.item)
             entries.append(entry)
         return _as_top(entries)
 
@@ -80,47 +89,44 @@ class Placer:
 
     def _ranked(self, rank: Rank, tally: Tally) -> Stream:
         """Ranks further whenever it has to, leaving out all that the list has no room for."""
-        params = self._listing.params
+        search = self._listing.search
         while True:
-            top = rank(params)
-            entries = zip(top.items.tolist(), top.scores.tolist(), top.slots.tolist(), strict=True)
-            yield from (entry for entry in entries if tally.has_room(entry[0]))
-            if len(top.items) < params.length:
+            top = rank(search)
+            yield from (entry for entry in _entries(top) if tally.has_room(entry.item))
+            if len(top.items) < search.length:
                 return
-            params = self._with_room(tally)._replace(length=min(_GROWTH * params.length, MAX_RANK))
+            search = self._with_room(tally)._replace(length=min(_GROWTH * search.length, MAX_RANK))
 
-    def _with_room(self, tally: Tally) -> SearchParams:
-        params, catalog = self._listing.params, self._catalog
-        params = params._replace(hidden=np.concatenate([params.hidden, tally.listed()]))
+    def _with_room(self, tally: Tally) -> Search:
+        search = self._listing.search.hiding(tally.listed())
         if not (full := tuple(tally.full_values())):
-            return params
-        mask = catalog.matches.once(negated(Filter("or", parts=full))).mask
-        trained, live = mask[: catalog.trained], mask[catalog.trained : len(catalog.ids)]
-        if params.allowed:
-            trained &= params.allowed.mask(catalog.trained)
-        return params._replace(allowed=MaskedSelection(trained), allowed_live=live & params.allowed_live)
+            return search
+        return search._replace(
+            mask=Mask(search.mask.array & self._catalog.matches.once(negated(Filter("or", parts=full))))
+        )
 
-    def _varied(self, source: Source) -> Stream:
+    def _varied(self, order: Order) -> Stream:
         """Variety reorders the list that the caps leave. That is done anew, and longer, if others take its places."""
         length, variety = self._length, self._request.variety
         while variety:
             own, entries = self._new_tally(), []
-            for entry in islice(self._ranked(source.top, own), length + LOOKAHEAD):
-                own.add(entry[0])
+            for entry in islice(self._ranked(order.top, own), length + LOOKAHEAD):
+                own.add(entry.item)
                 entries.append(entry)
-            order = varied(_as_top(entries), length, variety, self._catalog).tolist()
-            yield from (entries[at] for at in order if self.tally.has_room(entries[at][0]))
+            penalty = variety * self._listing.context.policy.variety_penalty
+            places = varied(_as_top(entries), length, penalty, self._catalog).tolist()
+            yield from (entries[at] for at in places if self.tally.has_room(entries[at].item))
             if len(entries) <= length:
                 break
             length *= 2
-        yield from self._ranked(source.top, self.tally)
+        yield from self._ranked(order.top, self.tally)
 
     def _spread_over_threads(self, overall: Stream) -> Stream:
         """A share `diversity` of the places go to the thread with the fewest items so far, or else the likelier."""
         if not (share := self._request.diversity):
             yield from overall
             return
-        queues = {slot: self._varied(source) for slot, source in self._listing.by_thread()}
+        queues = {slot: self._varied(order) for slot, order in self._listing.by_thread()}
         served = dict.fromkeys(queues, 0)  # for the threads that still have items to give
         for at in count():
             entry = None
@@ -129,8 +135,8 @@ class Placer:
                     del served[slot]
             if not (entry := entry or next(overall, None)):
                 return
-            if entry[2] in served:
-                served[entry[2]] += 1
+            if entry.slot in served:
+                served[entry.slot] += 1
             yield entry
 
     def _with_exploration(self, usual: Stream) -> Stream:
@@ -151,9 +157,9 @@ class Placer:
             yield from others
             return
         items = np.array(list(self._pins.values()))
-        scores, boosts = self._listing.source.scored(items).scores, self._listing.params.boosts
-        entries = zip(items.tolist(), (scores + boosts.of(items) if boosts else scores).tolist(), strict=True)
-        waiting = {position: (*entry, PINNED) for position, entry in zip(self._pins, entries, strict=True)}
+        scores, boosts = self._listing.order.scored(items).scores, self._listing.search.boosts
+        pinned = TopK.without_threads(items, scores + boosts.of(items) if boosts else scores, PINNED)
+        waiting = dict(zip(self._pins, _entries(pinned), strict=True))
         for position in count(1):
             if not (entry := waiting.pop(position, None) or next(others, None)):
                 break
@@ -165,6 +171,12 @@ def _is_in_share(place: int, share: float) -> bool:
     return int((place + 1) * share + 1e-9) > int(place * share + 1e-9)
 
 
+def _entries(top: TopK) -> Stream:
+    return map(Entry, top.items.tolist(), top.scores.tolist(), top.slots.tolist(), top.causes.tolist())
+
+
 def _as_top(entries: Sequence[Entry]) -> TopK:
-    items, scores, slots = zip(*entries, strict=True) if entries else ((), (), ())
-    return TopK(np.array(items, np.int64), np.array(scores, np.float32), np.array(slots, np.int64))
+    if not entries:
+        return NO_TOP
+    items, scores, slots, causes = zip(*entries, strict=True)
+    return TopK(np.array(items), np.array(scores, np.float32), np.array(slots), np.array(causes))

@@ -1,76 +1,111 @@
-"""The pipeline's first two stages: retrieve and score."""
+"""The pipeline's middle stages for a batch: candidates, their features, their scores, and the best of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.attributes.filters import AVAILABLE
+from splitrec.model.entries import descending
 from splitrec.model.inference.query import QueryBatch
-from splitrec.model.inference.score import Score, Scores, UserTerms
-from splitrec.model.ranking.top_k import FOLLOWER, TRENDING, TopK
-from splitrec.model.retrieval.base import Retriever, SearchParams
-from splitrec.model.retrieval.live import LiveRetriever
-from splitrec.model.retrieval.topk import best
+from splitrec.model.ranker.candidates import Candidates
+from splitrec.model.ranker.scoring import PARTS, Scorer, focus_gains
+from splitrec.model.ranking.causes import causes_of
+from splitrec.model.ranking.top_k import NO_TOP, TopK
+from splitrec.model.retrieval.search import Search, by_rules
+from splitrec.model.retrieval.sources import Sources
 
-_CANDIDATES_AT_ONCE = 2048  # users are scored together until they have so many, which bounds the memory
-_SORTED_WHOLE = 256  # up to so many candidates, one sort is quicker than a partition and a sort
+_CANDIDATES_AT_ONCE = 4096  # for all of a batch's users, so that their features stay in the processor's cache
+_COLUMN_STEP = 16  # a matrix product rounds all of its columns alike only if they come in such steps
 
 
 class Ranker:
-    """A score is the higher of two, so the best by it are among the best by each. Each is retrieved apart."""
+    """A list is filled in the policy's tiers. No tier depends on how many items are wanted, so pages agree."""
 
-    def __init__(self, score: Score, retriever: Retriever) -> None:
-        self.score, self.retriever, self._live = score, retriever, LiveRetriever(score)
+    def __init__(self, scorer: Scorer, sources: Sources) -> None:
+        self.scorer = scorer
+        self.sources = sources
+        self._catalog = scorer.knowledge.catalog
+        self._tiers = scorer.knowledge.runtime.policy.tiers
 
-    def top(self, batch: QueryBatch, params: Sequence[SearchParams], include_seen: Sequence[bool]) -> list[TopK]:
-        users = self.score.prepare(batch, include_seen)
-        tops: list[TopK] = []
-        group, size = [], 0
-        for user, found, own in zip(users, self._candidates(users, params), params, strict=True):
-            group.append((user, found, own))
-            size += len(found)
-            if size >= _CANDIDATES_AT_ONCE or user is users[-1]:
-                tops += self._best(*zip(*group, strict=True))
-                group, size = [], 0
+    def top(self, batch: QueryBatch, searches: Sequence[Search]) -> list[TopK]:
+        """Each user's best eligible items, with their boosts in their scores."""
+        tops = [NO_TOP] * batch.size
+        pending = list(range(batch.size))
+        is_small = self._catalog.matches.of(AVAILABLE).count <= self._tiers[1][1]
+        while pending:
+            by_tier: dict[tuple[int, int], list[int]] = {}
+            for row in pending:
+                if tier := self._tier(searches[row], len(tops[row].items), is_small):
+                    by_tier.setdefault(tier, []).append(row)
+            pending = []
+            for (places, count), rows in by_tier.items():
+                step = max(1, _CANDIDATES_AT_ONCE // count)
+                for some in (rows[start : start + step] for start in range(0, len(rows), step)):
+                    further = [_after(searches[row], tops[row], places) for row in some]
+                    found = self._best(batch if len(some) == batch.size else batch.take(some), further, count)
+                    for row, search, top in zip(some, further, found, strict=True):
+                        tops[row] = _extended(tops[row], top)
+                        if len(top.items) == search.length and len(tops[row].items) < searches[row].length:
+                            pending.append(row)
         return tops
 
-    def scored(self, batch: QueryBatch, items: Ints, include_seen: bool) -> TopK:
-        """These items, as they are given, with their scores for a batch's one user."""
-        scores = self.score(self.score.prepare(batch, [include_seen])[0], items)
-        return TopK(items, scores.total, _slots(scores))
+    def scored(self, batch: QueryBatch, items: Ints) -> TopK:
+        """These distinct items, as they are given, with their scores for a batch's one user."""
+        if not len(items):
+            return NO_TOP
+        candidates = Candidates(self.scorer.context(batch), items[None])
+        features = self.scorer.features(candidates)
+        slots, causes = causes_of(self.scorer, candidates, features, np.arange(len(items))[None])
+        return TopK(items, self.scorer.scores(candidates, features)[0], slots[0], causes[0])
 
-    def _candidates(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterator[Ints]:
-        rows = self.score.rows
-        trained_only = zip(*map(self._without_live, users, params), strict=True) if rows.live else (users, params)
-        for user, own, found in zip(users, params, self.retriever.retrieve(*trained_only), strict=True):
-            if len(own.allowed_live):
-                found = np.concatenate([found, self._live.by_model(user, own)])
-            if user.crowd:
-                found = np.array(sorted({*found.tolist(), *self._live.by_crowd(user, own).tolist()}), np.int64)
-            yield found
+    def scores(self, batch: QueryBatch, items: Ints) -> Floats:
+        """[B, N] for each user's own items [B, N]."""
+        candidates = Candidates(self.scorer.context(batch), items)
+        return self.scorer.scores(candidates, self.scorer.features(candidates))
 
-    def _without_live(self, user: UserTerms, params: SearchParams) -> tuple[UserTerms, SearchParams]:
-        trained = self.score.rows.trained
-        hidden = params.hidden[params.hidden < trained]
-        if user.moves_live:
-            is_kept = user.moved < trained
-            user = user._replace(moved=user.moved[is_kept], gains=user.gains[is_kept])
-        return user, SearchParams(params.length, hidden, params.allowed, boosts=params.boosts)
+    def parts(self, batch: QueryBatch, item: int) -> dict[str, float]:
+        """One item's score for a batch's one user, as parts that add up to it."""
+        candidates = Candidates(self.scorer.context(batch), np.array([[item]]))
+        features, weight = self.scorer.features(candidates), batch.focus.weight if batch.focus else 1
+        parts = dict(zip(PARTS, (weight * self.scorer.parts(features)[0, :, 0]).tolist(), strict=True))
+        parts["base"] = weight * self.scorer.bases(features).item()
+        return parts | {"focus": focus_gains(candidates).item()} if batch.focus else parts
 
-    def _best(
-        self, users: Sequence[UserTerms], candidates: Sequence[Ints], params: Sequence[SearchParams]
-    ) -> Iterator[TopK]:
-        found = self.score.of_batch(users, candidates)
-        slots, end = _slots(found), 0
-        for items, (length, *_, boosts) in zip(candidates, params, strict=True):
-            own = slice(end, end := end + len(items))
-            scores = found.total[own] + boosts.of(items) if boosts else found.total[own]
-            order = (-scores).argsort(kind="stable")[:length] if len(items) <= _SORTED_WHOLE else best(scores, length)
-            yield TopK(items[order], scores[order], slots[own][order])
+    def _tier(self, search: Search, listed: int, is_small: bool) -> tuple[int, int] | None:
+        """The place up to which the next items are taken, and how many candidates they are taken from."""
+        eligible = search.mask.count
+        if is_small or search.is_reranking or eligible <= self._tiers[0][1]:
+            return (eligible, -(-eligible // _COLUMN_STEP) * _COLUMN_STEP) if listed < eligible else None
+        return next((tier for tier in self._tiers if listed < tier[0]), None)
+
+    def _best(self, batch: QueryBatch, searches: Sequence[Search], count: int) -> list[TopK]:
+        rows, context = self._catalog.rows, self.scorer.context(batch)
+        items = self.sources.candidates(context, searches, count, self.scorer.weights.is_learned)
+        candidates = Candidates(context, items)
+        features = self.scorer.features(candidates)
+        scores = self.scorer.scores(candidates, features)
+        for (_, boosts), users in by_rules(searches).items():
+            if boosts:
+                scores[users] += boosts.by_row.take(items[users], mode="clip")
+        is_item = items < rows.blank
+        keys = descending(np.where(is_item, scores, -np.inf), rows.tie_breaks.take(items))
+        columns = keys.argsort(1)[:, : max(search.length for search in searches)]
+        users_ = np.arange(batch.size)[:, None]
+        best = (items[users_, columns], scores[users_, columns], *causes_of(self.scorer, candidates, features, columns))
+        lengths = np.minimum(is_item.sum(1), [search.length for search in searches]).tolist()
+        return [TopK._make(field[row, :length] for field in best) for row, length in enumerate(lengths)]
 
 
-def _slots(scores: Scores) -> Ints:
-    slots = scores.affinities.argmax(1)
-    if scores.is_crowds is None or scores.is_follower is None:
-        return slots
-    return np.where(scores.is_crowds, np.where(scores.is_follower, FOLLOWER, TRENDING), slots)
+def _after(search: Search, top: TopK, places: int) -> Search:
+    """The search for what follows `top`, up to this place."""
+    if not len(top.items) and search.length <= places:
+        return search
+    return search.hiding(top.items)._replace(length=min(search.length, places) - len(top.items))
+
+
+def _extended(top: TopK, further: TopK) -> TopK:
+    """An item that an earlier tier has missed comes after that tier, so it is given no higher a score."""
+    if not len(top.items):
+        return further
+    return TopK.join([top, further._replace(scores=np.minimum(further.scores, top.scores[-1]))])

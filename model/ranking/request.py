@@ -7,12 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Bools, Ints
+from splitrec.model.arrays import NO_ITEMS, Bools, Ints
 from splitrec.model.attributes.filters import Filter
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History
-from splitrec.model.retrieval.base import NO_ITEMS
 
 MAX_EXCLUDED = 1000
 MAX_CANDIDATES = 1000

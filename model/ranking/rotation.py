@@ -6,9 +6,9 @@ import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.ranking.rules import RuleContext
-from splitrec.model.ranking.sources import Source
+from splitrec.model.ranking.strategies import Order
 from splitrec.model.ranking.top_k import TopK
-from splitrec.model.retrieval.base import MAX_RANK, SearchParams
+from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import DAY_US, HOUR_US
 
 Shown = tuple[int, Sequence[str]]  # a list's time and its items
@@ -17,7 +17,7 @@ _COUNTED_ITEMS, _COUNTED_FOR_US = 300, 7 * DAY_US
 # A further page is asked for with the first one's time. The lists since then must not push out what counted for it.
 _PAGING_US = HOUR_US
 MOST_REMEMBERED, REMEMBERED_US = _COUNTED_ITEMS + MAX_RANK, _COUNTED_FOR_US + _PAGING_US
-_PENALTY, _HALF_LIFE_US = 6, DAY_US  # off the score for each showing, at a `rotate` of 1
+_HALF_LIFE_US = DAY_US  # of a showing's penalty
 
 
 def worth_remembering(shown: Sequence[Shown], now_us: int) -> list[Shown]:
@@ -44,7 +44,7 @@ def penalties_of(context: RuleContext) -> dict[int, float]:
     had_us, found = dict(zip(events.items.tolist(), events.time_us.tolist(), strict=True)), dict[int, float]()
     earlier = [(time_us, items) for time_us, items in request.shown if time_us < request.at_us]
     for time_us, items in _newest(earlier, _COUNTED_ITEMS, request.at_us - _COUNTED_FOR_US):
-        penalty = _PENALTY * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
+        penalty = context.policy.rotation_penalty * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
         for item in context.catalog.indexes(items).tolist():
             if had_us.get(item, 0) < time_us:
                 found[item] = found.get(item, 0) + penalty
@@ -52,19 +52,22 @@ def penalties_of(context: RuleContext) -> dict[int, float]:
 
 
 class Rotated:
-    def __init__(self, source: Source, penalties: dict[int, float]) -> None:
-        self._source, self._penalties = source, penalties
+    def __init__(self, order: Order, penalties: dict[int, float]) -> None:
+        self._order, self._penalties = order, penalties
 
-    def top(self, params: SearchParams) -> TopK:
-        """Each lowered item can make room for one more, so the best are among that many further ones."""
-        found = self._lowered(self._source.top(params._replace(length=params.length + len(self._penalties))))
-        return found.take((-found.scores).argsort(kind="stable")[: params.length])
+    def top(self, search: Search) -> TopK:
+        """The lowered items are scored apart, so that the others need not be ranked any further down."""
+        lowered = np.array(list(self._penalties))
+        found = self.scored(lowered[search.is_eligible(lowered)])
+        if search.boosts:
+            found = found._replace(scores=found.scores + search.boosts.of(found.items))
+        return TopK.join([self._order.top(search.hiding(lowered)), found]).first(search.length)
 
     def scored(self, items: Ints) -> TopK:
-        return self._lowered(self._source.scored(items))
+        return self._lowered(self._order.scored(items))
 
     def parts(self, item: int) -> dict[str, float]:
-        return self._source.parts(item) | {"rotation": -self._penalties.get(item, 0.0)}
+        return self._order.parts(item) | {"rotation": -self._penalties.get(item, 0.0)}
 
     def _lowered(self, top: TopK) -> TopK:
         penalties: Floats = np.array([self._penalties.get(item, 0) for item in top.items.tolist()], np.float32)

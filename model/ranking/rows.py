@@ -12,38 +12,38 @@ import numpy as np
 
 from splitrec.model.arrays import Ints
 from splitrec.model.attributes.values import CATEGORY
-from splitrec.model.inference.item_rows import ITEM_LENGTH
-from splitrec.model.inference.query import QueryBatch
-from splitrec.model.inference.score import Score
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
+from splitrec.model.entries import Entries
+from splitrec.model.inference.query import Focus, QueryBatch
+from splitrec.model.inference.runtime import Runtime
 from splitrec.model.ranking.names import thread_name
 from splitrec.model.ranking.request import ALL_FIELDS
 
-# What a cosine of 1 to the anchor is worth in a score, and the anchor's pull on its strongest neighbor, whose weight is
-# far lower in a sparse log than in a dense one. With more of either, rows foresee fewer of the next events.
-_ANCHOR_SHARPNESS, _ANCHOR_PULL = 3.7, 5
 _LEAST_WEIGHT = 1e-3
-_MOST_SHARE = 0.5  # of the query
+_MOST_SHARE = 0.5  # of the score
 
 
 def anchors(batch: QueryBatch) -> Ints:
     """[B] each one's newest event on an item that the user has not turned down, or -1 if there is none."""
     newest = np.full(len(batch.gates), -1)
-    events = np.arange(len(batch.pulls)) if batch.is_liked is None else np.flatnonzero(batch.is_liked)
+    events = np.flatnonzero(batch.history.weights)
     np.maximum.at(newest, batch.history.rows[events], events)
     return newest
 
 
-def anchored(batch: QueryBatch, score: Score, sharpness: float) -> QueryBatch:
-    """Takes a batch from `of_threads`, of a model whose queries and items have fixed lengths."""
-    events, length = anchors(batch), sharpness / ITEM_LENGTH
-    shares = np.float32(min(_MOST_SHARE, _ANCHOR_SHARPNESS / sharpness)) * (events >= 0)
-    items = batch.history.items[events]
-    toward = length * score.rows.directions(items)[:, None]
-    strongest = score.tables.neighbor_weights[score.neighbor_rows[items]].max(1, initial=_LEAST_WEIGHT)
-    pulls = batch.pulls * (1 - shares)[batch.history.rows]
-    pulls[events[events >= 0]] += _ANCHOR_PULL / strongest[events >= 0]
-    return batch._replace(queries=batch.queries + shares[:, None, None] * (toward - batch.queries), pulls=pulls)
+def anchored(batch: QueryBatch, runtime: Runtime) -> QueryBatch:
+    """Takes a batch from `of_threads`, and gives a share of each score to the likeness to its thread's anchor."""
+    rows, tables, policy = runtime.rows, runtime.tables, runtime.policy
+    events, sharpness = anchors(batch), float(runtime.settings.sharpness)
+    items = np.where(events >= 0, batch.history.items[events], rows.blank)
+    share = min(_MOST_SHARE, policy.anchor_sharpness / sharpness)
+    lists = rows.neighbor_rows.take(items)
+    weights = tables.neighbor_weights[lists] * ~rows.is_replaced.take(tables.neighbors[lists])
+    gains = policy.anchor_neighbor_gain * np.sqrt(
+        weights.clip(min=0) / weights.max(1, keepdims=True, initial=_LEAST_WEIGHT)
+    )
+    neighbors = Entries.of(np.arange(batch.size), tables.neighbors[lists].astype(np.int64), gains)
+    return batch._replace(focus=Focus(1 - share, share * sharpness * rows.directions(items), neighbors))
 
 
 def thread_headings(
@@ -53,7 +53,7 @@ def thread_headings(
 
     A token can send an event on any id. So given `public_fields`, nothing is told of an unavailable item.
     """
-    items, bounds = batch.history.items.tolist(), batch.history.rows.searchsorted(np.arange(len(batch.gates) + 1))
+    items, bounds = batch.history.items.tolist(), batch.bounds()
     is_told = [public_fields is None or available for available in catalog.available.take(batch.history.items).tolist()]
     by_category = public_fields is None or not public_fields.isdisjoint((CATEGORY, ALL_FIELDS))
     headings = []

@@ -1,6 +1,6 @@
 """The rules that say which items may be listed. To add one, write its function and put it in one of the lists below.
 
-They are handed to the retriever, so that a list is full however few items pass. The rules that look at the list as a
+Candidates are drawn under them, so that a list is full however few items pass. The rules that look at the list as a
 whole are in placing.py.
 """
 
@@ -9,20 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Ints
+from splitrec.model.arrays import NO_ITEMS, Ints
 from splitrec.model.attributes.filters import AVAILABLE, all_of, among
+from splitrec.model.attributes.masks import Mask
 from splitrec.model.attributes.values import CATEGORY
+from splitrec.model.catalog.live_catalog import LiveCatalog
+from splitrec.model.policy import DEFAULT_POLICY, Policy
 from splitrec.model.ranking.caps import caps_in_force
-from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.retrieval.base import NO_ITEMS, NO_LIVE_ITEMS, SearchParams
-from splitrec.model.retrieval.selection import Selection
+from splitrec.model.retrieval.search import Search
 
 
 class RuleContext(NamedTuple):
     request: RecommendRequest
     catalog: LiveCatalog
     history: ThreadedHistory
+    policy: Policy = DEFAULT_POLICY
 
     @property
     def caps(self) -> Mapping[str, int]:
@@ -30,11 +32,6 @@ class RuleContext(NamedTuple):
 
     def with_variants(self, items: Ints) -> Ints:
         return self.catalog.fields.groups.with_variants(items)
-
-
-class Allowed(NamedTuple):
-    trained: Selection | None  # None allows all of the bundle's items
-    live: Bools
 
 
 def hide_seen(context: RuleContext) -> Ints:
@@ -65,41 +62,32 @@ def hide_own_items(context: RuleContext) -> Ints:
     return context.with_variants(context.catalog.indexes(items)) if items else NO_ITEMS
 
 
-def only_available_in_categories(context: RuleContext, _: Allowed) -> Allowed:
-    catalog, categories = context.catalog, context.request.filters.categories
-    trained = catalog.in_categories(categories) if categories else catalog.all_available()
-    return Allowed(trained, catalog.live_in_categories(categories))
+def only_available_in_categories(context: RuleContext, mask: Mask) -> Mask:
+    categories = context.request.filters.categories
+    return context.catalog.matches.of(all_of(AVAILABLE, among(CATEGORY, categories))) if categories else mask
 
 
-def only_matching(context: RuleContext, allowed: Allowed) -> Allowed:
-    """It repeats the rule before it, so that requests with one filter share one selection."""
-    catalog, (_, categories, _, where) = context.catalog, context.request.filters
+def only_matching(context: RuleContext, mask: Mask) -> Mask:
+    """It repeats the rule before it, so that requests with one filter share one mask."""
+    categories, where = context.request.filters.categories, context.request.filters.where
     if not where:
-        return allowed
-    matches = catalog.matches.of(all_of(AVAILABLE, where, *([among(CATEGORY, categories)] if categories else [])))
-    return Allowed(matches.selection, matches.mask[catalog.trained : len(catalog.ids)])
+        return mask
+    return context.catalog.matches.of(all_of(AVAILABLE, where, *([among(CATEGORY, categories)] if categories else [])))
 
 
-def only_candidates(context: RuleContext, allowed: Allowed) -> Allowed:
+def only_candidates(context: RuleContext, mask: Mask) -> Mask:
     candidates = context.request.filters.candidates
-    return allowed if candidates is None else _narrowed(allowed, context.catalog.indexes(candidates), context.catalog)
+    return mask if candidates is None else mask.among(context.catalog.indexes(candidates))
 
 
-def only_had_with_types(context: RuleContext, allowed: Allowed) -> Allowed:
+def only_had_with_types(context: RuleContext, mask: Mask) -> Mask:
     types = context.request.only_types
-    return _narrowed(allowed, context.history.items_with(types), context.catalog) if types else allowed
-
-
-def _narrowed(allowed: Allowed, items: Ints, catalog: LiveCatalog) -> Allowed:
-    trained, live = np.unique(items[items < catalog.trained]), np.zeros_like(allowed.live)
-    live[items[(items >= catalog.trained) & (items < len(catalog.ids))] - catalog.trained] = True
-    trained = trained if allowed.trained is None else trained[allowed.trained.contains(trained)]
-    return Allowed(Selection(trained), live & allowed.live)
+    return mask.among(context.history.items_with(types)) if types else mask
 
 
 # Each gives items to hide from one request.
 EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded, hide_own_items]
-# Each narrows the selection of the one before. The first starts from the whole catalog.
+# Each narrows the mask of the one before. The first starts from the available items.
 RESTRICTIONS = [only_available_in_categories, only_matching, only_candidates, only_had_with_types]
 
 # What "why not" calls each rule, and what it says of an item that the rule removes.
@@ -113,30 +101,30 @@ _DESCRIPTIONS: dict[Callable[..., object], tuple[str, str]] = {
     only_candidates: ("candidates", "It is not among the candidates"),
     only_had_with_types: ("only_type", "The user has not had it with any of the request's types"),
 }
-_EVERYTHING = Allowed(None, NO_LIVE_ITEMS)
 
 
-def search_params(context: RuleContext) -> SearchParams:
-    allowed = _EVERYTHING
+def search_for(context: RuleContext) -> Search:
+    mask = context.catalog.matches.of(AVAILABLE)
     for restrict in RESTRICTIONS:
-        allowed = restrict(context, allowed)
+        mask = restrict(context, mask)
     hidden = NO_ITEMS
     for exclude in EXCLUSIONS:
         if len(items := exclude(context)):
             hidden = np.concatenate([hidden, items]) if len(hidden) else items
     request = context.request
     boosts = context.catalog.matches.boosts(request.boosts) if request.boosts else None
-    return SearchParams(request.offset + request.k, hidden, *allowed, boosts)
+    is_reranking = request.filters.candidates is not None or bool(request.only_types)
+    return Search(request.offset + request.k, mask, hidden, boosts, is_reranking)
 
 
 def rule_against(item: int, context: RuleContext) -> tuple[str, str] | None:
     """The name and the description of the first rule that removes the item."""
     if not context.catalog.available[item]:
         return "unavailable", "It is not available"
-    allowed = _EVERYTHING
+    mask = context.catalog.matches.of(AVAILABLE)
     for restrict in RESTRICTIONS:
-        allowed = restrict(context, allowed)
-        if not SearchParams(1, NO_ITEMS, *allowed).is_allowed(np.array([item]), context.catalog.trained)[0]:
+        mask = restrict(context, mask)
+        if not mask.array[item]:
             return _DESCRIPTIONS[restrict]
     return next((_DESCRIPTIONS[exclude] for exclude in EXCLUSIONS if item in exclude(context)), None)
 
@@ -150,5 +138,5 @@ def pinned_items(context: RuleContext) -> dict[int, int]:
     found = ((pin.position, catalog.find(pin.item)) for pin in request.pins)
     known = sorted((position, item) for position, item in found if item is not None)
     items = np.array([item for _, item in known], np.int64)
-    is_eligible = search_params(context._replace(request=lenient)).is_eligible(items, catalog.trained)
+    is_eligible = search_for(context._replace(request=lenient)).is_eligible(items)
     return dict(pin for pin, is_kept in zip(known, is_eligible.tolist(), strict=True) if is_kept)

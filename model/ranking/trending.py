@@ -1,53 +1,78 @@
 """The list that is the same for everyone: what is trending now, and then what was popular in training."""
 
-from weakref import WeakKeyDictionary
+from functools import lru_cache
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
-from splitrec.model.inference.item_rows import ItemRows
-from splitrec.model.live.terms import LiveTerms
-from splitrec.model.ranking.top_k import POPULAR, TRENDING, TopK
-from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.retrieval.boosts import Boosts
-from splitrec.model.retrieval.leaders import Leaders
-from splitrec.model.retrieval.popular import PopularItems
+from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.counts.trends import DAYS_7, HOURS_2, HOURS_12
+from splitrec.model.entries import descending
+from splitrec.model.inference.context import Knowledge
+from splitrec.model.ranking.top_k import NEW, POPULAR, TRENDING, TopK
+from splitrec.model.retrieval.ordering import Ordering
+from splitrec.model.retrieval.search import Search
+from splitrec.model.times import SECOND_US
+
+_CLOCK_STEP_S = 30  # requests within so long share one order
+_ORDERS_KEPT = 8  # so that a request for another time does not cost the others theirs
+_TIE_BREAK = 1e-6
 
 
 class Trending:
-    def __init__(self, rows: ItemRows, live: LiveTerms) -> None:
-        self._live, self._popular = live, PopularItems(rows.tables.popularity)
-        self._popularity = rows.padded(rows.tables.popularity)
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._counts = knowledge.counts
+        self._policy = knowledge.runtime.policy
+        self.rows = rows = knowledge.catalog.rows
+        self.popularity = rows.padded(rows.tables.popularity)
         # The log's most popular item stands level with one that a single user's worth of recent events has.
         self._trend_weight = max(1.0, float(rows.tables.popularity.max(initial=0)))
-        self._trained, self._boosted = rows.trained, WeakKeyDictionary[Boosts, PopularItems]()
-        # The trending items as they were last seen, and the same items in the order of their scores.
-        self._scored: tuple[Leaders | None, Leaders] = None, live.crowd_leaders
+        self.popular = Ordering(np.arange(rows.trained), np.log1p(rows.tables.popularity), rows)
+        self._ordering = lru_cache(_ORDERS_KEPT)(self._new_ordering)
 
-    def top(self, params: SearchParams) -> TopK:
-        popular, trending = self._with_boosts(params.boosts) if params.boosts else (self._popular, self._live.trending)
-        leaders = trending.first(params, params.length + len(params.hidden))
-        found = {*popular.top(params).tolist(), *leaders.tolist()} - set(params.hidden.tolist())
-        top = self.scored(np.array(sorted(found), np.int64))
-        if params.boosts:
-            top = top._replace(scores=top.scores + params.boosts.of(top.items))
-        return top.take((-top.scores).argsort(kind="stable")[: params.length])
+    def at(self, at_us: int) -> "TrendingList":
+        clock_s = max(at_us // SECOND_US, self._counts.trends.newest_s) if self._counts.has_counts else 0
+        return TrendingList(self, clock_s // _CLOCK_STEP_S * _CLOCK_STEP_S)
+
+    def ordering(self, clock_s: int) -> Ordering:
+        """Of the counted and the live items."""
+        return self._ordering(clock_s, self._counts.version)
+
+    def scores(self, items: Ints, clock_s: int) -> tuple[Floats, Bools]:
+        """Also whether each is owed to a trend. Too few users only break ties."""
+        half_lives = [HOURS_2, HOURS_12, DAYS_7]
+        counts = self._counts.trends.counts_at(clock_s, half_lives, self._counts.trend_rows.take(items))
+        are_enough = (counts[:, 1:] > self._policy.trending_users).any(1)
+        trends = np.vecdot(counts, np.array(self._policy.trending_weights, np.float32)) * self._trend_weight
+        trends[~are_enough] *= _TIE_BREAK
+        popularity = self.popularity.take(items)
+        return np.log1p(np.maximum(popularity, trends)), are_enough & (trends > popularity)
+
+    def _new_ordering(self, clock_s: int, version: int) -> Ordering:
+        counted = self._counts.counted_items()
+        items = np.r_[counted[counted < self.rows.trained], self.rows.trained : self.rows.used]
+        return Ordering(items, self.scores(items, clock_s)[0], self.rows)
+
+
+class TrendingList:
+    def __init__(self, trending: Trending, clock_s: int) -> None:
+        self._trending = trending
+        self._clock_s = clock_s
+
+    def top(self, search: Search) -> TopK:
+        orderings = self._trending.popular, self._trending.ordering(self._clock_s)
+        leaders = [order.first(search.length + len(search.hidden), search.mask, search.boosts) for order in orderings]
+        top = self.scored(np.setdiff1d(np.concatenate(leaders), search.hidden))
+        if search.boosts:
+            top = top._replace(scores=top.scores + search.boosts.of(top.items))
+        return top.take(
+            descending(top.scores, self._trending.rows.tie_breaks.take(top.items)).argsort()[: search.length]
+        )
 
     def scored(self, items: Ints) -> TopK:
-        popularity, trend = self._popularity.take(items), self._live.trend_of(items)
-        is_trending = (self._trend_weight * trend > popularity) & self._live.have_enough_users(items)
-        counts = np.maximum(popularity, self._trend_weight * trend)
-        return TopK(items, np.log1p(counts), np.where(is_trending, TRENDING, POPULAR))
+        scores, is_trending = self._trending.scores(items, self._clock_s)
+        otherwise = np.where(items < self._trending.rows.trained, POPULAR, NEW)
+        return TopK.without_threads(items, scores, np.where(is_trending, TRENDING, otherwise))
 
     def parts(self, item: int) -> dict[str, float]:
-        popularity = float(np.log1p(self._popularity[item]))
+        popularity = float(np.log1p(self._trending.popularity[item]))
         return {"popularity": popularity, "trend": self.scored(np.array([item])).scores.item() - popularity}
-
-    def _with_boosts(self, boosts: Boosts) -> tuple[PopularItems, Leaders]:
-        """The two orders, by the logarithm that a boost adds to."""
-        trending, trained = self._live.trending, self._trained
-        if boosts not in self._boosted:
-            self._boosted[boosts] = PopularItems(np.log1p(self._popularity[:trained]) + boosts.of_trained())
-        if self._scored[0] is not trending:
-            self._scored = trending, Leaders(trending.items, self.scored(trending.items).scores, trained)
-        return self._boosted[boosts], self._scored[1].with_boosts(boosts)

@@ -11,7 +11,7 @@ from splitrec.model.ranking.caps import Tally
 from splitrec.model.ranking.placing import Listing, Placer
 from splitrec.model.ranking.rules import RuleContext, rule_against
 from splitrec.model.ranking.top_k import PINNED, TopK
-from splitrec.model.retrieval.base import MAX_RANK
+from splitrec.model.retrieval.search import MAX_RANK
 
 _DEEPEST = 10_000
 
@@ -32,11 +32,11 @@ def unknown_item(item: str) -> Verdict:
 
 
 def verdict(item: int, listing: Listing) -> Verdict:
-    context, params, source = listing[:3]
+    context, search, order = listing[:3]
     request, name, items = context.request, context.catalog.ids[item], np.array([item])
-    boost = float(params.boosts.of(items)[0]) if params.boosts else 0
-    score = float(source.scored(items).scores[0]) + boost
-    parts = {part: round(value, 5) for part, value in (source.parts(item) | {"boosts": boost}).items()}
+    boost = float(search.boosts.of(items)[0]) if search.boosts else 0
+    score = float(order.scored(items).scores[0]) + boost
+    parts = {part: round(value, 5) for part, value in (order.parts(item) | {"boosts": boost}).items()}
 
     def found(rank: int | None, rule: str | None, explanation: str) -> Verdict:
         is_listed = rank is not None and 0 < rank - request.offset <= request.k
@@ -50,7 +50,7 @@ def verdict(item: int, listing: Listing) -> Verdict:
         return found(rank, None, f"It is at rank {rank}")
     if rule := rule_against(item, context):
         return found(None, *rule)
-    deeper = source.top(params._replace(length=_DEEPEST)).items.tolist()
+    deeper = order.top(search._replace(length=_DEEPEST)).items.tolist()
     if cap := placer.tally.cap_against(item):
         better = deeper[: deeper.index(item)] if item in deeper else deeper
         return found(*_held_by_cap(item, cap, placed, better, context))
@@ -74,7 +74,7 @@ def _held_by_cap(
         tally.add(listed)
     if used_up := tally.cap_against(item):
         return None, "caps", f"Items before it have used up the cap on {quoted(used_up)}"
-    is_lower = ~np.isin(placed.items, better) & (placed.slots != PINNED)
+    is_lower = ~np.isin(placed.items, better) & (placed.causes != PINNED)
     rank = 1 + int(np.append(is_lower, True).argmax())
     if rank <= end:
         return None, "caps", f"Items further down, such as pinned ones, have used up the cap on {quoted(cap)}"

@@ -1,1 +1,1 @@
-"""Retrievers, which find the candidates that may have the highest scores without scoring every item in full."""
+"""Finding candidates: the named sources, and the searches of item vectors behind the threads."""

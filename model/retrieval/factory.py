@@ -4,34 +4,28 @@ import logging
 from ctypes import CDLL
 from functools import partial
 
-from splitrec.model.bundle.graphs import Graph
 from splitrec.model.errors import SplitrecError
-from splitrec.model.inference.score import Score
-from splitrec.model.retrieval.base import Retriever
-from splitrec.model.retrieval.exact import ExactRetriever
-from splitrec.model.retrieval.exhaustive import ExhaustiveRetriever
+from splitrec.model.inference.graphs import Graph
+from splitrec.model.inference.runtime import Runtime
 from splitrec.model.retrieval.fallback import WithCpuFallback
 from splitrec.model.retrieval.index import Index
 from splitrec.model.retrieval.indexed import IndexedRetriever
+from splitrec.model.retrieval.scan import Retriever, Scan
 
 _NO_DRIVER = "this machine has no NVIDIA driver"
 
 
-def open_retriever(score: Score, scan: Graph | None, index: Index | None, device: str) -> Retriever:
-    """`auto` leaves a small catalog on the CPU, where retrieval is a minor part of a request."""
-    if score.rows.trained == 0:
-        return ExhaustiveRetriever(score)
+def open_retrievers(runtime: Runtime, scan: Graph | None, index: Index | None, device: str) -> list[Retriever]:
+    """Between them they have every item. `auto` leaves a small catalog on the CPU, where one scan does it all."""
+    if not (runtime.rows.trained and runtime.settings.has_bounded_products):
+        return [Scan(runtime)]
+    on_cpu = partial(IndexedRetriever, runtime.tables, scan, index) if scan and index else None
     if device == "cuda" or (device == "auto" and index and _can_use_cuda()):
         from splitrec.model.retrieval.gpu import GpuRetriever
 
-        return WithCpuFallback(GpuRetriever(score, "cuda"), partial(_open_on_cpu, score, scan, index))
-    return _open_on_cpu(score, scan, index)
-
-
-def _open_on_cpu(score: Score, scan: Graph | None, index: Index | None) -> Retriever:
-    if scan is None:
-        return ExhaustiveRetriever(score)
-    return ExactRetriever(score, scan) if index is None else IndexedRetriever(score, scan, index)
+        of_bundle = WithCpuFallback(GpuRetriever(runtime.tables, "cuda"), on_cpu or partial(Scan, runtime))
+        return [of_bundle, Scan(runtime, with_trained=False)]
+    return [on_cpu(), Scan(runtime, with_trained=False)] if on_cpu else [Scan(runtime)]
 
 
 def check_device(device: str, scoring: str) -> None:

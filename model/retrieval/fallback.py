@@ -1,11 +1,12 @@
 """A retriever on a device that may fail while it serves."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
-from splitrec.model.arrays import Ints
-from splitrec.model.inference.score import UserTerms
-from splitrec.model.retrieval.base import Retriever, SearchParams
+from splitrec.model.entries import Entries
+from splitrec.model.inference.query import QueryBatch
+from splitrec.model.retrieval.scan import Retriever
+from splitrec.model.retrieval.search import Search
 
 
 class WithCpuFallback:
@@ -16,12 +17,12 @@ class WithCpuFallback:
         self._open_on_cpu = open_on_cpu
         self.device = on_device.device
 
-    def retrieve(self, users: Sequence[UserTerms], params: Sequence[SearchParams]) -> Iterable[Ints]:
+    def nearest(self, batch: QueryBatch, searches: Sequence[Search], count: int) -> Entries:
         if self.device != "cpu":
             try:
-                return list(self._retriever.retrieve(users, params))
+                return self._retriever.nearest(batch, searches, count)
             except RuntimeError as error:  # torch's errors of a device, and of its memory, are all of this kind
                 logging.getLogger("splitrec").error("the GPU has failed, so retrieval goes on with the CPU: %s", error)
                 self._retriever = self._open_on_cpu()
                 self.device = "cpu"
-        return self._retriever.retrieve(users, params)
+        return self._retriever.nearest(batch, searches, count)

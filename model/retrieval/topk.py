@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Ints
 
-ROUNDING_ERROR = 2e-4  # between a score and its estimate by a matrix product
 _GROUP = 32
 
 
@@ -21,9 +20,9 @@ def top_floor(values: NDArray[np.floating[Any]], k: int) -> float:
     return float(peaks[-k])
 
 
-def near_top(estimates: NDArray[np.floating[Any]], k: int, error: float = 0) -> Ints:
-    """The positions, ascending, of every finite estimate that may be among the k highest, if each is off by `error`."""
-    floor = top_floor(estimates, k) - 2 * error
+def near_top(estimates: NDArray[np.floating[Any]], k: int) -> Ints:
+    """The positions, ascending, of the k highest finite estimates, and of a few more."""
+    floor = top_floor(estimates, k)
     return (estimates >= floor if floor > -np.inf else estimates > floor).nonzero()[0]
 
 

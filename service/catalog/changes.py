@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from splitrec.model.attributes.values import ADDED_AT, CATEGORY, MAX_ATTRIBUTES
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.item_rows import MAX_LIVE_ITEMS
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.errors import quoted
-from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.times import SECOND_US
 from splitrec.service.catalog.items import DELETED, bundled_fields, pack_item, stored_name
 from splitrec.service.stores.base import ItemRecord
@@ -21,12 +22,22 @@ class TooManyAttributesError(ValueError):
         self.position, self.name = position, name
 
 
+class TooManyItemsError(ValueError):
+    def __init__(self, position: int) -> None:
+        super().__init__(
+            f"the catalog has {MAX_LIVE_ITEMS:,} items that the model lacks, and this would be one more. Delete some, "
+            "or publish a model that has them (`splitrec retrain` or `splitrec refresh`)"
+        )
+        self.position = position
+
+
 class ChangePacker:
     """Packs one request's changes, in their order. Each is as `PUT /items` takes it, with times in microseconds."""
 
     def __init__(self, catalog: LiveCatalog, bundled: Catalog, now_us: int) -> None:
         self._bundled = bundled
         self._catalog, self._now_us, self._names = catalog, now_us, set(catalog.fields.attribute_names)
+        self._live_items = len(catalog.live_items.row_of)
         self._earlier: dict[str, dict[str, Any]] = {}  # what this request has set on each item so far
 
     def packed(self, changes: Sequence[Mapping[str, Any]], start: int) -> list[ItemRecord]:
@@ -52,6 +63,10 @@ class ChangePacker:
             hidden = dict.fromkeys(bundled_fields(item, self._bundled).keys() - {ADDED_AT})
             fields = hidden | {DELETED: None, "categories": [], "available": True} | fields
         at = catalog.find(item)
+        if at is None and not earlier:
+            self._live_items += 1
+            if self._live_items > MAX_LIVE_ITEMS:
+                raise TooManyItemsError(position)
         is_known = at is not None and (at < catalog.trained or catalog.fields.get(at, ADDED_AT))
         if ADDED_AT not in fields and (was_deleted or not (is_known or earlier)):
             fields[ADDED_AT] = self._now_us + position  # so that a later item of one request is the newer

@@ -16,7 +16,7 @@ from splitrec.model.attributes.values import (
     parse_name,
     parse_value,
 )
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.service.responses import Item
 from splitrec.service.stores.base import ItemRecord

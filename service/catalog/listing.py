@@ -6,8 +6,8 @@ from heapq import merge
 
 import orjson
 
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.service.catalog.items import as_item
 from splitrec.service.pacer import Pacer
 from splitrec.service.responses import Item, ItemsPage

@@ -62,8 +62,10 @@ class CatalogReplica:
             if self._live.find(item) is None and item not in self._live.deleted:
                 self._live.put(item, None, [], available=True)
                 self._from_events.add(item)
-        if len(self._from_events) > 2 * len(self._live.live_items.row_of):  # most have lost their rows
-            self._from_events.intersection_update(self._live.live_items.row_of)
+        if len(self._from_events) > len(still_counted := self._terms.trends.rows):
+            for item in self._from_events - still_counted.keys():
+                self._live.remove_live(item)
+                self._from_events.remove(item)
 
     async def sync(self) -> None:
         """Applies the changes since the last call. If the store has lost some, it reads them all again."""
@@ -106,7 +108,7 @@ class CatalogReplica:
 
     def _apply(self, records: Iterable[ItemRecord]) -> list[int]:
         """Gives the rows of those items that the bundle has."""
-        indexes, damaged = [], 0
+        indexes, damaged, was_full = [], 0, self._live.live_items.is_full
         for record in records:
             stored, item = readable_fields(record), record.item
             damaged += is_damaged(record, stored)
@@ -124,6 +126,8 @@ class CatalogReplica:
                 self._has_descriptions |= is_described(stored)
         while self._has_descriptions and self._from_events:
             self._live.remove_live(self._from_events.pop())
+        if self._live.live_items.is_full and not was_full:
+            log(logging.ERROR, "there are too many items that the model lacks, so some are not served. Train on them")
         if damaged:
             log(logging.WARNING, "stored items have damaged fields, which count as not set", items=damaged)
         self._terms.catch_up()

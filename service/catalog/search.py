@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 
 from splitrec.model.arrays import Floats
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.service.pacer import Pacer
 
 _ITEMS_AT_ONCE = 1000

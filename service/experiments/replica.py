@@ -12,8 +12,8 @@ from splitrec.model.errors import NotFoundError, quoted
 from splitrec.service.errors import ConflictError
 from splitrec.service.experiments.activity import total_names
 from splitrec.service.experiments.scenario import Experiment, Scenario
-from splitrec.service.http.scenario_schemas import ScenarioBody
 from splitrec.service.log_config import log
+from splitrec.service.requests.scenario_schemas import ScenarioBody
 from splitrec.service.stores.base import Document, Store, retry_on_conflict
 
 MAX_SCENARIOS = 100

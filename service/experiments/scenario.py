@@ -7,8 +7,8 @@ from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from splitrec.service.http.list_requests import ScenarioSettings
-from splitrec.service.http.scenario_schemas import ScenarioBody
+from splitrec.service.requests.list_requests import ScenarioSettings
+from splitrec.service.requests.scenario_schemas import ScenarioBody
 
 DEFAULT_VARIANT = "default"  # the one variant of a scenario that has none
 

@@ -17,6 +17,7 @@ from splitrec.model.ranking.rotation import MOST_REMEMBERED, Shown
 from splitrec.model.times import SECOND_US
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
+from splitrec.service.events import IncomingEvent, value_of
 from splitrec.service.experiments.activity import (
     LONGEST_WAIT_US,
     Activity,
@@ -27,7 +28,6 @@ from splitrec.service.experiments.activity import (
 )
 from splitrec.service.experiments.replica import ScenarioReplica
 from splitrec.service.experiments.scenario import Variant, experiment_of
-from splitrec.service.history.events import IncomingEvent, value_of
 from splitrec.service.stores.base import ActivityChange, Store, key_of, retry_on_conflict, shard_of
 
 _MOST_WAITING = 100_000  # notes. One that names many items counts as several

@@ -1,1 +1,1 @@
-"""Users' histories: storing events, replaying them, merging two users and showing their threads."""
+"""Users' histories: storing events, replaying them, and recording those that count toward trends."""

@@ -12,7 +12,7 @@ import orjson
 import zstandard
 
 from splitrec.model.ids import timed_event_id
-from splitrec.service.history.events import Event, in_time_order
+from splitrec.service.events import Event, in_time_order
 
 ARCHIVE_LIMIT = 100_000  # events. An archive that is a quarter over it is cut back to it
 _CHARACTERS_FOR_AN_EVENT = 256  # a longer event counts as several, so that the limit bounds memory too

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from splitrec.service.history.events import Event, IncomingEvent
+from splitrec.service.events import Event, IncomingEvent
 from splitrec.service.history.outcomes import Outcome, outcomes_of, unthreaded
+from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.snapshot import Snapshot, Snapshots
 from splitrec.service.history.trimming import change_of, extension
 from splitrec.service.history.write_plan import Past, Plan, Planner, is_due_for_trim, needs_only_trimmed_ids
@@ -12,7 +13,6 @@ from splitrec.service.settings import ServiceSettings
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.user_state import StateUpdater
 from splitrec.service.stores.base import Store, Write
-from splitrec.service.trends.recorder import TrendRecorder
 
 _HISTORIES_AT_ONCE = 16  # any of them may be long
 

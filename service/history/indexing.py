@@ -14,7 +14,7 @@ import numpy as np
 from splitrec.model.arrays import Ints
 from splitrec.model.event_types import type_code, value_level
 from splitrec.model.times import LATEST_US
-from splitrec.service.history.events import FIELDS_MARK, HEADER, Event, read_events
+from splitrec.service.events import FIELDS_MARK, HEADER, Event, read_events
 from splitrec.service.state import event_index
 from splitrec.service.state.user_state import StateUpdater
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.errors import UnavailableError
+from splitrec.service.events import IncomingEvent, value_of
 from splitrec.service.history.bulk import BulkWriter
-from splitrec.service.history.events import IncomingEvent, value_of
 from splitrec.service.history.outcomes import Outcome, outcome_of, outcomes_of
 from splitrec.service.history.rebuild import SLOW_QUEUE, Replays
+from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.rewrite import Rewriter
 from splitrec.service.history.snapshot import Snapshots
 from splitrec.service.history.write_plan import TRIMMED_IDS, Past, Plan, is_append, needs_only_trimmed_ids, plan_write
@@ -21,7 +22,6 @@ from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.replay import Replayer
 from splitrec.service.state.user_state import StateUpdate, StateUpdater, UserState
 from splitrec.service.stores.base import Store, Write
-from splitrec.service.trends.recorder import TrendRecorder
 
 # These bound the time that one batch of appends holds the event loop, and Redis.
 _USERS_AT_ONCE, _EVENTS_AT_ONCE = 64, 8

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from splitrec.model.ids import timed_event_id
-from splitrec.service.history.events import HEAD_WITH_PAST_SIZE, VERSION_SIZE, Event, HistoryVersion
+from splitrec.service.events import HEAD_WITH_PAST_SIZE, VERSION_SIZE, Event, HistoryVersion
 from splitrec.service.state.event_index import FINGERPRINT_SIZE, fingerprint
 from splitrec.service.stores.base import Marker
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.errors import UnavailableError
-from splitrec.service.history.events import Event
+from splitrec.service.events import Event
 from splitrec.service.history.snapshot import Snapshot, Snapshots
 from splitrec.service.log_config import log
 from splitrec.service.state.cache import CacheEntry, StateCache

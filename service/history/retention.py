@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from splitrec.service.history.events import FORMAT, HistoryVersion
+from splitrec.service.events import FORMAT, HistoryVersion
 from splitrec.service.pacer import Pacer
 from splitrec.service.shop_settings import SettingsReplica, ShopSettings, change_shop_settings
 from splitrec.service.stores.base import Expiry, Store

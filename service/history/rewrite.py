@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from splitrec.service import metrics
-from splitrec.service.history.events import IncomingEvent
+from splitrec.service.events import IncomingEvent
 from splitrec.service.history.outcomes import Outcome, outcome_of, outcomes_of, unthreaded
 from splitrec.service.history.rebuild import Replays
+from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.snapshot import Snapshot, Snapshots
 from splitrec.service.history.trimming import change_of
 from splitrec.service.history.write_plan import is_append, is_due_for_trim, plan_write
@@ -15,7 +16,6 @@ from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.replay import RECENT_STEPS, Replayer
 from splitrec.service.state.user_state import StateUpdater
 from splitrec.service.stores.base import Store, retry_on_conflict
-from splitrec.service.trends.recorder import TrendRecorder
 
 
 class Rewriter:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
+from splitrec.service.events import Event, HistoryVersion, IncomingEvent
 from splitrec.service.history.archive import all_events, events_between, read_archive
-from splitrec.service.history.events import Event, HistoryVersion, IncomingEvent
 from splitrec.service.history.indexing import IndexedHistory, index_history
 from splitrec.service.history.markers import Remembered
 from splitrec.service.history.write_plan import Past

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from splitrec.model.history import retained
+from splitrec.service.events import Event, HistoryVersion
 from splitrec.service.history import archive
-from splitrec.service.history.events import Event, HistoryVersion
 from splitrec.service.history.snapshot import Snapshot
 from splitrec.service.history.write_plan import TRIMMED_IDS, Arrangement, Plan, arrange, is_due_for_trim
 from splitrec.service.state import archived_items

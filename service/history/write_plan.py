@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import Bools
+from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
 from splitrec.model.event_types import Roles, type_code
 from splitrec.model.history import retained
-from splitrec.model.live.items import KEY_BITS, KEY_MASK
-from splitrec.service.history.events import NO_VERSION, Event, HistoryVersion, IncomingEvent
+from splitrec.service.events import NO_VERSION, Event, HistoryVersion, IncomingEvent
 from splitrec.service.state import event_index
 from splitrec.service.state.event_index import FINGERPRINT_SIZE, NEGATIVE, RECORD
 

@@ -15,12 +15,12 @@ from starlette.types import Receive, Scope
 
 from splitrec.service.engine import Engine
 from splitrec.service.http.admission import LARGE_BODIES, MEDIUM_BODIES, Admission, HeavyWork
-from splitrec.service.http.common import MAX_FIELDS
 from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.query import Parameters
-from splitrec.service.http.schemas import as_batch, check_batch_size
 from splitrec.service.http.tokens import MAX_TOKEN_BODY_BYTES, Grant, RateLimit
 from splitrec.service.low_priority import GROUP_SIZE
+from splitrec.service.requests.common import MAX_FIELDS
+from splitrec.service.requests.schemas import as_batch, check_batch_size
 
 T = TypeVar("T")
 Table = TypeVar("Table", bound=BaseModel)

@@ -9,7 +9,7 @@ from splitrec.model.errors import quoted
 from splitrec.model.event_types import type_code, usual_role
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import IncomingEvent, as_unconfirmed
+from splitrec.service.events import IncomingEvent, as_unconfirmed
 
 
 def checked_events(events: Sequence[IncomingEvent], engine: Engine) -> list[IncomingEvent]:

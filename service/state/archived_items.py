@@ -5,7 +5,7 @@ There is one record for each item, type and role, with the time of its newest ev
 
 import numpy as np
 
-from splitrec.model.live.items import KEY_BITS, KEY_MASK
+from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
 from splitrec.service.state.event_index import UNKNOWN_ITEM, Records
 
 RECORDS = np.dtype([("time_us", "<i8"), ("item", "<i8"), ("type", "<u4")])

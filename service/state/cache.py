@@ -5,7 +5,7 @@ import zlib
 from hashlib import blake2b
 from typing import NamedTuple
 
-from splitrec.service.history.events import VERSION_SIZE, HistoryVersion
+from splitrec.service.events import VERSION_SIZE, HistoryVersion
 from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.user_state import EMPTY, UserState
 from splitrec.service.stores.base import Cache, Record

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
 from splitrec.model.event_types import type_code, value_level
-from splitrec.model.live.items import KEY_BITS, KEY_MASK
-from splitrec.service.history.events import Event
+from splitrec.service.events import Event
 
 # The fingerprint of the event's id, its time, its item's code (see item_codes.py), its type's code, its value's level,
 # and the low bits of its thread's first step.

@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 
 from splitrec.model.arrays import Ints
+from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK, key_of
 from splitrec.model.event_types import Roles
 from splitrec.model.history import History
-from splitrec.model.live.items import KEY_BITS, KEY_MASK, key_of
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import OtherEvents, ThreadedHistory
-from splitrec.service.history.events import Event
+from splitrec.service.events import Event
 from splitrec.service.state import archived_items, event_index
 from splitrec.service.state.event_index import IGNORED, NEGATIVE, UNKNOWN_ITEM, Records
 

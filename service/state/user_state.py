@@ -9,7 +9,7 @@ from splitrec.model.arrays import Floats
 from splitrec.model.inference.runtime import Allocations, Runtime, States
 from splitrec.model.ranking.request import ThreadedHistory
 from splitrec.model.state_layout import COUNT, LAST_ITEM, LAST_STEP
-from splitrec.service.history.events import Event
+from splitrec.service.events import Event
 from splitrec.service.state import event_index
 from splitrec.service.state.codec import StateCodec
 from splitrec.service.state.item_codes import ItemCodes

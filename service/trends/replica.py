@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from splitrec.model.live.counting import CountBatch
-from splitrec.model.live.trends import Trends
+from splitrec.model.counts.counting import CountBatch
+from splitrec.model.counts.trends import Trends
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.times import SECOND_US
 from splitrec.service.catalog.replica import CatalogReplica

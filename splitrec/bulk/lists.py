@@ -15,8 +15,8 @@ from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant
-from splitrec.service.history.threads import describe_threads
-from splitrec.service.http.list_requests import ListQuery, RecommendQuery
+from splitrec.service.requests.list_requests import ListQuery, RecommendQuery
+from splitrec.service.users.threads import describe_threads
 
 Row = tuple[Any, ...]
 Columns = Mapping[str, str]

@@ -14,7 +14,7 @@ from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.event_types import describe_roles
 from splitrec.model.scratch import scratch_folder
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import IncomingEvent, fields_of
+from splitrec.service.events import IncomingEvent, fields_of
 from splitrec.service.history.snapshot import Snapshot
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import read_shop_settings

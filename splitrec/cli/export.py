@@ -16,7 +16,7 @@ from splitrec.cli.output_files import check_output, check_replaceable, drafting,
 from splitrec.cli.terminal import say
 from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.service.responses import UserReply
 from splitrec.service.settings import StoreSettings, settings_from
@@ -97,7 +97,7 @@ def export(
 
 def _export_user(settings: StoreSettings, user: str, out: Path | None) -> None:
     from splitrec.service.experiments.replica import ScenarioReplica
-    from splitrec.service.history.user_data import read_user
+    from splitrec.service.users.user_data import read_user
 
     async def read() -> UserReply:
         async with using_store(settings, create=False) as store:

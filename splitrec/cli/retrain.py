@@ -15,7 +15,7 @@ from splitrec.cli.publish import Keep, publish
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import Bundle, open_bundle
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import NamedTypes
 from splitrec.model.scratch import scratch_folder

@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Callable, Container
 from typing import Any
 
 from splitrec.model.attributes.values import ADDED_AT, OWN_FIELDS, PREFIX
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.times import format_time
 from splitrec.service.catalog.deletions import unpack_deletions
 from splitrec.service.catalog.items import DELETED, bundled_fields, format_added, is_damaged, readable_fields
 from splitrec.service.errors import UnavailableError
+from splitrec.service.events import Event, HistoryVersion, read_events
 from splitrec.service.history.archive import all_events, read_archive
-from splitrec.service.history.events import Event, HistoryVersion, read_events
 from splitrec.service.stores.base import Cursor, ItemRecord, Store, StoredHistory
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
 

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.servers import serving
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.catalog import Catalog
 from splitrec.model.bundle.registry import current_bundle
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.data.readers.items import read_item_changes
 from splitrec.training.export.refresh import refresh_bundle
 from splitrec.training.progress import Progress

@@ -60,7 +60,7 @@ def _publish_model(models, scratch):
     shop = write_shop(scratch, end_s=T0, shoppers=3000)
     train(DataFiles(shop.events, shop.items), scratch / "bundle", _SETTINGS)
     bundle = open_bundle(scratch / "bundle")
-    assert all([bundle.runtime.types, bundle.catalog.fields, bundle.partners, bundle.live_weights.is_fitted])
+    assert all([bundle.runtime.types, bundle.catalog.fields, bundle.partners, bundle.ranker])
     publish(bundle, models, keep=2)
     (models / ".lock").unlink(missing_ok=True)
     return bundle

@@ -7,12 +7,8 @@ from hypothesis import strategies as st
 
 from splitrec.model.attributes.column import Column
 from splitrec.model.attributes.filters import FilterError, parse_filter
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.tables import NO_TABLES
-from splitrec.model.inference.item_rows import ItemRows
-from splitrec.model.live.content import NO_CONTENT
-from splitrec.model.live.items import LiveItems
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from tests.support.plain_rules import matches, pick, random_fields, random_filter
 
 
@@ -22,8 +18,7 @@ def test_kept_filters_and_groups_follow_every_change(seed):
     rng, ids = np.random.default_rng(seed), [f"i{number}" for number in range(600)]
     fields = {item: random_fields(rng) for item in ids[:200]}
     stored = Catalog(ids[:200], [None] * 200, [[]] * 200).with_fields(list(fields.values())).stored()
-    rows = ItemRows(NO_TABLES._replace(vectors=np.zeros((200, NO_TABLES.vectors.shape[1]), np.float32)))
-    catalog = LiveCatalog(Catalog.from_stored(stored), LiveItems(rows, NO_CONTENT, unit_vectors=True))
+    catalog = LiveCatalog(Catalog.from_stored(stored))
     sources = [random_filter(rng, ids) for _ in range(6)]
     for changes in rng.choice([0, 1, 5, 40, 500], 5):
         for item in rng.choice(ids, changes).tolist():
@@ -31,7 +26,7 @@ def test_kept_filters_and_groups_follow_every_change(seed):
             catalog.put(item, None, categories, True, fields[item])
             fields[item] |= {"category": tuple(categories)} if categories else {}
         for source in sources:
-            mask = catalog.matches.of(parse_filter(source)).mask
+            mask = catalog.matches.of(parse_filter(source)).array
             expected = {item for item, own in fields.items() if matches(own | {"item": item}, source)}
             assert {item for item in fields if mask[catalog.find(item)]} == expected, source
         some = rng.choice(list(fields), 3).tolist()

@@ -36,7 +36,7 @@ def rewrite_as_a_newer_release(folder, change, files=()):
     edit_manifest(folder, sign)
 
 
-@pytest.mark.parametrize("name", [*bundles.FILES, bundles.SCAN, "manifest.json"])
+@pytest.mark.parametrize("name", [*bundles.FILES, bundles.POLICY, "manifest.json"])
 def test_a_cut_file_is_named(copy, name):
     (copy / name).write_bytes((copy / name).read_bytes()[:-1])
     with pytest.raises(SplitrecError, match=f"{copy} is damaged: {name}"):

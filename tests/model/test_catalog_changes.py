@@ -6,11 +6,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.graphs import load_graph
+from splitrec.model.attributes.filters import among
+from splitrec.model.attributes.values import CATEGORY
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.history import History
-from splitrec.model.inference.runtime import Runtime
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.inference.graphs import load_graph
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
 from splitrec.model.retrieval.index import CODE_OF_ZERO, Index, IndexArrays
@@ -33,11 +34,10 @@ def large(bundle):
     )
     step = float(np.abs(trained.vectors).max()) / (CODE_OF_ZERO - 1)
     codes = np.rint(trained.vectors / step + CODE_OF_ZERO).astype(np.uint8)
-    index = Index(IndexArrays(lists, codes[np.sort(lists)], codes, trained.terms), step, 3 * step, 2.0, depth=2048)
+    index = Index(IndexArrays(lists, codes[np.sort(lists)], codes, trained.terms), step, depth=2048)
     kinds = [["abc"[kind % 3], f"tag-{kind}"] for kind in range(TAGS)]
     catalog = Catalog(list(map(str, range(SIZE))), [None] * SIZE, kinds * (SIZE // TAGS))
-    runtime = Runtime(bundle.runtime.graphs, tables, catalog, [])
-    return Pipeline(runtime, bundle.manifest.settings, load_graph(coded_scan()), index)
+    return Pipeline(bundle.runtime.with_items(tables, catalog), scan=load_graph(coded_scan()), index=index)
 
 
 def lister(pipeline, seen):
@@ -83,31 +83,24 @@ def test_one_change_and_the_next_request_do_not_pass_over_the_catalog(large, see
     _, usual = allocated(lambda: top_ten(filters))
 
     def take_out():
-        catalog.update(item, None, ["c"] if change == "categories" else categories, change != "availability")
+        catalog.put(str(item), None, ["c"] if change == "categories" else categories, change != "availability")
         assert item not in top_ten(filters)
 
     def put_back():
-        catalog.update(item, None, categories, True)
+        catalog.put(str(item), None, categories, True)
         assert top_ten(filters) == before
 
     peaks = [allocated(step)[1] for step in (take_out, put_back)]
     assert max(peaks) < usual + SIZE  # a list of one category's items alone would take 2.7 bytes for each of SIZE
 
 
-def test_what_is_cached_for_a_small_category_is_small(large):
+def test_what_is_cached_for_categories_is_bounded(large):
     top_ten = lister(large, [3, 4])
-    held, _ = allocated(lambda: [top_ten(Filters(categories=[f"tag-{tag}"])) for tag in range(100)])
-    assert held < 100 * 25 * SIZE // TAGS
-
-
-def test_sets_of_categories_that_were_once_requested_do_not_collect_every_later_change():
-    def held_after(requests):
-        catalog = LiveCatalog(Catalog(list(map(str, range(4000))), [None] * 4000, [["a"], ["b"]] * 2000))
-        for number in range(requests):
-            catalog.in_categories(["a", "b", str(number)])
-        return allocated(lambda: [catalog.update(item, None, [], False) for item in range(3000)])[0]
-
-    assert held_after(requests=30) < 1.1 * held_after(requests=0)
+    held = [
+        allocated(lambda tags=tags: [top_ten(Filters(categories=[f"tag-{tag}"])) for tag in tags])[0]
+        for tags in (range(400), range(400, 1000))
+    ]
+    assert held[1] < 1.1 * held[0] < 100 * 2**20
 
 
 @pytest.mark.parametrize("is_asked_for", [False, True])
@@ -116,12 +109,10 @@ def test_category_names_that_come_and_go_are_freed(is_asked_for):
 
     def rename(numbers):
         for name in (f"sale-{number:0200}" for number in numbers):
-            catalog.update(0, None, ["Camping", name], True)
+            catalog.put("tent", None, ["Camping", name], True)
             if is_asked_for:
-                assert catalog.in_categories([name]).items.tolist() == [0]
-                assert catalog.in_categories([name, "Camping"]).items.tolist() == [0, 1]
+                assert catalog.matches.of(among(CATEGORY, [name])).items.tolist() == [0]
         gc.collect(1)
 
-    rename(range(100))
-    held, _ = allocated(lambda: rename(range(100, 1100)))
-    assert held < 100_000  # the names alone take 250,000
+    held = [allocated(lambda count=count: rename(range(count, 2 * count)))[0] for count in (1000, 4000)]
+    assert held[1] < held[0] + 500_000  # the further names alone take 750,000

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.gpu import gpu_ranker, made_up_queries, recall
-from splitrec.model.bundle.tables import Tables
-from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.retrieval.gpu import why_kernels_fail
-from splitrec.model.retrieval.selection import EditedSelection, Selection
+from benchmarks.gpu import made_up_queries, recall
+from splitrec.model.attributes.masks import Boosts, Mask
+from splitrec.model.catalog.tables import Tables
+from splitrec.model.retrieval.gpu import GpuRetriever, why_kernels_fail
+from splitrec.model.retrieval.search import Search
 
 SIZE = 40_001  # enough that only some groups of items are looked into
+EVERYTHING = Search(10, Mask(np.arange(SIZE + 1) < SIZE))
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -29,29 +30,27 @@ def tables():
 
 
 def test_half_precision_finds_the_top_ten_of_full_precision(tables, device):
-    ranker = gpu_ranker(tables, device, products_at_once=40 * SIZE)
-    assert recall(ranker, tables, made_up_queries(tables, 30), device) >= 0.99
+    retriever = GpuRetriever(tables, device, products_at_once=40 * SIZE)
+    assert recall(retriever, tables, made_up_queries(tables, 30), EVERYTHING) >= 0.99
 
 
 def test_the_trial_kernel_runs(device):
     assert why_kernels_fail(device) is None
 
 
-def test_a_batch_uploads_nothing_as_large_as_the_catalog_even_after_a_change(tables, device, monkeypatch):
-    ranker, batch, base = gpu_ranker(tables, device), made_up_queries(tables, 1), Selection(np.arange(1, SIZE))
-    (before,) = ranker.top(batch, [SearchParams(10, allowed=base)], [True])
+def test_rules_are_uploaded_once_and_a_batch_uploads_nothing_as_large_as_the_catalog(tables, device, monkeypatch):
+    retriever, batch = GpuRetriever(tables, device), made_up_queries(tables, 1)
+    mask = EVERYTHING.mask.among(np.arange(1, SIZE))
+    search = Search(10, mask, boosts=Boosts([mask.among(np.arange(99))], [1]))
+    before = retriever.nearest(batch, [search], 10)
     sizes, upload = [], torch.tensor
     monkeypatch.setattr(torch, "tensor", lambda array, **options: sizes.append(array.size) or upload(array, **options))
-    edited = EditedSelection(base, np.arange(1), before.items[:1])
-    (after,) = ranker.top(batch, [SearchParams(9, allowed=edited)], [True])
-    assert after.items.tolist() == before.items[1:].tolist()
+    assert retriever.nearest(batch, [search.hiding(before.items[:1])], 9).items.tolist() == before.items[1:].tolist()
     assert 0 < sum(sizes) < SIZE / 10
 
 
 def test_filters_are_applied_on_the_device(tables, device):
-    ranker, batch = gpu_ranker(tables, device), made_up_queries(tables, 1)
-    (whole,) = ranker.top(batch, [SearchParams(40, batch.history.items)], [False])
-    allowed = Selection(np.sort([*whole.items[20:], batch.history.items[0]]))
-    hidden = np.concatenate([whole.items[:25], batch.history.items])
-    (part,) = ranker.top(batch, [SearchParams(40, hidden, allowed)], [False])
-    assert part.items.tolist() == whole.items[25:].tolist()
+    retriever, batch = GpuRetriever(tables, device), made_up_queries(tables, 1)
+    whole = retriever.nearest(batch, [EVERYTHING], 40).items
+    part = retriever.nearest(batch, [Search(40, EVERYTHING.mask.among(whole[20:]), whole[:25])], 40)
+    assert part.items.tolist() == whole[25:].tolist()

@@ -1,7 +1,7 @@
 import pytest
 
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.ranking.live_catalog import LiveCatalog
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.ranking.names import MAX_NAME_LENGTH, thread_name
 
 

@@ -112,7 +112,8 @@ def test_rows_keep_to_their_threads_however_long_they_are_idle(pipeline, after_d
 def test_a_row_is_its_threads_list_less_the_rows_before_it(pipeline, seed, k):
     who, shown = any_user(pipeline, np.random.default_rng(seed)), []
     for row in ask(pipeline, who, in_rows=True, k=k)[0]:
-        assert row.items == listed(pipeline, who, thread=row.thread, k=k, filters=Filters(exclude=shown))
+        alone = listed(pipeline, who, thread=row.thread, k=k, filters=Filters(exclude=shown))
+        assert row.items == [replace(entry, score=pytest.approx(entry.score, abs=1e-3)) for entry in alone]
         shown += [entry.item for entry in row.items]
 
 

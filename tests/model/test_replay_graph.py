@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.graphs import GRAPH_INPUTS, load_graph
-from splitrec.model.bundle.tables import Tables
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.tables import blank_tables
 from splitrec.model.history import History
+from splitrec.model.inference.graphs import GRAPH_INPUTS, load_graph
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.network import Network
 from splitrec.model.network.operations import eager_graphs
@@ -43,7 +43,7 @@ def cut(history, span):
 
 
 def with_graphs(runtime, graphs):
-    return Runtime(graphs, runtime.tables, runtime.catalog, [])
+    return Runtime(graphs, runtime.tables, runtime.catalog, runtime.settings)
 
 
 def stepping(runtime):
@@ -88,7 +88,7 @@ def test_the_graph_equals_the_modules_from_any_state(variant):
     replay = load_graph(replay_graph(weights, settings, network.tracker.time_encoding), GRAPH_INPUTS["step"])
     vectors = rng.normal(size=(ITEMS, settings.width)).astype(np.float32) / 2
     vectors[0] = 0  # an item of which nothing is known
-    eager = Runtime(eager_graphs(network), Tables(vectors, *[None] * 5), None, [])
+    eager = Runtime(eager_graphs(network), blank_tables(len(vectors))._replace(vectors=vectors), None, network.settings)
     fast, taken = counting(with_graphs(eager, {**eager.graphs, "replay": replay}))
     history, states, threads = random_history(rng, 120), eager.blank, []
     for span in (slice(4), slice(4, 80), slice(80, 85), slice(85, None)):

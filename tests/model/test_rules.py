@@ -6,16 +6,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.history import History
 from splitrec.model.ranking import rules
-from splitrec.model.ranking.live_catalog import LiveCatalog
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.placing import Listing, place
 from splitrec.model.ranking.request import NO_HISTORY, Filters, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.top_k import TopK
-from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.retrieval.popular import PopularItems
+from splitrec.model.retrieval.ordering import Ordering
+from splitrec.model.retrieval.search import Search
 
 names = st.lists(st.sampled_from("abcd"), max_size=3)
 
@@ -30,56 +30,54 @@ def spread(whole, by_thread, diversity, length):
 
     asked = context(LiveCatalog(Catalog([], [], [])), diversity=diversity, k=length)
     sources = [(slot, source(top)) for slot, top in by_thread.items()]
-    return place(Listing(asked, SearchParams(length), source(whole), lambda: sources))
+    return place(Listing(asked, Search(length, None), source(whole), lambda: sources))
 
 
 def search(catalog, categories):
-    return rules.search_params(context(catalog, filters=Filters(categories=categories)))
-
-
-@given(st.lists(st.tuples(st.integers(0, 5), names, st.booleans(), names), max_size=30))
-def test_a_selection_is_the_available_items_of_its_categories(steps):
-    categories, available = [["a"], ["a", "b"], [], ["b"], ["c"], ["a"]], [True] * 6
-    catalog = LiveCatalog(Catalog(list("012345"), [None] * 6, list(categories)))
-    popular = PopularItems(np.arange(6, dtype=np.float32))
-    for item, now_in, is_available, asked in steps:
-        catalog.update(item, None, now_in, is_available)
-        categories[item], available[item] = now_in, is_available
-        expected = [at for at in range(5, -1, -1) if available[at] and (not asked or set(asked) & set(categories[at]))]
-        assert popular.top(search(catalog, asked)).tolist() == expected
+    return rules.search_for(context(catalog, filters=Filters(categories=categories)))
 
 
 @given(st.integers(0, 10**6))
-def test_selections_stay_exact_through_small_and_large_changes(seed):
+def test_masks_and_the_order_of_popular_items_stay_exact_through_small_and_large_changes(seed):
     rng, size, kinds = np.random.default_rng(seed), 3000, [["a"], ["a", "a"], ["a", "b"], ["b", "c"], [], ["a"]]
     categories, available = [kinds[kind] for kind in rng.integers(6, size=size)], [True] * size
     catalog = LiveCatalog(Catalog(list(map(str, range(size))), [None] * size, list(categories)))
     popularity = rng.integers(50, size=size).astype(np.float32)
-    popular, ranked = PopularItems(popularity), np.argsort(-popularity, kind="stable").tolist()
-    for changes in rng.choice([0, 1, 5, 60, 300], 6):
+    popular = Ordering(np.arange(size), popularity, catalog.rows)
+    ranked = np.argsort(-popularity, kind="stable").tolist()
+    for changes in rng.choice([0, 1, 5, 60, 400], 6):
         for item in rng.choice(ranked[:400], changes).tolist():
             categories[item], available[item] = [*kinds, ["d"]][rng.integers(7)], bool(rng.integers(2))
-            catalog.update(item, None, categories[item], available[item])
+            catalog.put(str(item), None, categories[item], available[item])
         for asked in ({"a"}, {"d"}, {"a", "c"}, {"b", "d", "none"}, set())[rng.integers(3) :]:
             expected = [at for at in ranked if available[at] and not (asked and asked.isdisjoint(categories[at]))]
-            params = search(catalog, list(asked))
-            assert popular.top(params._replace(length=2000)).tolist() == expected[:2000]
-            if allowed := params.allowed:
-                assert allowed.items.tolist() == sorted(expected)
-                assert allowed.contains(np.arange(size)).nonzero()[0].tolist() == sorted(expected)
-                assert allowed.size == len(expected)
+            mask, count = search(catalog, list(asked)).mask, rng.choice([3, 2000])
+            assert popular.first(count, mask).tolist() == expected[:count]
+            assert (mask.items.tolist(), mask.count) == (sorted(expected), len(expected))
 
 
-def test_a_selection_is_made_again_only_when_it_changes():
+@given(st.lists(st.tuples(st.integers(0, 11), names, st.sampled_from([None, 1, 10, 100])), max_size=30))
+def test_lookalikes_are_the_items_of_one_category_in_the_order_of_their_prices(steps):
+    catalog, prices = LiveCatalog(Catalog(list("0123"), [None] * 4, [["a"], ["a"], ["b"], []])), {}
+    for item, categories, price in steps:
+        catalog.put(str(item), None, categories[:1], True, {"price": price})
+        prices[at := catalog.find(str(item))] = price or 0
+        if categories:
+            found = [other for other in catalog.lookalikes.nearest(np.array([at]), 24)[0] if other < len(catalog.ids)]
+            assert sorted(found) == [other for other, own in enumerate(catalog.categories) if own == categories[:1]]
+            assert [prices.get(other, 0) for other in found] == sorted(prices.get(other, 0) for other in found)
+
+
+def test_a_mask_is_made_again_only_when_it_changes():
     catalog = LiveCatalog(Catalog(list("012"), [None] * 3, [["a"], ["b"], ["b"]]))
-    catalog.update(1, None, ["b"], available=False)
+    catalog.put("1", None, ["b"], available=False)
 
     def current():
-        return [search(catalog, asked).allowed for asked in ([], ["a"], ["b"])]
+        return [search(catalog, asked).mask for asked in ([], ["a"], ["b"])]
 
     before = current()
     assert current() == before
-    catalog.update(2, None, ["b"], available=False)
+    catalog.put("2", None, ["b"], available=False)
     assert [now is then for now, then in zip(current(), before, strict=True)] == [False, True, False]
 
 
@@ -87,7 +85,7 @@ def test_a_selection_is_made_again_only_when_it_changes():
 def test_a_longer_spread_list_extends_a_shorter_and_repeats_nothing(orders, diversity, length):
     def listed(length):
         whole, *by_thread = (
-            TopK(np.array(order), np.zeros(12), np.full(12, slot)) for slot, order in enumerate(orders)
+            TopK(np.array(order), np.zeros(12), np.full(12, slot), np.zeros(12)) for slot, order in enumerate(orders)
         )
         return spread(whole, dict(enumerate(by_thread, 1)), diversity, length).items.tolist()
 
@@ -99,9 +97,9 @@ def test_a_longer_spread_list_extends_a_shorter_and_repeats_nothing(orders, dive
 def test_a_spread_list_follows_a_plain_reading_of_the_rule(seed, diversity):
     rng = np.random.default_rng(seed)
     threads = rng.permutation(5)[: rng.integers(5)].tolist()
-    whole = TopK(rng.permutation(40)[:25], rng.random(25), rng.integers(6, size=25))
+    whole = TopK(rng.permutation(40)[:25], rng.random(25), rng.integers(6, size=25), np.zeros(25))
     by_thread = {
-        slot: TopK(rng.permutation(40)[:length], rng.random(length), np.full(length, slot))
+        slot: TopK(rng.permutation(40)[:length], rng.random(length), np.full(length, slot), np.zeros(length))
         for slot in threads
         for length in [rng.choice([0, 3, 25])]
     }
@@ -109,7 +107,7 @@ def test_a_spread_list_follows_a_plain_reading_of_the_rule(seed, diversity):
     for at in range(25):
         is_spread = int((at + 1) * diversity + 1e-9) > int(at * diversity + 1e-9)
         turns = sorted(threads, key=[slot for *_, slot in expected].count) if is_spread else []
-        offered = [entry for top in (*map(by_thread.get, turns), whole) for entry in zip(*top, strict=True)]
+        offered = [entry for top in (*map(by_thread.get, turns), whole) for entry in zip(*top[:3], strict=True)]
         expected.append(next(entry for entry in offered if entry[0] not in [item for item, *_ in expected]))
     found = spread(whole, by_thread, diversity, 25)
     assert list(zip(found.items, found.slots, strict=True)) == [(item, slot) for item, _, slot in expected]

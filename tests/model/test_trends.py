@@ -7,14 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitrec.model.live import trends as module
-from splitrec.model.live.counting import CountBatch
-from splitrec.model.live.trends import FEWEST_VISITORS, FOLLOWERS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends
+from splitrec.model.counts import trends as module
+from splitrec.model.counts.counting import CountBatch
+from splitrec.model.counts.trends import FEWEST_VISITORS, FOLLOWERS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends
 from tests.support.data import T0
 from tests.support.pipelines import batch_of
 
 ITEMS = st.sampled_from("abcdef")
-EVENTS = st.lists(st.tuples(st.integers(T0, T0 + 200_000), ITEMS, st.lists(ITEMS, max_size=3)), min_size=1, max_size=12)
+EVENT = st.tuples(st.integers(T0, T0 + 200_000), ITEMS, st.lists(ITEMS, max_size=5), st.just(False), st.integers(0, 3))
+EVENTS = st.lists(EVENT, min_size=1, max_size=12)
 
 
 def counted(*batches):
@@ -34,14 +35,17 @@ def pairs_of(trends, item, direction):
 def test_counts_go_by_event_time_in_any_order_of_arrival(batches):
     trends, now_s = Trends.unpack(counted(*batches).pack()), T0 + 200_000
     counts, pairs = defaultdict(float), defaultdict(float)
-    for time_s, item, before in (event for events in batches for event in events):
+    for time_s, item, before, _, in_visit in (event for events in batches for event in events):
         counts[item] += 0.5 ** ((now_s - time_s) / HALF_LIVES_S.astype(float))
         for other in set(before) - {item}:
             for key in ((other, 0, item), (item, 1, other)):
                 age_s = trends.time_s[trends.rows[key[0]]] - time_s
-                pairs[key] += 0.5 ** (age_s / PAIR_HALF_LIVES_S) / (1 + before.index(other))
+                weights = (1.0 + before.index(other)) ** np.array([-0.5, -1.5, 0])
+                weights *= 1 if before.index(other) < in_visit else np.array([0, 0.3, 1])
+                pairs[key] += 0.5 ** (age_s / PAIR_HALF_LIVES_S) * weights
     for item, expected in counts.items():
         np.testing.assert_allclose(trends.counts_at(now_s)[trends.rows[item]], expected, rtol=1e-4, atol=1e-9)
+    np.testing.assert_allclose(counted(*batches).totals, trends.totals, rtol=1e-3, atol=1e-9)
     found = {(a, way, b): own for a in trends.rows for way in (0, 1) for b, own in pairs_of(trends, a, way).items()}
     assert found.keys() == pairs.keys()
     for key, expected in pairs.items():
@@ -53,7 +57,7 @@ def test_a_flood_of_rare_followers_leaves_the_common_one_and_lets_a_new_one_grow
     trends = counted([(T0, "common", ["a"])] * 5, *flood, *[[(T0 + 9, "new", ["a"])]] * 3)
     followers = pairs_of(trends, "a", 0)
     assert len(followers) == FOLLOWERS
-    assert (followers["common"][1], followers["new"][1]) == pytest.approx((5, 3), rel=1e-3)
+    assert (followers["common"][2], followers["new"][2]) == pytest.approx((5, 3), rel=1e-3)
 
 
 def test_memory_is_bounded_and_the_most_counted_stay(monkeypatch):
@@ -79,3 +83,8 @@ def test_tokens_events_count_only_for_items_that_enough_visitors_have_had():
     assert [trends.users[trends.rows[item]] for item in ("popular", "planted")] == [3, 0]
     assert not trends.pair_totals.any()
     assert np.array_equal(Trends.unpack(trends.pack()).visitors, trends.visitors)
+
+
+def test_a_batch_of_format_2_is_read_as_events_of_one_visit():
+    batch = CountBatch.unpack(b'{"ids":["a","b"],"time_s":[9],"items":[0],"before":[[1,-1,-1]]}')
+    assert (batch.before.tolist(), batch.in_visit.tolist()) == ([[1] + [-1] * 15], [1])

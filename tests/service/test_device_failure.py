@@ -2,28 +2,32 @@
 
 from splitrec.model.retrieval.gpu import GpuRetriever
 from tests.support.harness import Worker, in_order
+from tests.support.pipelines import with_counts
 
 
 class OnCpuTensors(GpuRetriever):
     has_failed = False
 
-    def __init__(self, score, device):
-        super().__init__(score, "cpu")
+    def __init__(self, tables, device):
+        super().__init__(tables, "cpu")
         self.device = device
 
-    def retrieve(self, users, params):
+    def nearest(self, *asked):
         if self.has_failed:
             raise RuntimeError("CUDA error: unspecified launch failure")
         device, self.device = self.device, "cpu"
-        yield from list(super().retrieve(users, params))
+        found = super().nearest(*asked)
         self.device = device
+        return found
 
 
 def test_lists_go_on_from_the_cpu_and_it_says_so_once(bundle, tmp_path, monkeypatch):
     logged = []
     monkeypatch.setattr("splitrec.model.retrieval.gpu.GpuRetriever", OnCpuTensors)
     monkeypatch.setattr("logging.Logger.error", lambda _, text, *values: logged.append(text % values))
-    with Worker(bundle, f"sqlite:///{tmp_path}/store.db", device="cuda") as worker:
+    with Worker(
+        with_counts(bundle, tiers=((10, 32), (500, 64))), f"sqlite:///{tmp_path}/store.db", device="cuda"
+    ) as worker:
         worker.send("u", in_order(3))
         before = [entry.item for entry in worker.recommend("u").items]
         assert worker.engine.device == "cuda"

@@ -11,7 +11,7 @@ from redis import Redis
 
 from benchmarks.servers import serving, wait_until
 from splitrec.client import Client
-from splitrec.service.history.erasure import erase_user
+from splitrec.service.users.erasure import erase_user
 from tests.support.commands import output_of
 from tests.support.data import ALL_ITEMS, T0
 from tests.support.harness import Worker, in_order

@@ -8,10 +8,11 @@ import httpx
 import pytest
 
 from benchmarks.servers import serving
+from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.times import format_time
 from splitrec.training.evaluation.ranking import batches, top_lists
 from tests.support.data import SHOP_ITEMS, T0
-from tests.support.reference import graph_scores
+from tests.support.reference import ranker_scores
 from tests.support.replies import (
     assert_same_list,
     items_of,
@@ -68,7 +69,8 @@ def test_an_unknown_user_has_empty_lists(service, bundle, user):
 def test_the_served_list_is_the_evaluators(service, trained, split, user, keep_seen):
     cases, ids = split.cases[:40], trained.catalog.ids
     (batch,) = batches(trained.runtime, cases)
-    expected, _ = graph_scores(trained.runtime, batch.queries(trained.runtime))
+    requests = [RecommendRequest(None, case.at_us, include_seen=keep_seen) for case in cases]
+    expected = ranker_scores(trained.pipeline, trained.pipeline.queries(requests, batch.states, batch.histories))
     for number, (case, top) in enumerate(zip(cases, top_lists(trained.pipeline, cases, keep_seen), strict=True)):
         events = zip(case.history.items.tolist(), case.history.time_us.tolist(), strict=True)
         post(service, f"{user}{number}", *((ids[item], format_time(time_us)) for item, time_us in events))

@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 from splitrec.service.errors import UnavailableError
-from splitrec.service.history.events import HistoryVersion, IncomingEvent
+from splitrec.service.events import HistoryVersion, IncomingEvent
 from splitrec.service.low_priority import LowPriorityPacer
 from splitrec.service.pacer import Pacer
 from splitrec.service.stores.base import NO_CACHE, Write

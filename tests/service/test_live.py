@@ -9,17 +9,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from splitrec.model.live.counting import DAILY_EVENTS, CountBatch
-from splitrec.model.live.trends import Trends
-from splitrec.model.live.weights import cautious_weights
+from splitrec.model.counts.counting import DAILY_EVENTS, CountBatch
+from splitrec.model.counts.trends import Trends
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.service.catalog.items import pack_item
-from splitrec.service.history.events import IncomingEvent
-from splitrec.service.history.merge import merge_users
+from splitrec.service.events import IncomingEvent
 from splitrec.service.trends import replica
+from splitrec.service.users.merge import merge_users
 from splitrec.training.features.live_counts import batch_of, counted_events
 from tests.support.data import ALL_ITEMS, SHOP_ITEMS, T0, histories_from
 from tests.support.harness import NOW_US, Worker, assert_cache_equals_replay
+from tests.support.pipelines import with_counts
 
 NOW_S = NOW_US // 10**6 - T0
 
@@ -32,7 +32,7 @@ def start(request, bundle, tmp_path):
     else:
         url, own = request.getfixturevalue(f"{request.param}_url"), {"key_prefix": uuid.uuid4().hex}
     with ExitStack() as workers:
-        model = replace(bundle, live_weights=cautious_weights())
+        model = with_counts(bundle)
         yield lambda **settings: workers.enter_context(Worker(model, url, **own, **settings))
 
 
@@ -177,7 +177,7 @@ def test_the_service_counts_what_training_counts(start, bundle, way):
     served, trained = worker.engine.pipeline.live.trends, Trends()
     trained.add(batch_of(histories, np.flatnonzero(counted_events(histories))))
     assert served.rows.keys() == trained.rows.keys()
-    for name in ("users", "counts", "pair_totals"):
+    for name in ("users", "counts", "openings", "first_s", "last_s", "pair_totals"):
         rows = [served.rows[item] for item in trained.rows]
         np.testing.assert_allclose(getattr(served, name)[rows], getattr(trained, name)[1 : 1 + len(rows)], rtol=1e-4)
 
@@ -286,12 +286,14 @@ def test_a_trend_needs_more_than_a_few_recent_users(start, long_ago, just_now):
 @pytest.mark.parametrize("is_in_snapshot", [False, True])
 def test_trends_carry_on_after_an_event_through_a_worker_whose_clock_is_ahead(start, is_in_snapshot):
     worker, now_s = start(), int(time.time())
-    ahead = CountBatch(["tent"], np.array([now_s + 30 * 86_400]), np.array([0]), np.full((1, 3), -1))
+    ahead = CountBatch(["tent"], np.array([now_s + 30 * 86_400]), np.array([0]), np.full((1, 16), -1), np.array([0]))
     worker.run(worker.store.add_counts(ahead.pack()))
     if is_in_snapshot:
         (trends := Trends()).add(ahead)
         worker.run(worker.store.put_snapshot(worker.run(worker.store.read_counts(0)).batches[-1][0], trends.pack()))
-    crowd = CountBatch(["filler-1"], np.full(20, now_s), np.zeros(20, np.int64), np.full((20, 3), -1))
+    crowd = CountBatch(
+        ["filler-1"], np.full(20, now_s), np.zeros(20, np.int64), np.full((20, 16), -1), np.zeros(20, np.int64)
+    )
     worker.run(worker.store.add_counts(crowd.pack()))
     sync(worker)
     assert listed(worker, "stranger")[0] == "filler-1"

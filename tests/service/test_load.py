@@ -13,9 +13,10 @@ import pytest
 from splitrec.service import pacer, worker
 from splitrec.service.catalog import changes
 from splitrec.service.engine import Engine
-from splitrec.service.http import admission, app, list_requests, request, schemas
+from splitrec.service.http import admission, app, request
 from splitrec.service.http.routes import users
 from splitrec.service.recommend import Recommender
+from splitrec.service.requests import list_requests, schemas
 from tests.support.data import SHOP_ITEMS
 from tests.support.replies import ok
 

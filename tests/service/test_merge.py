@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from splitrec.service.errors import UnavailableError
-from splitrec.service.history.merge import merge_users
+from splitrec.service.users.merge import merge_users
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.harness import Worker
 from tests.support.replies import assert_same_list, ok, post, recommend, stored, threads

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from splitrec.model.event_types import Roles
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.service.history.events import Event, HistoryVersion, read_events
+from splitrec.service.events import Event, HistoryVersion, read_events
 from splitrec.service.history.indexing import index_history
-from splitrec.service.history.merge import merge_users
 from splitrec.service.state import event_index
 from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.user_state import StateUpdater
 from splitrec.service.stores.base import Cache, Write
+from splitrec.service.users.merge import merge_users
 from tests.support.data import T0
 from tests.support.harness import Worker, in_order
 from tests.support.replies import ok, post, recommend, threads
@@ -74,7 +74,7 @@ EVENTS = st.builds(
 @given(st.lists(st.tuples(EVENTS, st.integers(0, 150), st.sampled_from([b"", b"\xff", b"\0"])), max_size=8))
 def test_the_quick_index_is_the_plain_one_even_of_damaged_events(bundle, monkeypatch, by_columns_from, changes):
     monkeypatch.setattr("splitrec.service.history.indexing._BY_COLUMNS_FROM", by_columns_from)
-    pipeline = Pipeline(bundle.runtime, bundle.manifest.settings, bundle.scan)
+    pipeline = Pipeline(bundle.runtime)
     updater, packed = StateUpdater(pipeline.runtime, ItemCodes(pipeline, Roles(ignored=frozenset(["return"])))), []
     for event, at, byte in changes:
         data = event.pack()

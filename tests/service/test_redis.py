@@ -10,8 +10,8 @@ from benchmarks.faults.proxy import lossy_proxy
 from benchmarks.redis_servers import SETTINGS, RedisServer, redis_pair
 from benchmarks.servers import wait_until
 from splitrec.service.errors import UnavailableError
-from splitrec.service.history.merge import merge_users
 from splitrec.service.stores.base import PAGE, Cache, Cursor, ItemRecord, Write
+from splitrec.service.users.merge import merge_users
 from tests.support.harness import Worker
 from tests.support.stores import Driver, first_write
 

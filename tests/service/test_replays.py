@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.service.history.merge import merge_users
 from splitrec.service.state import checkpoints, event_index
 from splitrec.service.state.replay import EXACT_WITHIN_STEPS, RECENT_STEPS
 from splitrec.service.stores.base import Cache, Write
+from splitrec.service.users.merge import merge_users
 from tests.support.data import SHOP_ITEMS
 from tests.support.harness import NOW_US, Worker, assert_cache_equals_replay, count_steps, in_order
 from tests.support.replies import assert_same_list

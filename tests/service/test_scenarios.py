@@ -171,7 +171,9 @@ def test_rotate_lowers_what_was_passed_over_and_its_pages_agree(server, user, st
     body = {"user": user, "strategy": strategy, "rotate": 1, "include_seen": True}
     parts = [ok(server.post("/why-not", json={"item": item, "request": body}))["parts"] for item in plain[:2]]
     assert [own["rotation"] for own in parts] == pytest.approx([0, -6], abs=0.01)
-    assert not set(items_of(listed())) & set(plain)
+    scores = {entry["item"]: entry["score"] for entry in listed(rotate=0, k=50)["items"]}
+    lowered = sorted(scores, key=lambda item: 6 * (item in plain) - scores[item])
+    assert items_of(listed()) == lowered[:5] != list(scores)[:5]
     ok(server.delete(f"/users/{user}"))
     assert "rotation" not in ok(server.post("/why-not", json={"item": plain[1], "request": body}))["parts"]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from splitrec.model.event_types import Roles
 from splitrec.model.inference.runtime import States
 from splitrec.model.state_layout import FIELDS, LAST_TIME_US
-from splitrec.service.history.events import NO_VERSION
+from splitrec.service.events import NO_VERSION
 from splitrec.service.state import event_index
 from splitrec.service.state.cache import StateCache
 from splitrec.service.state.codec import StateCodec

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from splitrec.service import metrics
 from splitrec.service.errors import UnavailableError
+from splitrec.service.events import IncomingEvent, fields_of
 from splitrec.service.experiments.activity import Activity, ListNote
 from splitrec.service.experiments.results import read_results
 from splitrec.service.experiments.scenario import new_list_id
 from splitrec.service.experiments.tracker import Tracker
-from splitrec.service.history.events import IncomingEvent, fields_of
-from splitrec.service.http.scenario_schemas import ScenarioBody
+from splitrec.service.requests.scenario_schemas import ScenarioBody
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import open_store
 from splitrec.service.stores.base import SHARDS, key_of

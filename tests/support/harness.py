@@ -6,11 +6,11 @@ import numpy as np
 
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import IncomingEvent
-from splitrec.service.history.threads import describe_threads
+from splitrec.service.events import IncomingEvent
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.state import archived_items
 from splitrec.service.stores import open_store
+from splitrec.service.users.threads import describe_threads
 from tests.support.data import SHOP_ITEMS, T0
 
 NOW_US = (T0 + 10**7) * 10**6

@@ -5,22 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.live.counting import CountBatch, CountedEvent
-from splitrec.model.live.weights import LiveWeights
+from splitrec.model.counts.counting import CountBatch, CountedEvent
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.retrieval.gpu import GpuRetriever
+from splitrec.model.retrieval.scan import Scan
 from splitrec.training.export.refresh import write_with_items
 from tests.support.data import SHOP_ITEMS, T0
 
-RETRIEVERS = ["exact", "indexed", "exhaustive", "device"]
+RETRIEVERS = ["scan", "indexed", "device"]
 NEW = [f"new-{number}" for number in range(90)]
 NOW_US = T0 * 10**6
 
 
-def random_weights(rng):
-    weights = {name: rng.normal(0, 0.4, own.shape).astype("f4") for name, own in vars(LiveWeights()).items()}
-    return replace(LiveWeights(**weights), crowd_bias=np.full(1, 3, "f4"), usual_totals=np.ones(6, "f4"))
+def with_counts(bundle, **policy):
+    """The shared bundle, with the built-in ranker, which takes live counts."""
+    runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog)
+    runtime.settings = runtime.settings.model_copy(update={"live": True})
+    runtime.policy = runtime.policy.model_copy(update=policy)
+    return replace(bundle, runtime=runtime, ranker=None)
 
 
 def fill(pipeline, rng):
@@ -34,15 +36,15 @@ def fill(pipeline, rng):
     return pipeline
 
 
-def live_pipeline(retriever, bundle, tmp_path_factory):
+def live_pipeline(retriever, bundle, tmp_path_factory, **policy):
     rng = np.random.default_rng(0)
     if retriever == "indexed":
         write_with_items(bundle, bundle.catalog, bundle.tables, out := tmp_path_factory.mktemp("indexed") / "bundle", 0)
         bundle = open_bundle(out)
-    scan = None if retriever == "exhaustive" else bundle.scan
-    pipeline = Pipeline.of(replace(bundle, scan=scan, live_weights=random_weights(rng)))
+    pipeline = Pipeline.of(with_counts(bundle, **policy))
     if retriever == "device":
-        pipeline.ranker = Ranker(pipeline.ranker.score, GpuRetriever(pipeline.ranker.score, "cpu"))
+        on_device = GpuRetriever(bundle.tables, "cpu")
+        pipeline.ranker.sources.retrievers = [on_device, Scan(pipeline.runtime, with_trained=False)]
     return fill(pipeline, rng)
 
 

@@ -1,25 +1,32 @@
-"""A slow, plain reading of the score to check the pipeline's against: every item through the `score` graph."""
+"""Slow, plain ways to every item's score, to check the pipeline's lists against."""
 
 import numpy as np
 
-from splitrec.model.bundle.tables import BIAS, TREND
-from splitrec.model.inference.query import PULLING_EVENTS
+from splitrec.model.catalog.tables import BIAS
 
 
-def graph_scores(runtime, batch):
-    """Every item's score [B, V], and each slot's affinity to it [B, K + 1, V]."""
-    tables = runtime.tables
-    masses, pulls = np.zeros((2, len(batch.gates), len(tables.vectors)), np.float32)
-    for row, item, _, ago, _, mass, pull in zip(*batch.history, batch.masses, batch.pulls, strict=True):
-        masses[row, item] += mass
-        if ago <= PULLING_EVENTS:
-            at = tables.neighbor_rows[item]
-            np.add.at(pulls[row], tables.neighbors[at], pull * tables.neighbor_weights[at])
-    (affinities,) = runtime.graphs["score"](batch.queries, batch.gates, tables.vectors)
-    terms = tables.terms[:, BIAS] + batch.term_weights[:, TREND, None] * tables.terms[:, TREND]
-    gains = pulls / (1 + abs(pulls) / 4) + np.log(np.where(masses > 0, masses, 1))
-    return np.logaddexp.reduce(affinities, axis=1) + terms + gains, affinities
+def queries_for(runtime, states, histories, at_us):
+    threads = [np.zeros(len(history), np.int64) for history in histories]
+    return runtime.query(states, histories, threads, at_us, np.ones(len(at_us), bool), np.zeros_like(at_us))
+
+
+def network_scores(runtime, batch):
+    """The network's own score [B, V], through its `score` graph."""
+    masses = np.zeros((batch.size, len(runtime.tables.vectors)), np.float32)
+    np.add.at(masses, (batch.history.rows, batch.history.items), batch.history.masses)
+    (affinities,) = runtime.graphs["score"](batch.queries, batch.gates, runtime.tables.vectors)
+    return (
+        np.logaddexp.reduce(affinities, axis=1)
+        + runtime.tables.terms[:, BIAS]
+        + np.log(np.where(masses > 0, masses, 1))
+    )
 
 
 def all_scores(runtime, states, histories, at_us):
-    return graph_scores(runtime, runtime.query(states, histories, at_us))[0]
+    return network_scores(runtime, queries_for(runtime, states, histories, at_us))
+
+
+def ranker_scores(pipeline, batch):
+    """The ranker's score [B, V] with every item as a candidate."""
+    items = np.arange(pipeline.runtime.rows.used)[None]
+    return np.concatenate([pipeline.ranker.scores(batch.take([row]), items) for row in range(batch.size)])

@@ -7,9 +7,9 @@ import pytest
 
 from splitrec.model.arrays import unit
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.live.content import attribute_features, attribute_names_in
-from splitrec.model.live.starter import starter_bundle
+from splitrec.model.bundle.starter import starter_bundle
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import attribute_features, attribute_names_in
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.settings import make_settings

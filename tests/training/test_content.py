@@ -1,6 +1,6 @@
 import torch
 
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.features.content import content_of, shared_features, topics_of
 
 

@@ -1,7 +1,6 @@
 """Choosing a device, and training on it. The CUDA cases skip without a card. None needs FastAPI, Redis or conftest."""
 
 import logging
-from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 import numpy as np
@@ -10,12 +9,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from splitrec.model.errors import SplitrecError
-from splitrec.model.inference.score import Score
 from splitrec.model.retrieval import factory
 from splitrec.model.retrieval.index import Index, IndexArrays
 from splitrec.model.retrieval.indexed import IndexedRetriever
 from splitrec.model.settings import make_settings
-from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.fit import Fitting
 from splitrec.training.loop import checkpoints
 from splitrec.training.progress import Progress
@@ -58,15 +55,15 @@ def old_card(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def tables():
-    return Fitting(CHAINS, small()).run().tables
+def runtime():
+    return Fitting(CHAINS, small()).run().runtime
 
 
-def test_auto_serves_on_the_cpu_if_the_card_cannot_run_a_kernel_and_logs_why(tables, old_card, monkeypatch):
+def test_auto_serves_on_the_cpu_if_the_card_cannot_run_a_kernel_and_logs_why(runtime, old_card, monkeypatch):
     log, codes = BufferingHandler(10), np.zeros((40, 16), np.uint8)
     monkeypatch.setattr(logging.getLogger("splitrec"), "handlers", [log])
-    index = Index(IndexArrays(np.arange(40, dtype=np.int32), codes, codes, tables.terms), 1, 1, 2, 40)
-    assert isinstance(factory.open_retriever(Score(tables), print, index, "auto"), IndexedRetriever)
+    index = Index(IndexArrays(np.arange(40, dtype=np.int32), codes, codes, runtime.tables.terms), 1, 40)
+    assert isinstance(factory.open_retrievers(runtime, print, index, "auto")[0], IndexedRetriever)
     assert [(line.levelname, NO_KERNEL in line.getMessage()) for line in log.buffer] == [("WARNING", True)]
 
 
@@ -115,21 +112,10 @@ def test_a_checkpoint_keeps_the_cards_generator(tmp_path, monkeypatch, card):
     assert draws_after_resuming(device, torch.device("cpu")) == [True, False]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_card)])
-@pytest.mark.parametrize("settings", [small("paper"), small(unit_vectors=False)], ids=["paper", "free lengths"])
-def test_validation_gives_the_score_graph_vectors_that_are_already_on_the_device(device, settings):
-    fitting = Fitting(CHAINS, settings, device=device)
-    trained, given = replace(fitting.search().trained), []
-    graph = trained.runtime.graphs["score"]
-    trained.runtime.graphs["score"] = lambda *inputs: given.append(inputs[2]) or graph(*inputs)
-    top_lists(trained.pipeline, fitting.validation.cases, keep_seen=False)
-    assert {torch.is_tensor(vectors) and vectors.device.type for vectors in given} == {device}
-
-
 @needs_card
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_chain_is_learned_on_the_card(tmp_path, sparse):
     trained = Fitting(CHAINS, small(epochs=6, sparse_updates=sparse), device="auto").run(tmp_path / "checkpoint")
-    assert trained.pipeline.ranker.retriever.device == "cuda"
+    assert trained.pipeline.device == "cuda"
     assert trained.report["validation"]["recall@10"] > 0.8
     assert "cuda_noise" in torch.load(tmp_path / "checkpoint")

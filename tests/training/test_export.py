@@ -1,13 +1,15 @@
 """The exported graphs equal the torch modules, for every encoder, τ and preset."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.tables import BIAS
+from splitrec.model.catalog.tables import BIAS
 from splitrec.model.history import History
+from splitrec.model.ranker.weights import network_alone
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.settings import make_settings
@@ -113,12 +115,14 @@ def test_every_kind_of_model_is_served_by_the_same_code(pair, sqlite_url, user):
 
 def test_every_kind_of_model_ranks_by_its_score_graph_and_finds_similar_items_by_cosine(pair):
     bundle, history = pair[1], History(np.array([0, 20, 1]), (T0 + np.arange(3)) * 10**6)
-    pipeline, request = Pipeline.of(bundle), RecommendRequest(None, int(history.time_us[-1]) + 10**6, include_seen=True)
+    pipeline = Pipeline.of(replace(bundle, ranker=network_alone()))
+    request = RecommendRequest(None, int(history.time_us[-1]) + 10**6, include_seen=True)
     states, (allocations,), (scores,) = outputs(bundle.runtime, [""], [history])
     if bundle.manifest.settings.scoring == "paper":  # its score has no bias
         scores = scores - bundle.tables.terms[:, BIAS]
     ((row,),) = pipeline.recommend([request], states, [ThreadedHistory(history, allocations.threads)])
-    assert [entry.score for entry in row.items] == pytest.approx(np.sort(scores)[:-11:-1], abs=1e-4)
+    found, expected = np.array([entry.score for entry in row.items]), np.sort(scores)[:-11:-1]
+    assert found - found[0] == pytest.approx(expected - expected[0], abs=1e-4)
     units = bundle.tables.vectors / np.linalg.norm(bundle.tables.vectors, axis=1, keepdims=True)
     row = pipeline.similar(bundle.catalog.ids[0], RecommendRequest(None, 0))
     assert [entry.score for entry in row.items] == pytest.approx(np.sort(units @ units[0])[-2:-12:-1], abs=1e-4)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.event_types import type_code
 from splitrec.training.evaluation import judge
 from splitrec.training.evaluation.reason_metrics import reason_metrics

@@ -1,4 +1,4 @@
-"""The live replay, and the weights that are fitted on one."""
+"""The live replay, and the ranker that is fitted on one."""
 
 from dataclasses import replace
 
@@ -34,7 +34,7 @@ def news(tmp_path_factory):
 def test_on_news_the_model_keeps_up_with_a_counter_though_it_knows_few_of_the_articles(news):
     _, model, bundle = news
     found = model.evaluation
-    assert bundle.live_weights.is_fitted
+    assert bundle.ranker.usual_totals.all()
     assert found.groups["new item"] > 2 * found.groups["trained item"]
     assert found.models["splitrec"].figures["ndcg@10"] > 0.95 * found.models["trending"].figures["ndcg@10"] > 0.3
 
@@ -63,19 +63,13 @@ def test_nothing_from_an_event_or_after_it_reaches_its_list(news, place):
 
 
 @pytest.mark.parametrize("usual_share", [1, 0.2, 0])
-def test_a_warm_start_fits_the_live_weights_again_only_if_they_are_missing_or_the_traffic_has_changed(
-    news, usual_share
-):
+def test_a_warm_start_fits_the_ranker_again_only_if_it_is_missing_or_the_traffic_has_changed(news, usual_share):
     dataset, _, bundle = news
-    own = replace(
-        bundle.live_weights,
-        usual_totals=usual_share * bundle.live_weights.usual_totals,
-        linear=0 * bundle.live_weights.linear,
-        output=0 * bundle.live_weights.output,
-    )
-    start = replace(bundle, live_weights=own if usual_share else None)
-    found = WarmFitting(start, dataset.histories, warm_settings(bundle.manifest.settings, {})).run().live_weights
-    assert (found.is_fitted, found.linear.any()) == (True, usual_share != 1)
+    own = replace(bundle.ranker, usual_totals=usual_share * bundle.ranker.usual_totals)
+    start = replace(bundle, ranker=own if usual_share else None)
+    found = WarmFitting(start, dataset.histories, warm_settings(bundle.manifest.settings, {})).run().ranker
+    assert (found.pack() == own.pack()) == (usual_share == 1)
+    assert found.usual_totals[-2] == pytest.approx(bundle.ranker.usual_totals[-2], rel=0.5)
 
 
 def test_the_counters_lists_worked_by_hand():

@@ -8,13 +8,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.tables import NO_LOG
 from splitrec.model.history import History
-from splitrec.model.inference.score import Score
 from splitrec.model.network.heads import drop
 from splitrec.model.network.items import Items
 from splitrec.model.network.network import Network
 from splitrec.model.network.tracker import State
+from splitrec.model.ranker.weights import network_alone
 from splitrec.model.settings import make_settings
 from splitrec.model.state_layout import COUNT, FIELDS
 from splitrec.training.auto_settings import time_encoding_of
@@ -27,6 +28,7 @@ from splitrec.training.loop.rewards import fit_rewards, returns, shaping_rewards
 from splitrec.training.loop.rollout import Events, LaneState, Rollout, policy_logits, roll_out
 from splitrec.training.trained import Trained, tabulate
 from tests.support.data import histories_from
+from tests.support.reference import queries_for, ranker_scores
 
 CPU = torch.device("cpu")
 
@@ -143,16 +145,15 @@ def test_the_training_loss_and_its_gradient_are_those_of_the_served_scores(chang
     catalog = Catalog(histories.item_ids, [None] * 7, [[]] * 7)
     content, predict = content_of(catalog, [], CPU), PredictionLoss(histories, CPU)
     tables = tabulate(network, content, histories, no_neighbors(histories))
-    runtime = Trained(network, catalog, [], [], tables).runtime
+    pipeline = Trained(network, catalog, [], [], tables, NO_LOG, ranker=network_alone()).pipeline
+    runtime = pipeline.runtime
     ((window,),) = windows(histories, network.settings, np.random.default_rng(0))
     events, at = events_of(histories, window), window.events[window.steps > 0]
     pasts = [
         History(histories.items[a:b], histories.time_us[a:b]) for a, b in zip(at - histories.steps[at], at, strict=True)
     ]
     states, _ = runtime.advance(runtime.start([""] * len(at)), pasts)
-    score = Score(runtime.tables)
-    users = score.prepare(runtime.query(states, pasts, histories.time_us[at]), [True] * len(at))
-    served = torch.tensor(np.array([score(user, np.arange(7))[0] for user in users]))
+    served = torch.tensor(ranker_scores(pipeline, queries_for(runtime, states, pasts, histories.time_us[at])))
 
     def losses(vectors, bias):
         table, items = BatchItems(torch.arange(7), vectors, bias, 7), vectors[events.items.flatten()]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from splitrec.model.bundle.bundle import FEATURES, FILES, new_bundle, open_bundle
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.training.export.refresh import refresh_bundle
 from tests.support.harness import Worker

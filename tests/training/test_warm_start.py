@@ -36,7 +36,7 @@ def go_on(start, histories, **changes):
 
 
 def next_items(trained, items):
-    at_us = int(trained.network.blend.end_us) + 3600 * 10**6 * np.arange(len(items) + 1)
+    at_us = trained.log_end.time_us + 3600 * 10**6 * np.arange(len(items) + 1)
     case = Case(
         "", History(np.array([trained.catalog.index[item] for item in items]), at_us[:-1]), None, int(at_us[-1]), 0
     )

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from splitrec.model.arrays import Ints
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.event_types import NONE, USUAL, describe_roles
 from splitrec.model.settings import Settings

@@ -23,9 +23,9 @@ DELAY_S = 30.0
 VALIDATION_USERS, _FEWEST_VALIDATION_USERS = 5000, 1000
 _VALIDATION_SCORES = 10**9  # users times items, so that a large catalog has fewer users
 _SAMPLE_SEED = 0
-LIVE_CASES, TAIL_CASES = 10_000, 6000
-# The live weights are fitted on this share of the log, within these numbers of events.
-_TAIL_SHARE, _TAIL_EVENTS = 0.05, (1000, 8000)
+LIVE_CASES = 10_000
+# The tail is this share of the log, within these numbers of events.
+_TAIL_SHARE, _TAIL_EVENTS = 0.1, (2000, 20_000)
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,8 @@ def live_start_us(histories: Histories, hours: float | None = None) -> int:
 
 
 def tail_start_us(histories: Histories) -> int:
-    """The last time before the events that the live weights are fitted on. They are at most a fifth of the log."""
-    count = 1 + min(int(np.clip(_TAIL_SHARE * len(histories), *_TAIL_EVENTS)), len(histories) // 5)
+    """The last time before the tail: the newest events, which the ranker is fitted on before the network has them."""
+    count = 1 + min(int(_TAIL_SHARE * len(histories)), _TAIL_EVENTS[1])
     return int(np.partition(histories.time_us, -count)[-count])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from splitrec.model.arrays import Ints
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.retrieval.topk import best
 from splitrec.training.data.histories import Histories
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from splitrec.model.arrays import Ints
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest

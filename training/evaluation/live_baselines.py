@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Ints
-from splitrec.model.live.counting import FOLLOWS_WITHIN
+from splitrec.model.counts.counting import FOLLOWS_WITHIN
 from splitrec.model.retrieval.topk import best
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.splits import Split

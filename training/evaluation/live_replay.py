@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Ints
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.arrays import NO_ITEMS, Bools, Ints
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.history import HISTORY_LIMIT, History
 from splitrec.model.inference.runtime import States
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
+from splitrec.model.state_layout import COUNT, LAST_TIME_US
 from splitrec.training.data.splits import Split
 from splitrec.training.features.live_counts import batch_of, counted_events
 
@@ -24,13 +25,21 @@ _EARLIER_AT_ONCE = 4000
 
 
 class LiveCases(NamedTuple):
-    """Some events of different users, each with what the service would have when its list is asked for."""
+    """Some events, each with what the service would have when its list is asked for."""
 
     events: Ints  # positions in the histories
     targets: Ints  # the pipeline's rows of their items
     requests: list[RecommendRequest]
     states: States
     histories: list[ThreadedHistory]
+
+
+class _Past(NamedTuple):
+    """The history that the service would have kept."""
+
+    first: int  # where it starts
+    history: History
+    codes: Ints
 
 
 class _Known(NamedTuple):
@@ -54,9 +63,12 @@ def send_item(pipeline: Pipeline, items: Catalog, row: int) -> None:
 
 
 class LiveReplay:
-    def __init__(self, pipeline: Pipeline, split: Split, items: Catalog | None = None) -> None:
+    def __init__(
+        self, pipeline: Pipeline, split: Split, items: Catalog | None = None, catch_up_events: int = CATCH_UP_EVENTS
+    ) -> None:
         """The split's early events are all that come before some time. `items` describes new items."""
         self._pipeline, self._split, self._items, self._whole = pipeline, split, items, split.whole
+        self._catch_up_events = catch_up_events
         self._counted = counted_events(split.whole)
         self._rows = np.array(
             [-1 if (at := pipeline.catalog.find(item)) is None else at for item in split.whole.item_ids]
@@ -70,19 +82,11 @@ class LiveReplay:
         self._announce(np.flatnonzero(whole.time_us < whole.time_us[replayed[0]]))
         for start in range(0, len(earlier), _EARLIER_AT_ONCE):
             self._count(earlier[start : start + _EARLIER_AT_ONCE])
-        for start in range(0, len(replayed), CATCH_UP_EVENTS):
-            events = replayed[start : start + CATCH_UP_EVENTS]
+        for start in range(0, len(replayed), self._catch_up_events):
+            events = replayed[start : start + self._catch_up_events]
             arrivals = self._announce(events)
-            waves: list[list[int]] = []  # a user's second target here waits for the second wave
-            seen: dict[int, int] = {}
-            for place in np.flatnonzero(is_target[events]).tolist():
-                user = int(whole.users[events[place]])
-                wave = seen[user] = seen.get(user, -1) + 1
-                if wave == len(waves):
-                    waves.append([])
-                waves[wave].append(place)
-            for places in waves:
-                unborn = [[item for item, at in arrivals.items() if at >= place] for place in places]
+            if len(places := np.flatnonzero(is_target[events])):
+                unborn = [[item for item, at in arrivals.items() if at >= place] for place in places.tolist()]
                 yield self._cases(events[places], unborn, like)
             self._count(events)
 
@@ -96,10 +100,8 @@ class LiveReplay:
                 send_item(self._pipeline, self._items, at)
             else:
                 catalog.put(item, None, [], available=True)
-            row = catalog.live_items.row_of[item]
-            if len(catalog.ids) == self._pipeline.runtime.rows.blank:  # it may have taken another's row
-                self._rows[self._rows == row] = -1
-            self._rows[items[place]], arrivals[item] = row, place
+            self._rows[items[place]] = catalog.live_items.row_of.get(item, -1)
+            arrivals[item] = place
         self._pipeline.live.catch_up()
         return arrivals
 
@@ -109,33 +111,60 @@ class LiveReplay:
             self._pipeline.live.catch_up()
 
     def _cases(self, events: Ints, unborn: list[list[str]], like: RecommendRequest) -> LiveCases:
-        whole, runtime, requests, pasts, befores, fresh = self._whole, self._pipeline.runtime, [], [], [], []
-        for event, hidden in zip(events.tolist(), unborn, strict=True):
-            user = whole.user_ids[whole.users[event]]
-            requests.append(like._replace(user=user, at_us=self._split.asked_us(event), filters=Filters(hidden)))
-            first, history, codes = self._history_before(event)
-            known = self._known.get(int(whole.users[event]))
-            if not (known and known.first == first and np.array_equal(known.codes, codes[: len(known.codes)])):
-                known = _Known(first, codes[:0], runtime.start([user]), codes[:0])
-            pasts.append((first, history, codes))
-            befores.append(known)
-            fresh.append(history.take(slice(len(known.codes), None)))
-        states, allocations = runtime.advance(States.join([known.state for known in befores]), fresh)
-        histories = []
-        for row, ((first, history, codes), known, own) in enumerate(zip(pasts, befores, allocations, strict=True)):
-            threads = np.concatenate([known.threads, own.threads])
-            self._known[int(whole.users[events[row]])] = _Known(first, codes, states.take(slice(row, row + 1)), threads)
-            histories.append(ThreadedHistory(history, threads))
+        whole = self._whole
+        users = whole.users[events].tolist()
+        requests = [
+            like._replace(user=whole.user_ids[user], at_us=self._split.asked_us(event), filters=Filters(hidden))
+            for user, event, hidden in zip(users, events.tolist(), unborn, strict=True)
+        ]
+        pasts = list(map(self._history_before, events.tolist()))
+        known = (
+            self._advanced(users, pasts)
+            if "step" in self._pipeline.runtime.graphs
+            else list(map(self._counting, pasts))
+        )
+        histories = [ThreadedHistory(past.history, latest.threads) for past, latest in zip(pasts, known, strict=True)]
+        states = States.join([latest.state for latest in known])
         return LiveCases(events, self._rows[whole.items[events]], requests, states, histories)
 
-    def _history_before(self, event: int) -> tuple[int, History, Ints]:
-        """Where the history starts that the service would have kept, that history, and its items' codes."""
+    def _advanced(self, users: list[int], pasts: list[_Past]) -> list[_Known]:
+        """Brings the users' states up to these histories. A user's second history here waits for a second round."""
+        runtime, found, waiting = self._pipeline.runtime, dict[int, _Known](), list(range(len(users)))
+        while waiting:
+            rows = list({users[row]: row for row in reversed(waiting)}.values())
+            befores = [self._usable_state(users[row], pasts[row]) for row in rows]
+            fresh = [
+                pasts[row].history.take(slice(len(known.codes), None)) for row, known in zip(rows, befores, strict=True)
+            ]
+            states, allocations = runtime.advance(States.join([known.state for known in befores]), fresh)
+            for at, (row, known, allocated) in enumerate(zip(rows, befores, allocations, strict=True)):
+                threads = np.concatenate([known.threads, allocated.threads])
+                found[row] = _Known(pasts[row].first, pasts[row].codes, states.take(slice(at, at + 1)), threads)
+                self._known[users[row]] = found[row]
+            waiting = [row for row in waiting if row not in found]
+        return [found[row] for row in range(len(users))]
+
+    def _usable_state(self, user: int, past: _Past) -> _Known:
+        known, runtime = self._known.get(user), self._pipeline.runtime
+        if known and known.first == past.first and np.array_equal(known.codes, past.codes[: len(known.codes)]):
+            return known
+        start = runtime.start([self._whole.user_ids[user]]) if runtime.settings.user_vector == "id" else runtime.blank
+        return _Known(past.first, NO_ITEMS, start, NO_ITEMS)
+
+    def _counting(self, past: _Past) -> _Known:
+        """The state in a runtime that has no network."""
+        blank = self._pipeline.runtime.blank
+        counters = blank.counters.copy()
+        counters[..., COUNT], counters[..., LAST_TIME_US] = len(past.history), past.history.time_us[-1]
+        return _Known(past.first, past.codes, blank._replace(counters=counters), np.zeros(len(past.history), np.int64))
+
+    def _history_before(self, event: int) -> _Past:
         length, slack, rows = int(self._whole.steps[event]), HISTORY_LIMIT // 4, self._pipeline.runtime.rows
         first = event - length + max(0, (length - HISTORY_LIMIT) // slack * slack)
         past = self._whole.events.take(slice(first, event))
         items = np.where((items := self._rows[past.items]) < 0, rows.blank, items)
         codes = self._pipeline.catalog.live_items.codes.take(items - rows.trained, mode="clip")
-        return (
+        return _Past(
             first,
             History(items, past.time_us, past.types, past.values),
             np.where(items < rows.trained, items, codes),

@@ -9,7 +9,6 @@ import numpy as np
 
 from splitrec.model.arrays import Ints
 from splitrec.model.errors import NotFoundError
-from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.runtime import Runtime, States
 from splitrec.model.ranking.explain import Row
 from splitrec.model.ranking.pipeline import Pipeline
@@ -32,9 +31,6 @@ class Batch(NamedTuple):
     cases: Sequence[Case]
     states: States
     histories: list[ThreadedHistory]
-
-    def queries(self, runtime: Runtime) -> QueryBatch:
-        return runtime.query(self.states, [c.history for c in self.cases], np.array([c.at_us for c in self.cases]))
 
 
 def batches(runtime: Runtime, cases: Sequence[Case]) -> Iterator[Batch]:

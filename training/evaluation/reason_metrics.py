@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
+from splitrec.model.attributes.filters import AVAILABLE
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.retrieval.base import MAX_RANK, SearchParams
+from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import DAY_US
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.judge import Judge
@@ -94,8 +95,9 @@ def _standings(pipeline: Pipeline, cases: Sequence[Case], hiding: Sequence[Case]
     order, found = by_length(cases), list[dict[int, tuple[int, float]]]()
     for batch in batches(pipeline.runtime, [cases[at] for at in order]):
         own = order[len(found) : len(found) + len(batch.cases)]
-        params = [SearchParams(MAX_RANK, hiding[at].history.items) for at in own]
-        for top in pipeline.ranker.top(batch.queries(pipeline.runtime), params, [False] * len(own)):
+        searches = [Search(MAX_RANK, pipeline.catalog.matches.of(AVAILABLE), hiding[at].history.items) for at in own]
+        requests = [RecommendRequest(case.user, case.at_us) for case in batch.cases]
+        for top in pipeline.ranker.top(pipeline.queries(requests, batch.states, batch.histories), searches):
             chances = top.scores - np.logaddexp.reduce(top.scores, initial=-np.inf)
             found.append(dict(zip(top.items[:LENGTH].tolist(), enumerate(chances.tolist()), strict=False)))
     return [found[at] for at in np.argsort(order)]

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.data.splits import Case
 
 LONG_HISTORY = 10

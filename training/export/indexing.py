@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from splitrec.model.arrays import Floats, Ints
-from splitrec.model.bundle.graphs import Graph
-from splitrec.model.bundle.tables import BIAS, Tables
+from splitrec.model.attributes.masks import Mask
+from splitrec.model.catalog.tables import BIAS, Tables
 from splitrec.model.history import History
+from splitrec.model.inference.graphs import Graph
+from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.runtime import Runtime
-from splitrec.model.inference.score import Score
-from splitrec.model.ranking.ranker import Ranker
-from splitrec.model.retrieval.base import SearchParams
-from splitrec.model.retrieval.exact import ExactRetriever, numpy_scan
 from splitrec.model.retrieval.index import CODE_OF_ZERO, Index, IndexArrays, QuantizedQuery
+from splitrec.model.retrieval.scan import Scan
+from splitrec.model.retrieval.search import Search
 from splitrec.model.retrieval.topk import best
 from splitrec.model.times import DAY_US
 
@@ -29,26 +29,24 @@ _TRIAL_POOL, _INTEREST_ITEMS = 20_000, 50
 _SPREAD_WEIGHT = 0.45
 _RECALL = 0.99  # of the top ten. Real users are harder than made-up ones, and should still get 0.95
 _LEAST_DEPTH = 2048
-_LATER_US = 2**53  # past the end of any log, where trends count fully
 
 
 def build_index(runtime: Runtime, scan: Graph) -> Index:
     tables, rng = runtime.tables, np.random.default_rng(0)
     trials = _trial_histories(tables, rng)
-    typical = runtime.query(runtime.blank, trials[:1], np.array([_LATER_US]))
+    batch = _queries(runtime, trials)
     # A popular item outscores the lookalikes around it, so popularity is one more axis.
-    points = np.column_stack([tables.vectors, tables.terms @ typical.term_weights[0]])
+    points = np.column_stack([tables.vectors, tables.terms[:, BIAS]])
     lists = np.unique(_clusters(points, round(_LISTS_PER_ROOT * len(points) ** 0.5), rng), return_inverse=True)[1]
     length = float(np.linalg.norm(tables.vectors, axis=1).max())
     step = float(np.abs(tables.vectors).max()) / (CODE_OF_ZERO - 1)
     codes = _coded(tables.vectors, step)
-    error = float(np.linalg.norm((codes - np.float32(CODE_OF_ZERO)) * step - tables.vectors, axis=1).max())
     centers, terms = _means(tables.vectors, lists), _means(tables.terms, lists)
     spreads = np.sqrt((length**2 - np.square(centers).sum(1)).clip(min=0))
-    terms[:, BIAS] += _SPREAD_WEIGHT * np.linalg.norm(typical.queries[0, -1]) * spreads
+    terms[:, BIAS] += _SPREAD_WEIGHT * np.linalg.norm(batch.queries[0, -1]) * spreads
     arrays = IndexArrays(lists.astype(np.int32), codes[lists.argsort(kind="stable")], _coded(centers, step), terms)
-    index = Index(arrays, step, error, length, depth=0)
-    return replace(index, depth=_depth(index, scan, runtime, trials))
+    index = Index(arrays, step, depth=0)
+    return replace(index, depth=_depth(index, scan, runtime, batch))
 
 
 def _coded(vectors: Floats, step: float) -> NDArray[np.uint8]:
@@ -85,24 +83,32 @@ def _trial_histories(tables: Tables, rng: np.random.Generator) -> list[History]:
     vectors, trials = tables.vectors[pool], []
     for user in range(_TRIAL_USERS):
         items = rng.choice(pool[best(vectors @ vectors[user], _INTEREST_ITEMS)], 1 + user % _TRIAL_EVENTS)
-        trials.append(History(items, _LATER_US + DAY_US * np.arange(len(items))))
+        trials.append(History(items, DAY_US * np.arange(len(items))))
     return trials
 
 
-def _depth(index: Index, scan: Graph, runtime: Runtime, trials: list[History]) -> int:
+def _queries(runtime: Runtime, trials: list[History]) -> QueryBatch:
+    states, allocations = runtime.advance(runtime.start([""] * len(trials)), trials)
+    at_us = np.array([history.time_us[-1] + DAY_US for history in trials])
+    threads = [allocated.threads for allocated in allocations]
+    return runtime.query(states, trials, threads, at_us, np.zeros(len(trials), bool), np.zeros_like(at_us))
+
+
+def _depth(index: Index, scan: Graph, runtime: Runtime, batch: QueryBatch) -> int:
     """How many items a search must look at before it has met `_RECALL` of the trial users' best."""
     arrays, tables = index.arrays, runtime.tables
     sizes, needed = np.bincount(arrays.lists), []
-    states, _ = runtime.advance(runtime.start([""] * len(trials)), trials)
-    batch = runtime.query(states, trials, np.array([history.time_us[-1] + DAY_US for history in trials]))
-    score, params = Score(tables), [SearchParams(10, history.items.astype(np.int64)) for history in trials]
-    tops = Ranker(score, ExactRetriever(score, numpy_scan(tables.vectors))).top(batch, params, [False] * len(trials))
-    for user, weights, history, (items, *_) in zip(batch.users(), batch.term_weights, trials, tops, strict=True):
-        centers = QuantizedQuery(index, scan, user).estimate(arrays.center_codes) + arrays.center_terms @ weights
-        order = np.argsort(-centers)
+    everything = Mask(np.arange(len(arrays.lists) + 1) < len(arrays.lists))
+    seen = np.split(batch.history.items, batch.bounds()[1:-1])
+    nearest = Scan(runtime).nearest(batch, [Search(10, everything, items) for items in seen], 10)
+    nearest, _ = nearest.best(10, runtime.rows.tie_breaks)
+    for row in range(batch.size):
+        query = QuantizedQuery(index, scan, batch.queries[row], batch.gates[row])
+        order = np.argsort(-query.estimate(arrays.center_codes) - arrays.center_terms[:, BIAS])
         met_after = np.empty_like(sizes)
         met_after[order] = sizes[order].cumsum()
-        # A search looks at the history's neighbors wherever they are.
-        pulled = np.isin(items, tables.neighbors[tables.neighbor_rows[history.items]])
-        needed.append(met_after[arrays.lists[items]] * ~pulled)
+        items = nearest.items[nearest.rows == row]
+        # Another source finds the history's neighbors, wherever they are.
+        is_neighbor = np.isin(items, tables.neighbors[tables.neighbor_rows[seen[row]]])
+        needed.append(met_after[arrays.lists[items]] * ~is_neighbor)
     return max(_LEAST_DEPTH, int(np.quantile(np.concatenate(needed), _RECALL)))

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from splitrec.model.bundle import bundle
-from splitrec.model.bundle.graphs import GRAPH_INPUTS, REPLAY, Graph, load_graphs
 from splitrec.model.bundle.manifest import TYPES
 from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES
+from splitrec.model.inference.graphs import GRAPH_INPUTS, REPLAY, Graph, load_graphs
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.operations import OPERATIONS, Operation, eager_graphs
+from splitrec.model.policy import DEFAULT_POLICY
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.training.export.replay import can_replay, replay_graph
 from splitrec.training.export.retrieval import write_retrieval
@@ -36,21 +37,22 @@ def write_bundle(trained: Trained, folder: Path) -> None:
     files[bundle.WEIGHTS] = save(trained.weights)
     if types != NO_TYPES:
         files[TYPES] = orjson.dumps(asdict(types))
-    if trained.live_weights:
-        files[bundle.LIVE_WEIGHTS] = trained.live_weights.pack()
+    if trained.ranker:
+        files[bundle.RANKER] = trained.ranker.pack()
+    files[bundle.POLICY] = DEFAULT_POLICY.model_dump_json(indent=2).encode()
     with bundle.new_bundle(folder, settings, trained.report) as draft:
         for name, content in files.items():
             (draft / name).write_bytes(content)
         # This also ensures that no good bundle is replaced by one that onnxruntime refuses.
         graphs = load_graphs(files.__getitem__, files)
-        write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, [], types, trained.weights), settings)
+        write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, settings, [], types, trained.weights))
         bundle.write_items(draft, trained.catalog, trained.tables)
         if trained.partners:
             bundle.write_partners(draft, trained.partners)
 
 
 def exported_pipeline(trained: Trained) -> Pipeline:
-    """A pipeline of the graphs that a bundle would have, with exact retrieval."""
+    """A pipeline of the graphs that a bundle would have, with no index."""
     files = _graph_files(trained)
     return trained.pipeline_with(load_graphs(files.__getitem__, files))
 
@@ -79,10 +81,11 @@ def _example_inputs(trained: Trained) -> dict[str, tuple[NDArray[Any], ...]]:
         return run
 
     graphs = {name: recording(name, graph) for name, graph in eager_graphs(trained.network).items()}
-    runtime = Runtime(graphs, trained.tables, trained.catalog, [])
+    runtime = Runtime(graphs, trained.tables, trained.catalog, trained.network.settings)
     histories = [History(np.arange(2), np.arange(2))] * 2
-    states, _ = runtime.advance(runtime.start(["", ""]), histories)
-    batch = runtime.query(states, histories, np.arange(2))
+    states, allocations = runtime.advance(runtime.start(["", ""]), histories)
+    threads = [allocated.threads for allocated in allocations]
+    batch = runtime.query(states, histories, threads, np.arange(2), np.ones(2, bool), np.zeros(2, np.int64))
     graphs["score"](batch.queries, batch.gates, trained.tables.vectors)
     return examples
 

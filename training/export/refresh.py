@@ -10,11 +10,11 @@ from safetensors.numpy import load_file
 
 from splitrec.model.attributes.values import ADDED_AT
 from splitrec.model.bundle import bundle
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.bundle.graphs import REPLAY
 from splitrec.model.bundle.manifest import check, checksum
-from splitrec.model.bundle.tables import BIAS, Tables
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.tables import BIAS, Tables
 from splitrec.model.errors import SplitrecError
+from splitrec.model.inference.graphs import REPLAY
 from splitrec.model.network.items import vectors_and_biases
 from splitrec.model.settings import Settings
 from splitrec.training.export.replay import can_replay, replay_graph
@@ -87,4 +87,4 @@ def write_with_items(
                 replay_graph(load_file(draft / bundle.WEIGHTS), manifest.settings, time_encoding)
             )
         bundle.write_items(draft, catalog, tables)
-        write_retrieval(draft, runtime, manifest.settings, index_from)
+        write_retrieval(draft, runtime, index_from)

@@ -10,8 +10,8 @@ import numpy as np
 
 from splitrec.model.arrays import Ints
 from splitrec.model.attributes.values import OWN_FIELDS
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.live.content import attribute_features
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import attribute_features
 from splitrec.training.data.histories import Histories
 
 _MOST_ATTRIBUTES = 8

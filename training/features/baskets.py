@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.bundle.tables import Neighbors, with_typical_best_of_one
+from splitrec.model.catalog.tables import Neighbors, with_typical_best_of_one
 from splitrec.model.event_types import type_code
 from splitrec.model.retrieval.topk import best
 from splitrec.model.times import DAY_US, SECOND_US

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from splitrec.model.bundle.catalog import Catalog
-from splitrec.model.live.content import attribute_features, attribute_names_in, feature_groups
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import attribute_features, attribute_names_in, feature_groups
 from splitrec.model.network.items import Content
 
 _TOPIC_WIDTH = 128

@@ -4,12 +4,13 @@ import numpy as np
 from scipy import linalg, sparse
 
 from splitrec.model.arrays import Floats
-from splitrec.model.bundle.tables import Neighbors
+from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.retrieval.topk import best
 from splitrec.training.data.histories import Histories
 
 # The time to solve for neighbors is cubic in this. Rarer items get no neighbors, and rely on their vectors.
 MAX_NEIGHBOR_ITEMS = 12_000
+_QUICK_NEIGHBOR_ITEMS = 4000  # beyond so many, an item that only one user has had is not worth that time
 BASELINE_NEIGHBORS = 200  # for the item-to-item baseline, which shares the model's solution
 _RECENT_SHARE = 0.05
 
@@ -34,7 +35,9 @@ class Ease:
             (np.ones(len(histories), np.float32), (histories.users, histories.items)),
             shape=(len(histories.user_ids), size),
         ).sign()
-        common = np.argsort(-interactions.sum(axis=0), kind="stable")[:MAX_NEIGHBOR_ITEMS]
+        users = interactions.sum(axis=0)
+        count_of_items = int(np.clip((users > 1).sum(), _QUICK_NEIGHBOR_ITEMS, MAX_NEIGHBOR_ITEMS))
+        common = np.argsort(-users, kind="stable")[:count_of_items]
         interactions = interactions[:, common]
         gram = (interactions.T @ interactions).toarray(order="F")
         gram[np.diag_indices_from(gram)] += self.ridge

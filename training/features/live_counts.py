@@ -1,9 +1,10 @@
-"""A log's events as the service would count them. service/trends/recorder.py does the same one event at a time."""
+"""A log's events as the service would count them. service/history/recorder.py does the same one event at a time."""
 
 import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.live.counting import DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch
+from splitrec.model.counts.counting import DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch
+from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.training.data.histories import Histories
 
@@ -20,9 +21,22 @@ def items_before(histories: Histories, events: Ints) -> Ints:
     return np.where(distances <= histories.steps[events, None], found, -1)
 
 
+def _in_visit(histories: Histories, events: Ints) -> Ints:
+    """How many of the events just before each were within a visit's gap of it."""
+    distances = 1 + np.arange(FOLLOWS_WITHIN)
+    passed_us = histories.time_us[events, None] - histories.time_us.take(events[:, None] - distances, mode="clip")
+    return ((distances <= histories.steps[events, None]) & (passed_us <= VISIT_GAP_S * SECOND_US)).sum(1)
+
+
 def batch_of(histories: Histories, events: Ints) -> CountBatch:
     items = np.c_[histories.items[events], items_before(histories, events)]
     distinct = np.unique(items[items >= 0])
     places = np.where(items >= 0, distinct.searchsorted(items), -1)
     ids = [histories.item_ids[item] for item in distinct.tolist()]
-    return CountBatch(ids, histories.time_us[events] // SECOND_US, places[:, 0].copy(), places[:, 1:].copy())
+    return CountBatch(
+        ids,
+        histories.time_us[events] // SECOND_US,
+        places[:, 0].copy(),
+        places[:, 1:].copy(),
+        _in_visit(histories, events),
+    )

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 import torch
 
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories

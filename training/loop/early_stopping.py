@@ -21,7 +21,7 @@ class EarlyStopping:
     threshold: float = -1.0  # the NDCG that an epoch must exceed to count as an improvement
     stale_epochs: int = 0  # since the last improvement
     figures: dict[str, float] | None = None  # the best epoch's metrics, once the search has ended
-    live_weights: str = ""  # those that were fitted then, as JSON
+    ranker: str = ""  # the weights that were fitted then, as JSON
     final_epochs: int = 0  # the epochs trained on every event after the search
 
     def should_validate(self, settings: Settings) -> bool:

@@ -12,7 +12,6 @@ from torch.nn.functional import softplus
 from splitrec.model.history import HISTORY_LIMIT
 from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
 from splitrec.model.inference.query import NEVER
-from splitrec.model.inference.score import repeat_gain
 from splitrec.model.network.encoders import halves
 from splitrec.model.network.heads import SlotFeatures, SoftmaxHead
 from splitrec.model.network.network import Network
@@ -178,7 +177,7 @@ class PredictionLoss:
         places = cells.new_empty(is_used.numel()).index_copy_(0, cells, torch.arange(len(cells), device=cells.device))
         of_past, of_drawn = places.index_select(0, numbers).split([len(sample), len(drawn)])
         masses = mass.new_zeros(len(cells)).index_add(0, of_past, mass)
-        gains = repeat_gain(masses, torch).index_fill(0, of_drawn, NEVER)
+        gains = torch.where(masses > 0, masses, 1).log().index_fill(0, of_drawn, NEVER)
         kept = (cells % (count + 1) < count).nonzero()[:, 0]
         found = _Cells(cells[kept] // (count + 1), cells[kept] % (count + 1), gains.index_select(0, kept))
         return found, gains.index_select(0, places.view_as(is_used)[:, -1])

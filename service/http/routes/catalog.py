@@ -8,15 +8,15 @@ from pydantic import TypeAdapter
 
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ids import MAX_ID_LENGTH
-from splitrec.service.catalog.changes import ChangePacker, TooManyAttributesError
+from splitrec.service.catalog.changes import ChangePacker, TooManyAttributesError, TooManyItemsError
 from splitrec.service.catalog.listing import items_after
 from splitrec.service.http import examples
 from splitrec.service.http.admission import ITEM_SEARCHES
-from splitrec.service.http.common import ItemInPath
 from splitrec.service.http.errors import invalid, json_response
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, fast_path, guarded_router
-from splitrec.service.http.schemas import ItemBatch, ItemChange, ItemChanges
+from splitrec.service.requests.common import ItemInPath
+from splitrec.service.requests.schemas import ItemBatch, ItemChange, ItemChanges
 from splitrec.service.responses import DeleteItemReply, Item, ItemsPage, ItemsReply
 
 router = guarded_router("admin")
@@ -39,6 +39,8 @@ async def _store(request: LimitedRequest, changes: Sequence[ItemChange]) -> None
         records = await request.pacer.in_groups(changes, lambda own, at: packer.packed([c.given() for c in own], at))
     except TooManyAttributesError as error:
         raise invalid(["body", error.position, "attributes", error.name], str(error), "too_many_attributes") from None
+    except TooManyItemsError as error:
+        raise invalid(["body", error.position, "item"], str(error), "too_many_items") from None
     await engine.replica.put(records)
 
 

@@ -17,16 +17,16 @@ from splitrec.service.catalog.search import search
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.scenario import Experiment, Scenario
 from splitrec.service.http.admission import ITEM_SEARCHES, SCRAPES, THREADS
-from splitrec.service.http.common import Id, StrictBody, list_field
 from splitrec.service.http.errors import json_response
-from splitrec.service.http.list_requests import SCENARIO_NAME, PageQuery, RecommendBody, RecommendQuery
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routes.catalog import get_item
 from splitrec.service.http.routes.recommendations import full_request
 from splitrec.service.http.routes.status import model
 from splitrec.service.http.routes.users import described_threads, replay_of
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router, ready_engine
-from splitrec.service.http.scenario_schemas import ScenarioBody
+from splitrec.service.requests.common import Id, StrictBody, list_field
+from splitrec.service.requests.list_requests import SCENARIO_NAME, PageQuery, RecommendBody, RecommendQuery
+from splitrec.service.requests.scenario_schemas import ScenarioBody
 from splitrec.service.state.user_state import EMPTY
 
 router = guarded_router("admin")

@@ -12,16 +12,16 @@ from pydantic import TypeAdapter
 from splitrec.model.ids import MAX_ID_LENGTH
 from splitrec.model.times import SECOND_US
 from splitrec.service.engine import Engine
-from splitrec.service.history.events import IncomingEvent
+from splitrec.service.events import IncomingEvent
 from splitrec.service.history.outcomes import Outcome, warnings_of
 from splitrec.service.http import examples
 from splitrec.service.http.errors import validated
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import fast_path, guarded_router, ready_engine, takes_tokens, writing_engine
-from splitrec.service.http.schemas import EventBatch, EventColumns, Events, UserEvent
 from splitrec.service.http.token_rules import checked_events
 from splitrec.service.http.tokens import MAX_TOKEN_EVENTS
 from splitrec.service.low_priority import GROUP_SIZE
+from splitrec.service.requests.schemas import EventBatch, EventColumns, Events, UserEvent
 from splitrec.service.responses import EventResult, EventsReply, ImportReply
 
 router = guarded_router("write")

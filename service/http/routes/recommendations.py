@@ -12,9 +12,14 @@ from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant, new_list_id
 from splitrec.service.http import examples
 from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS
-from splitrec.service.http.common import ItemInPath, UserInPath
 from splitrec.service.http.errors import invalid, validated
-from splitrec.service.http.list_requests import (
+from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
+from splitrec.service.http.request import LimitedRequest
+from splitrec.service.http.routes.users import replay_of
+from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine, takes_tokens
+from splitrec.service.http.token_rules import checked_request
+from splitrec.service.requests.common import ItemInPath, UserInPath
+from splitrec.service.requests.list_requests import (
     ListQuery,
     PageQuery,
     RecommendBody,
@@ -23,11 +28,6 @@ from splitrec.service.http.list_requests import (
     RowsQuery,
     WhyNotBody,
 )
-from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
-from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routes.users import replay_of
-from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine, takes_tokens
-from splitrec.service.http.token_rules import checked_request
 from splitrec.service.responses import ListReply, RecommendReply, RowsReply, SimilarReply
 from splitrec.service.state.user_state import UserState
 

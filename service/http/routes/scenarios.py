@@ -17,7 +17,7 @@ from splitrec.service.http import examples
 from splitrec.service.http.errors import invalid
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router
-from splitrec.service.http.scenario_schemas import MAX_SCENARIO_BYTES, ScenarioBody, ScenarioInPath
+from splitrec.service.requests.scenario_schemas import MAX_SCENARIO_BYTES, ScenarioBody, ScenarioInPath
 from splitrec.service.responses import DeleteScenarioReply, ScenarioReply, ScenariosReply
 
 router = guarded_router("admin")

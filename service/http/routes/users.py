@@ -8,20 +8,20 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Query
 
 from splitrec.service.errors import UnavailableError
-from splitrec.service.history.erasure import erase_user
-from splitrec.service.history.merge import merge_users
 from splitrec.service.history.rebuild import Replay
-from splitrec.service.history.threads import describe_threads
-from splitrec.service.history.user_data import read_user
 from splitrec.service.http import examples
 from splitrec.service.http.admission import MERGES, THREADS
-from splitrec.service.http.common import UserInPath
 from splitrec.service.http.errors import json_response
-from splitrec.service.http.list_requests import ThreadsBody, ThreadsQuery, UserOrVisitor
 from splitrec.service.http.request import JSON, LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, WritingEngine, guarded_router, takes_tokens
-from splitrec.service.http.schemas import Merge
+from splitrec.service.requests.common import UserInPath
+from splitrec.service.requests.list_requests import ThreadsBody, ThreadsQuery, UserOrVisitor
+from splitrec.service.requests.schemas import Merge
 from splitrec.service.responses import DeleteReply, MergeReply, ThreadsReply, UserReply
+from splitrec.service.users.erasure import erase_user
+from splitrec.service.users.merge import merge_users
+from splitrec.service.users.threads import describe_threads
+from splitrec.service.users.user_data import read_user
 
 router = guarded_router("admin")
 

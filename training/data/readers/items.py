@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from splitrec.model.attributes.values import ADDED_AT, GROUP, IMAGE, MAX_URL_LENGTH, OWN_FIELDS, PREFIX, URL
-from splitrec.model.bundle.catalog import Catalog
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.times import SECOND_US, format_time, parse_time
 from splitrec.training.data.readers import tables

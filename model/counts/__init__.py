@@ -1,0 +1,1 @@
+"""Live counts of items and of co-visitation, which follow what happens after training."""

@@ -1,0 +1,77 @@
+"""Which events count toward trends, and the batches in which they travel. A batch names no user.
+
+An event counts if it is its user's first on that item, and that user has had fewer than `DAILY_EVENTS` within a
+day of it. So neither repeats nor a bot can make a trend. `Trends` asks more of an event that a user's token sent.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from splitrec.model.arrays import Ints
+
+DAILY_EVENTS = 200
+FOLLOWS_WITHIN = 16  # an item follows each of so many of its user's events before it
+BATCH_EVENTS = 500  # adding so many takes a worker about 10 ms
+
+
+class CountedEvent(NamedTuple):
+    time_s: int
+    item: str
+    before: Sequence[str]  # the nearest first
+    by_token: bool = False
+    in_visit: int = 0  # how many of `before` were within a visit's gap of it
+
+
+class CountBatch(NamedTuple):
+    ids: list[str]
+    time_s: Ints  # [E]
+    items: Ints  # [E] places in `ids`
+    before: Ints  # [E, FOLLOWS_WITHIN] places in `ids`, or -1
+    in_visit: Ints  # [E] as in `CountedEvent`
+    by_token: Sequence[int] = ()  # the places of the events that a user's token sent
+
+    @staticmethod
+    def of(events: Sequence[CountedEvent]) -> "CountBatch":
+        places: dict[str, int] = {}
+        rows = np.full((len(events), 1 + FOLLOWS_WITHIN), -1, np.int64)
+        for row, event in zip(rows, events, strict=True):
+            row[: 1 + len(event.before)] = [
+                places.setdefault(item, len(places)) for item in (event.item, *event.before)
+            ]
+        return CountBatch(
+            ids=list(places),
+            time_s=np.array([event.time_s for event in events], np.int64),
+            items=rows[:, 0].copy(),
+            before=rows[:, 1:].copy(),
+            in_visit=np.array([event.in_visit for event in events], np.int64),
+            by_token=[place for place, event in enumerate(events) if event.by_token],
+        )
+
+    def pack(self) -> bytes:
+        return orjson.dumps(self._asdict(), option=orjson.OPT_SERIALIZE_NUMPY)
+
+    @staticmethod
+    def unpack(data: bytes) -> "CountBatch":
+        """Raises ValueError if the bytes are damaged."""
+        try:
+            fields = orjson.loads(data)
+            ids, by_token = fields["ids"], list(map(int, fields.get("by_token", ())))
+            time_s, items, before = (np.array(fields[name], np.int64) for name in ("time_s", "items", "before"))
+            # Format 2 has fewer events before each, and does not say which were of its visit.
+            before = np.pad(before, ((0, 0), (0, FOLLOWS_WITHIN - before.shape[1])), constant_values=-1)
+            in_visit = np.array(fields.get("in_visit", (before >= 0).sum(1)), np.int64)
+            is_whole = (
+                in_visit.shape == items.shape
+                and before.shape == (*items.shape, FOLLOWS_WITHIN)
+                and time_s.shape == (len(items),)
+            )
+            is_whole &= len(set(map(str.encode, ids))) == len(ids) <= BATCH_EVENTS * (1 + FOLLOWS_WITHIN)
+            is_whole &= all(0 <= place < len(items) for place in by_token)
+            if is_whole and items.min() >= 0 and max(items.max(), before.max()) < len(ids):
+                return CountBatch(ids, time_s, items, before, in_visit, by_token)
+        except (KeyError, IndexError, ValueError, AttributeError, TypeError, OverflowError):
+            pass
+        raise ValueError("the batch of counts is damaged")

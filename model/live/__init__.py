@@ -1,1 +1,0 @@
-"""What changes between two trainings: new items, trends, and what follows what. No torch, and no I/O."""

@@ -1,0 +1,63 @@
+"""The numbers that shape a list and are not learned. A bundle keeps its own, so an upgrade does not change them.
+
+docs/method.md has the equations. A number that is added to a score is the logarithm of a factor in an item's odds.
+"""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    # Candidates. A list's first places are filled from a few, and its later ones from more: (places, candidates).
+    tiers: tuple[tuple[int, int], ...] = ((32, 128), (160, 640), (1100, 1536), (10_000, 12_800))
+    # Each source's weight when their rankings are merged.
+    source_weights: dict[str, float] = {
+        "threads": 1.0,
+        "covisits": 1.0,
+        "neighbors": 0.8,
+        "category": 1.0,
+        "trending": 0.7,
+        "own items": 2.0,
+        "focus": 2.0,
+    }
+
+    # Live counts count in full from a share of the traffic that the ranker was fitted on, or from a few events.
+    enough_traffic: float = 0.25
+    enough_events: float = 24
+    most_traffic: float = 4  # beyond so many times that traffic, counts are scaled down
+    log_trend_half_lives: float = 8  # after the training log ends, its trends halve in so many of their half-lives
+
+    # The list for someone with no history. Each triple is for the half-lives of 2 hours, 12 hours and a week.
+    trending_weights: tuple[float, float, float] = (1, 0.25, 0.01)
+    # Fewer users than this, in 12 hours and in a week, could be one person's inventions.
+    trending_users: tuple[float, float] = (5.5, 9.5)
+
+    # Fading. An event keeps all of its weight for some days, half after more, and never less than a floor.
+    fading_after_days: int = 120
+    fading_half_days: int = 270
+    fading_floor: float = 0.05
+
+    # Rows lean toward their thread's latest item. With more of either, they foresee fewer of the next events.
+    anchor_sharpness: float = 3.7  # what a cosine of 1 to that item is worth
+    anchor_neighbor_gain: float = 2.2  # what its strongest neighbor gains
+
+    # Related items.
+    similar_sharpness: float = 16  # what a cosine of 1 is worth
+    similar_taste: float = 0.25  # the ranker's weight beside it
+    together_sharpness: float = 6
+    partner_gain: float = 6  # for any partner, so that a liking for an alternative cannot outweigh it
+    partner_power: float = 4  # and more by the logarithm of its weight
+
+    # Reasons.
+    weakest_cause: float = 0.58  # the link to a past item that makes it the cause, in a small catalog
+    certain_cause: float = 1.5  # so many times that link names the cause even of a best seller
+    telling_part: float = 1.0  # a part of the score that is worth naming
+
+    # What a request can ask for.
+    variety_penalty: float = 16  # for a twin of a listed item, at a `variety` of 1
+    rotation_penalty: float = 6  # for each showing, at a `rotate` of 1
+    exploration_taste: float = 0.5  # an item's odds of being drawn, as a power of its odds by the score
+
+
+DEFAULT_POLICY = Policy()

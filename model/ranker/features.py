@@ -1,0 +1,262 @@
+"""The ranker's features. Training and serving both compute them here, and a new one needs no change elsewhere.
+
+A group is a function that gives named arrays, each [B, C] or, for a fact about the user, [B, 1]. Zero stands for
+nothing known, so a feature that does not apply is left out. A feature depends on one user and one item, and never on
+the other candidates, so an item has the same score under any rules. A ranker has weights only for the names that it
+was fitted on: when a feature's meaning changes, so must its name.
+"""
+
+from collections.abc import Callable, Container, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from splitrec.model.arrays import Floats
+from splitrec.model.counts.trends import HALF_LIVES_S, PAIR_KINDS
+from splitrec.model.history import SAME_VISIT_S, VISIT_GAP_S
+from splitrec.model.ranker.candidates import Candidates
+from splitrec.model.state_layout import COUNT, LAST_STEP, LAST_TIME_US
+from splitrec.model.times import SECOND_US
+
+Features = dict[str, NDArray[Any]]
+
+_HALF_LIVES = ("5m", "30m", "2h", "12h", "7d", "60d")
+_COVISITS = [f"{way} {kind}" for way in ("after", "before") for kind in PAIR_KINDS]
+_VIEWS = ("last", "recent", "visit", "all")
+_DECAY_RATES = (-np.log(2) / HALF_LIVES_S[:, None]).astype(np.float32)
+_TYPES = 5  # the commonest types have features of their own
+
+
+def user(candidates: Candidates) -> Features:
+    """These move all of a user's candidates alike, but tell the ranker which other features to rely on."""
+    context = candidates.context
+    batch, recent = context.batch, context.recent
+    gap_s = recent.age_s[:, :1]
+    features = {
+        "gap": _log(gap_s / 60),
+        "is back": gap_s > VISIT_GAP_S,
+        "events": _log(np.minimum(batch.counters[:, -1:, COUNT], 300)),
+        "recent items": _log(np.count_nonzero(recent.weights, 1, keepdims=True)),
+        "visit items": _log(context.in_last_visit.sum(1, keepdims=True)),
+        "last weight": recent.weights[:, :1],
+        "last log count": context.rows.log_counts.take(recent.items[:, :1]),
+        "has model": np.full((1, 1), context.rows.trained > 0),
+    }
+    if batch.goals.any():
+        features["has goal"] = batch.goals[:, None] > 0
+        features |= {f"goal {kind}": batch.goals[:, None] == 1 + kind for kind in range(_TYPES)}
+    return features
+
+
+def popularity(candidates: Candidates) -> Features:
+    """How common the item was in the training log, and whether it was rising or falling at the end."""
+    context, items = candidates.context, candidates.items
+    rows, log_end = context.rows, context.runtime.log_end
+    log_counts = rows.log_counts.take(items)
+    features = {"bias": rows.biases.take(items), "log count": log_counts, "is trained": log_counts > 0}
+    if context.runtime.settings.trend:
+        half_lives = (context.batch.at_s[:, None] - log_end.time_us / SECOND_US) / log_end.half_life_s
+        passed = np.maximum(-half_lives, half_lives / context.policy.log_trend_half_lives)
+        features["trend"] = rows.trends.take(items) * np.exp2(-passed.clip(max=60)).astype(np.float32)
+    return features
+
+
+def trend(candidates: Candidates) -> Features:
+    """The item's live counts, and whether it appeared while the user was away."""
+    context = candidates.context
+    if not context.is_live:
+        return {}
+    trends, clock_s = context.counts.trends, context.clock_s[:, None]
+    rows = context.counts.trend_rows.take(candidates.items)
+    idle_s = (clock_s - trends.time_s.take(rows)).clip(min=0).astype(np.float32)
+    left = np.exp(np.maximum(idle_s[:, None] * _DECAY_RATES, -40))  # [B, half-lives, C]
+    counts = trends.counts.take(rows, 0).mT * left
+    totals = context.totals[:, :, None]
+    features = _named("count", _HALF_LIVES, _log(10 * counts * context.count_scales[:, :, None]))
+    features |= _named("share", _HALF_LIVES, _log(counts * (300 / (totals + 10))))
+    features |= _named("total", _HALF_LIVES[1::2], _log(totals * context.count_scales[:, :, None])[:, 1::2])
+    is_counted = rows > 0
+    features["is counted"] = is_counted
+    features["activity"] = (12 - _log((clock_s - trends.last_s.take(rows)).clip(min=0) / 60)).clip(min=0)
+
+    first_s = context.catalog.first_seen_s(candidates.items, trends.first_s.take(rows))
+    age_s = (clock_s - first_s).clip(min=0).astype(np.float32)
+    features["youth"] = youth = (12 - _log(age_s / 60)).clip(min=0)
+    recent = context.recent
+    away_s = recent.age_s[:, :1]
+    earlier_visit_s = np.where((context.in_last_visit == 0) & (recent.weights > 0), recent.age_s, 1e9).min(
+        1, keepdims=True
+    )
+    for name, since_s in {"event": away_s, "visit": np.where(away_s > VISIT_GAP_S, away_s, earlier_visit_s)}.items():
+        features[f"newer than last {name}"] = (youth > 0) * np.tanh(np.log((since_s + 60) / (age_s + 60)))
+
+    # Some items are what users come for, and others are found on the way.
+    openings = (trends.openings.take(rows, 0).mT * left)[:, 1::2]
+    opening_odds = np.log((openings + 1) / ((counts[:, 1::2] - openings).clip(min=0) + 1))
+    features |= _named("opens visits", _HALF_LIVES[1::2], opening_odds)
+    features |= _named("opens this visit", _HALF_LIVES[1::2], opening_odds * (away_s > VISIT_GAP_S)[:, None])
+    return features
+
+
+def interests(candidates: Candidates) -> Features:
+    """The item's affinities to the user's threads, what its nearest thread is like, and its likeness to their items."""
+    context, affinities = candidates.context, candidates.affinities
+    batch, slots = context.batch, candidates.slots
+    gates = batch.gates - np.logaddexp.reduce(batch.gates, 1, keepdims=True)
+    shift = (batch.gates - gates).max(1, keepdims=True)
+    highest = affinities.max(1)
+    affinity = highest + np.log(np.exp((affinities - highest[:, None]).clip(min=-60)).sum(1))
+    features = {"affinity": affinity - shift * context.runtime.has_logit_gates}
+    if not context.runtime.has_logit_gates:
+        return features
+
+    users = np.arange(batch.size)[:, None]
+    fits = (affinities - batch.gates[:, :, None]) / float(context.runtime.settings.sharpness)
+    counters = batch.counters
+    features["thread fit"] = fits[users, slots, np.arange(slots.shape[1])]
+    features["taste fit"] = fits[:, -1]
+    features["latest thread fit"] = fits[users[:, 0], context.recent.slots[:, 0]]
+    features["thread gate"] = gates.clip(min=-10)[users, slots]
+    features["thread events"] = _log(np.minimum(counters[..., COUNT], 100))[users, slots]
+    features["thread idle"] = _log(np.minimum(counters[:, -1:, LAST_STEP] - counters[..., LAST_STEP], 100))[
+        users, slots
+    ]
+    features["thread age"] = _log((counters[:, -1:, LAST_TIME_US] - counters[..., LAST_TIME_US]) / 6e7)[users, slots]
+    features["is taste"] = slots == gates.shape[1] - 1
+
+    cosines = candidates.cosines
+    near = np.square(np.square(cosines.clip(min=0)))
+    features |= _named("cosine", _VIEWS[:2], context.views[:, :2] @ cosines)
+    features |= _named("near", _VIEWS[1:], _log(10 * (context.views[:, 1:] @ near)))
+    features["nearest"] = (cosines * (context.recent.weights > 0)[:, :, None]).max(1, initial=0)
+    return features
+
+
+def content(candidates: Candidates) -> Features:
+    """Whether the item has the category, the brand and about the price of the user's recent items."""
+    context = candidates.context
+    lookalikes, views = context.catalog.lookalikes, context.views[:, :3]
+    features: Features = {}
+    if lookalikes.has_categories:
+        features |= _named("category", _VIEWS[:3], views @ candidates.same_category)
+        features["any category"] = (candidates.same_category * (context.recent.weights > 0)[:, :, None]).max(1)
+        features["last has category"] = lookalikes.categories(context.recent.items[:, :1]) > 0
+    if lookalikes.brands(context.recent.items).any():
+        features |= _named("brand", _VIEWS[:2], views[:, :2] @ candidates.same_brand)
+        features["category and brand"] = (views[:, 1:2] @ (candidates.same_brand * candidates.same_category))[:, 0]
+    recent_prices = lookalikes.log_prices(context.recent.items)[:, :, None]
+    if recent_prices.any():
+        prices = lookalikes.log_prices(candidates.items)[:, None]
+        is_priced = (prices > 0) & (recent_prices > 0)
+        dearer = (prices - recent_prices).clip(-3, 3) * is_priced
+        closeness = is_priced / (1 + 16 * dearer * dearer)
+        features |= _named("dearer", _VIEWS[:2], views[:, :2] @ dearer)
+        features |= _named("price", _VIEWS[:2], views[:, :2] @ closeness)
+        features["price gap"] = (views[:, 1:2] @ np.abs(dearer))[:, 0]
+        features["category and price"] = (views[:, 1:2] @ (closeness * candidates.same_category))[:, 0]
+    return features
+
+
+def history(candidates: Candidates) -> Features:
+    """Whether the users of the recent items also had this one, in the training log."""
+    context = candidates.context
+    if not context.neighbors[1].size:
+        return {}
+    weights = candidates.neighbor_weights
+    totals = context.views @ weights
+    features = _named("neighbors", _VIEWS, np.sign(totals) * _log(10 * np.abs(totals)))
+    features["strongest neighbor"] = _log(5 * weights.max(1).clip(min=0))
+    features["thread neighbors"] = _log(5 * _in_own_thread(candidates, weights).clip(min=0))
+    return features
+
+
+def covisitation(candidates: Candidates) -> Features:
+    """Whether other users have lately had this item just after or just before the recent items."""
+    context = candidates.context
+    if not context.is_live:
+        return {}
+    shares = candidates.covisit_shares
+    users, events, count = shares.shape[0], *shares.shape[3:]
+    shares = shares.reshape(users, len(_COVISITS), events, count)
+    totals = _log(100 * (context.views[:, None, :2, :events] @ shares))
+    features = _named("last", _COVISITS, totals[:, :, 0]) | _named("recent", _COVISITS, totals[:, :, 1])
+    either = shares[:, len(PAIR_KINDS) - 1] + shares[:, -1]
+    features["items in common"] = _log((either > 0).sum(1))
+    features["thread"] = _log(30 * _in_own_thread(candidates, either))
+    # A share says less of an item that has few users, and more of a candidate that has few.
+    recent_users = context.counts.users_of(context.recent.items[:, :events]).astype(np.float32)
+    features["last users"] = _log(recent_users[:, :1] * context.count_scales[:, -1:])
+    pairs = (context.recency[:, :events] * np.sqrt(recent_users + 1))[:, None] @ either
+    features["cosine"] = _log(
+        30 * pairs[:, 0] / np.sqrt(context.counts.users_of(candidates.items) + 3, dtype=np.float32)
+    )
+    return features
+
+
+def repeat(candidates: Candidates) -> Features:
+    """When, how often and with which types the user has had this very item."""
+    context = candidates.context
+    batch, events = context.batch, context.batch.history
+    if not batch.may_repeat.any():
+        return {}
+    found, columns = candidates.own_events
+    rows, shape = events.rows.take(found), candidates.items.shape
+    cells = rows * shape[1] + columns
+
+    def total(amounts: NDArray[Any] | None) -> Floats:
+        return np.bincount(cells, amounts, candidates.items.size).astype(np.float32).reshape(shape)
+
+    def newest(values: NDArray[Any]) -> Floats:
+        latest = np.zeros(candidates.items.size, np.float32)
+        latest[cells] = values  # of several, the last stays
+        return latest.reshape(shape)
+
+    counts, masses, age_s = total(None), total(events.masses.take(found)), events.age_s.take(found)
+    is_recent = context.recent.items[:, :, None] == candidates.items[:, None]
+    features = {
+        "is own": counts > 0,
+        "events": _log(counts),
+        "mass": np.log(np.where(masses > 0, masses, 1)),
+        "age": newest(_log(age_s / 60)),
+        "just now": _log(total(age_s < SAME_VISIT_S)),
+        "events ago": newest(_log(batch.bounds().take(rows + 1) - found)),
+        "is last": is_recent[:, 0],
+        "place": (is_recent / np.arange(1, is_recent.shape[1] + 1, dtype=np.float32)[:, None]).max(1),
+    }
+    if context.runtime.types:
+        types = events.types.take(found)
+        is_goal = types == batch.goals.take(rows) - 1
+        features |= {f"type {kind}": _log(total(types == kind)) for kind in range(1, _TYPES)}
+        features |= {"with goal": _log(total(is_goal)), "last with goal": newest(is_goal)}
+        features["last is rare"] = newest(types > 0)
+    return features
+
+
+# In the order in which a score's parts are taken. The first three know nothing of what the user likes.
+GROUPS: dict[str, Callable[[Candidates], Features]] = {
+    group.__name__: group for group in (user, popularity, trend, interests, content, history, covisitation, repeat)
+}
+LIVE_GROUPS = ("trend", "covisitation")  # from the live counts
+LOG_GROUPS = ("popularity", "interests", "history")  # from the training log
+
+
+def features_of(candidates: Candidates, groups: Container[str] = GROUPS) -> dict[str, Features]:
+    """By group."""
+    return {name: group(candidates) for name, group in GROUPS.items() if name in groups}
+
+
+def _in_own_thread(candidates: Candidates, values: Floats) -> Floats:
+    """[B, C] the sum of values [B, E, C] over the recent items of the thread that each candidate is nearest to."""
+    is_in = candidates.context.recent.slots[:, : values.shape[1], None] == candidates.slots[:, None]
+    return (values * is_in).sum(1)
+
+
+def _named(prefix: str, names: Iterable[str], arrays: Floats) -> Features:
+    """A feature for each entry of the second axis."""
+    return {f"{prefix} {name}": arrays[:, at] for at, name in enumerate(names)}
+
+
+def _log(values: NDArray[Any]) -> Floats:
+    """log(1 + x), which numpy computes several times as quickly as `log1p`."""
+    return np.log(np.add(values, 1, dtype=np.float32))

@@ -1,0 +1,166 @@
+"""The sources of candidates, and how their nominations are merged. To add one, write its function and weigh it in
+the policy.
+
+A source gives entries with scores above zero, which only order its own nominations. An item may come several times.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from splitrec.model.arrays import Ints
+from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
+from splitrec.model.entries import NO_ENTRIES, Columns, Entries
+from splitrec.model.inference.context import Cells, Context, Knowledge
+from splitrec.model.retrieval.ordering import Ordering
+from splitrec.model.retrieval.scan import Retriever
+from splitrec.model.retrieval.search import Search, by_rules, hidden_entries
+
+_STRONGEST_NEIGHBORS = 32
+# So many recent items each nominate some of their category, from among so many that are nearest in price.
+_CATEGORY_ITEMS, _CATEGORY_NOMINEES, _CATEGORY_REACH = 3, 64, 448
+_BY_PRICE_RANK = 1 / (1 + 2 * np.abs(np.linspace(-1, 1, _CATEGORY_REACH, dtype=np.float32)))
+_FUSION_OFFSET = 10  # the higher, the less a source's first place counts beside its later ones
+
+
+def covisits(context: Context) -> Entries:
+    """What other users have lately had just after and just before the recent items."""
+    if not context.is_live:
+        return NO_ENTRIES
+    cells, (items, counts, scales) = context.covisits
+    scales = scales * context.recency[cells][:, None, None]
+    scales[:, 1] /= 2
+    return Entries.of(cells.rows, items, (counts @ scales[..., None])[..., 0])
+
+
+def neighbors(context: Context) -> Entries:
+    """What the users of the recent items also had, in the training log."""
+    cells, items, weights = context.neighbors
+    strongest = slice(None), slice(_STRONGEST_NEIGHBORS)
+    return Entries.of(cells.rows, items[strongest], weights[strongest] * context.recency[cells][:, None])
+
+
+def category(context: Context) -> Entries:
+    """Items of the newest items' categories at about their prices: the popular ones, and those of the same brand."""
+    lookalikes = context.catalog.lookalikes
+    if not lookalikes.has_categories:
+        return NO_ENTRIES
+    newest = context.recent.items[:, :_CATEGORY_ITEMS]
+    cells = Cells(*(lookalikes.categories(newest) * context.recency[:, :_CATEGORY_ITEMS]).nonzero())
+    items = lookalikes.nearest(newest[cells], _CATEGORY_REACH)
+    brands = lookalikes.brands(newest[cells])[:, None]
+    scores = 1 + context.rows.log_counts.take(items)
+    if context.is_live:
+        scores += np.log(1 + context.counts.users_of(items), dtype=np.float32)
+    scores *= 1 + ((lookalikes.brands(items) == brands) & (brands > 0))
+    scores *= _BY_PRICE_RANK * (items < context.rows.blank)
+    floors = np.partition(scores, -_CATEGORY_NOMINEES)[:, -_CATEGORY_NOMINEES, None]
+    return Entries.of(cells.rows, items, scores * (scores >= floors) * context.recency[cells][:, None])
+
+
+def own_items(context: Context) -> Entries:
+    """What the user has had, for a list that may repeat it."""
+    batch, events = context.batch, context.batch.history
+    if not batch.may_repeat.any():
+        return NO_ENTRIES
+    events_ago = (batch.bounds().take(events.rows + 1) - np.arange(len(events.rows))).astype(np.float32)
+    shares = events.masses / (np.bincount(events.rows, events.masses).take(events.rows) + 1e-30)
+    return Entries.of(events.rows, events.items, (1 / events_ago + shares).astype(np.float32))
+
+
+def focus(context: Context) -> Entries:
+    return context.batch.focus.gains if context.batch.focus else NO_ENTRIES
+
+
+SOURCES: dict[str, Callable[[Context], Entries]] = {
+    "covisits": covisits,
+    "neighbors": neighbors,
+    "category": category,
+    "own items": own_items,
+    "focus": focus,
+}
+
+
+class Sources:
+    """Besides `SOURCES` there are two that search the whole catalog under the rules: the threads, and the trends."""
+
+    def __init__(self, knowledge: Knowledge, retrievers: Sequence[Retriever]) -> None:
+        self._counts = knowledge.counts
+        self._rows = knowledge.catalog.rows
+        self.retrievers = retrievers
+        self._trending: tuple[int, Ordering] | None = None  # with the version of the counts that it is of
+
+    def candidates(self, context: Context, searches: Sequence[Search], count: int, is_learned: bool = True) -> Ints:
+        """[B, count] eligible items, the most promising first. Blanks pad them only where there are no more.
+
+        Unless the ranker `is_learned`, it knows only the threads and the user's own items, so only those nominate.
+        """
+        tie_breaks, batch = self._rows.tie_breaks, context.batch
+        if all(search.mask.count <= count for search in searches):
+            return self._all_eligible(searches, count)
+        found = {
+            name: source(context) for name, source in SOURCES.items() if is_learned or name in ("own items", "focus")
+        }
+        found = {name: entries for name, entries in found.items() if len(entries.rows)}
+        sparse = len(found)
+        found["threads"] = Entries.join([retriever.nearest(batch, searches, count) for retriever in self.retrievers])
+        if context.is_live:
+            found["trending"] = self._trending_entries(searches, count // 2)
+
+        # All sources are handled at once, with a row for each pair of a source and a user.
+        parts = [entries._replace(rows=entries.rows + at * batch.size) for at, entries in enumerate(found.values())]
+        summed = Entries.join(parts[:sparse]).summed() if sparse else NO_ENTRIES
+        entries = _under_rules(Entries.join([summed, *parts[sparse:]]), len(summed.rows), searches)
+        entries, ranks = entries.best(count, tie_breaks)
+
+        # Reciprocal rank fusion (Cormack, Clarke and Büttcher, 2009).
+        sources, users = np.divmod(entries.rows, batch.size)
+        weights = np.array([context.policy.source_weights.get(name, 1) for name in found], np.float32)
+        votes = weights.take(sources) / (ranks + _FUSION_OFFSET * count / context.policy.tiers[0][1])
+        chosen, ranks = Entries(users, entries.items, votes).summed().best(count, tie_breaks)
+        items = np.full((batch.size, count), self._rows.blank)
+        items[chosen.rows, ranks] = chosen.items
+        return items
+
+    def _all_eligible(self, searches: Sequence[Search], count: int) -> Ints:
+        items = np.full((len(searches), count), self._rows.blank)
+        for (mask, _), rows in by_rules(searches).items():
+            items[rows, : mask.count] = mask.items
+        hidden = hidden_entries(searches)
+        found, columns = Columns(items).find(hidden.rows, hidden.items[:, None])
+        items[hidden.rows.take(found), columns] = self._rows.blank
+        return items
+
+    def _trending_entries(self, searches: Sequence[Search], count: int) -> Entries:
+        """All counts of one half-life decay alike, so this order does not depend on a request's time."""
+        counts, trends = self._counts, self._counts.trends
+        if not self._trending or self._trending[0] != counts.version:
+            half_lives = [MINUTES_30, HOURS_12, DAYS_7]
+            items = counts.counted_items()
+            shares = trends.counts_at(trends.newest_s, half_lives)[: len(items)] @ (1 / (trends.totals[half_lives] + 5))
+            self._trending = counts.version, Ordering(items, np.log(shares + np.float32(1e-30)), self._rows)
+        found = []
+        for (mask, boosts), rows in by_rules(searches).items():
+            items = self._trending[1].first(
+                count + min(count, max(len(searches[row].hidden) for row in rows)), mask, boosts
+            )
+            scores = -np.arange(len(items), dtype=np.float32)
+            found.append(Entries(np.repeat(rows, len(items)), np.tile(items, len(rows)), np.tile(scores, len(rows))))
+        return Entries.join(found)
+
+
+def _under_rules(entries: Entries, unboosted: int, searches: Sequence[Search]) -> Entries:
+    """The eligible entries. So many at the start have scores that the boosts are yet to multiply."""
+    users = entries.rows % len(searches)
+    is_eligible = np.zeros(len(users), bool)
+    groups = by_rules(searches)
+    for (mask, boosts), rows in groups.items():
+        places = np.flatnonzero(np.isin(users, rows)) if len(groups) > 1 else np.arange(len(users))
+        is_eligible[places] = mask.has(entries.items.take(places))
+        if boosts:
+            places = places[places < unboosted]
+            entries.scores[places] *= np.exp(boosts.by_row.take(entries.items.take(places), mode="clip").clip(-40, 40))
+    if len(hidden := np.sort(hidden_entries(searches).keys)):
+        keys = entries._replace(rows=users).keys
+        is_eligible &= hidden.take(hidden.searchsorted(keys), mode="clip") != keys
+    return entries.take(is_eligible.nonzero()[0])

@@ -1,0 +1,27 @@
+"""Erasing a user so that it lasts."""
+
+import asyncio
+
+from splitrec.model.times import SECOND_US
+from splitrec.service.engine import Engine
+from splitrec.service.events import read_events
+from splitrec.service.history.archive import all_events, read_archive
+from splitrec.service.history.markers import Remembered
+from splitrec.service.stores.base import Marker
+
+
+async def erase_user(engine: Engine, user: str) -> None:
+    """Deletes their events, state and part in experiments, and leaves a marker that keeps those events out."""
+    (stored,) = await engine.store.read_histories([user])
+    remembered = Remembered.unpack(await engine.store.read_marker(user))
+    now_us = engine.now_us()
+
+    def marker() -> Marker:
+        events = all_events(read_archive(stored.archive), read_events(stored.events).events)
+        # An event that comes just after the erasure may give its time in whole seconds.
+        until_us = now_us // SECOND_US * SECOND_US - 1
+        newest_us = min(events[-1].time_us, now_us + engine.settings.max_future_s * SECOND_US) if events else 0
+        return remembered.after_erasure(user, events, max(until_us, newest_us))
+
+    await engine.store.delete(user, marker=await asyncio.to_thread(marker))
+    await engine.tracker.erase(user)

@@ -1,0 +1,1 @@
+"""Fitting the ranker: choosing its cases, replaying them into examples, and learning its weights."""

@@ -1,0 +1,128 @@
+"""The cases that the ranker is fitted on. No case's answer is known to anything that scores it.
+
+- The log's *tail* is replayed in time order, through a network that has learned only from what came before.
+- The events before the tail are replayed with no network at all. Counts only ever know the past, so they can give many
+  more cases than the network can spare.
+- The validation events are asked for with no live counts, as a service would be that has had no events yet.
+"""
+
+import numpy as np
+
+from splitrec.model.arrays import Ints
+from splitrec.model.bundle.starter import networkless_runtime
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.content import ContentModel
+from splitrec.model.ranker.features import GROUPS, LOG_GROUPS
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import RecommendRequest
+from splitrec.training.data.histories import Histories
+from splitrec.training.data.splits import Split
+from splitrec.training.evaluation.live_replay import LiveReplay
+from splitrec.training.evaluation.ranking import batches, by_length
+from splitrec.training.progress import SILENT, Progress
+from splitrec.training.ranker.examples import Collector, Examples
+
+TAIL_CASES, EARLIER_CASES = 10_000, 20_000
+_GOAL_CASES = 1500  # of each type
+_CASES_AT_ONCE = 8  # the counts catch up after about so many
+_USERS_AT_ONCE = 64
+
+
+def tail_examples(
+    pipeline: Pipeline,
+    histories: Histories,
+    start_us: int,
+    items: Catalog | None,
+    progress: Progress = SILENT,
+    most: int = TAIL_CASES,
+) -> Examples | None:
+    """Of the events after `start_us`, which the pipeline's network must not have learned from."""
+    return _replayed(Collector(pipeline), pipeline, histories, start_us, most, items, progress)
+
+
+def earlier_examples(
+    like: Pipeline, histories: Histories, items: Catalog | None, progress: Progress = SILENT
+) -> Examples | None:
+    """Of these histories' newest events, with the settings and the types of a pipeline but none of its network."""
+    runtime = networkless_runtime(like.runtime.settings, like.runtime.types)
+    features = like.catalog.live_items.content.features
+    content = ContentModel(features, np.zeros((len(features), runtime.tables.vectors.shape[1] + 1), np.float32))
+    pipeline = Pipeline(runtime, like.ranker.scorer.weights, content)
+    # The first fifth of the log is left for the counts to fill up.
+    times_us = np.sort(histories.time_us[histories.steps > 0])
+    if not len(times_us):
+        return None
+    start_us = int(times_us[max(len(times_us) // 5, len(times_us) - 2 * EARLIER_CASES)])
+    collector = Collector(pipeline, set(GROUPS) - set(LOG_GROUPS))
+    return _replayed(collector, pipeline, histories, start_us, EARLIER_CASES, items, progress)
+
+
+def held_out_examples(pipeline: Pipeline, split: Split) -> Examples | None:
+    """Each event is asked for as it is and, unless it has the commonest type, with its type as the goal."""
+    collector, types = Collector(pipeline), pipeline.runtime.types
+    cases = split.cases_for(pipeline.runtime.catalog.ids)
+    goals: list[str | None] = [None] * len(cases)
+    if types:
+        rows, _ = types.encode(*split.whole.events.take(split.targets).types_and_values())
+        cases += [cases[at] for at in rows.nonzero()[0]]
+        goals += [types.names[row] for row in rows if row]
+    order = [at for at in by_length(cases) if len(cases[at].history)]
+    asked = iter(order)
+    for batch in batches(pipeline.runtime, [cases[at] for at in order]):
+        requests = [RecommendRequest(case.user, case.at_us, goal=goals[next(asked)]) for case in batch.cases]
+        answers = np.array([case.target for case in batch.cases])
+        for start in range(0, len(requests), _USERS_AT_ONCE):
+            some = slice(start, start + _USERS_AT_ONCE)
+            collector.add(requests[some], batch.states.take(some), batch.histories[some], answers[some])
+    return collector.examples()
+
+
+def _replayed(
+    collector: Collector,
+    pipeline: Pipeline,
+    histories: Histories,
+    start_us: int,
+    most: int,
+    items: Catalog | None,
+    progress: Progress,
+) -> Examples | None:
+    is_late = histories.time_us > start_us
+    possible = np.random.default_rng(0).permutation(np.flatnonzero(is_late & (histories.steps > 0)))
+    if not len(possible):
+        return None
+    # Most lists hide what the user has had, so repeats are drawn less often than they occur.
+    is_repeat = histories.is_repeat[possible]
+    fresh, repeats = possible[~is_repeat][:most], possible[is_repeat][: most // 4]
+    plain = np.concatenate([fresh, repeats])
+    repeat_rate = ((len(repeats) + 1) / (is_repeat.sum() + 1)) / ((len(fresh) + 1) / ((~is_repeat).sum() + 1))
+    goals = _goal_cases(histories, possible, pipeline)
+    split = Split(histories, histories.where(~is_late), np.union1d(plain, np.array(list(goals), np.int64)), kind="live")
+    catch_up = max(1, round(_CASES_AT_ONCE * is_late.sum() / len(split.targets)))
+    is_plain, done = set(plain.tolist()), 0
+    for cases in LiveReplay(pipeline, split, items, catch_up).cases(RecommendRequest(None, 0)):
+        events = cases.events.tolist()
+        asked: list[tuple[int, str | None]] = [(row, None) for row, event in enumerate(events) if event in is_plain]
+        asked += [(row, goals[event]) for row, event in enumerate(events) if event in goals]
+        rows = np.array([row for row, _ in asked])
+        requests = [cases.requests[row]._replace(goal=goal) for row, goal in asked]
+        collector.add(
+            requests, cases.states.take(rows), [cases.histories[row] for row in rows], cases.targets[rows], repeat_rate
+        )
+        done += len(events)
+        progress.advance(done / len(split.targets))
+    return collector.examples()
+
+
+def _goal_cases(histories: Histories, possible: Ints, pipeline: Pipeline) -> dict[int, str]:
+    """Some events of each type, which are asked for with that type as the goal. The commonest needs few."""
+    types = pipeline.runtime.types
+    if len(types) < 2:
+        return {}
+    rows, _ = types.encode(*histories.events.take(possible).types_and_values())
+    most = min(_GOAL_CASES, 4 * _GOAL_CASES // len(types))
+    return {
+        event: name
+        for row, name in enumerate(types.names)
+        for event in possible[rows == row][: most if row else most // 5].tolist()
+        if name
+    }

@@ -1,0 +1,149 @@
+"""The ranker's examples: a case's answer and some of its other candidates, with the features that serving gives."""
+
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.entries import Columns, Entries
+from splitrec.model.inference.context import Context
+from splitrec.model.inference.runtime import States
+from splitrec.model.ranker.candidates import Candidates
+from splitrec.model.ranker.features import GROUPS, features_of
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.rules import RuleContext, search_for
+from splitrec.model.retrieval.search import Search, hidden_entries
+from splitrec.model.retrieval.sources import own_items
+
+# Of the candidates and of the user's own items, so many of the first are kept, and so many of the rest are drawn.
+_CANDIDATES, _OWN_ITEMS = (20, 24), (8, 6)
+_OWN_ITEMS_RANKED = 64
+_RANDOM_ITEMS = 5  # a ranker that has seen only good candidates misjudges those of a narrow filter or a boost
+# An answer that no source found counts for so much, and so does the rest of the catalog that it competes with.
+MISSED_WEIGHT = 0.1
+PADDING = -1e4
+
+
+class Examples(NamedTuple):
+    """N cases of C items each. The first item is the answer."""
+
+    names: list[str]
+    features: NDArray[np.float16]  # [N, C, F]
+    offsets: Floats  # [N, C] the logarithm of how many items each stands for
+    is_found: Bools  # [N] whether the answer was a candidate
+    totals: Floats  # [N, half-lives] of the live counts, or zeros
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets)
+
+    def take(self, cases: Ints) -> "Examples":
+        return Examples(self.names, self.features[cases], self.offsets[cases], self.is_found[cases], self.totals[cases])
+
+    def with_features(self, names: list[str]) -> "Examples":
+        places = [self.names.index(name) if name in self.names else -1 for name in names]
+        features = self.features.take(places, 2)
+        bits = features.view(np.uint16)  # numpy's arithmetic in half precision is slow
+        bits *= np.array(places) >= 0
+        return self._replace(names=names, features=features)
+
+
+class Collector:
+    """Gathers the examples of one pipeline's cases."""
+
+    def __init__(self, pipeline: Pipeline, groups: Container[str] = GROUPS) -> None:
+        self._pipeline = pipeline
+        self._groups = groups
+        self._rng = np.random.default_rng(0)
+        self._places: dict[str, int] = {}
+        self._parts: list[tuple[Any, ...]] = []
+
+    def add(
+        self,
+        requests: Sequence[RecommendRequest],
+        states: States,
+        histories: Sequence[ThreadedHistory],
+        answers: Ints,
+        repeat_rate: float = 1,
+    ) -> None:
+        """The requests hide seen items. An answer may be one all the same, or -1 for an item that the model lacks."""
+        pipeline = self._pipeline
+        batch = pipeline.queries([request._replace(include_seen=True) for request in requests], states, histories)
+        searches = [
+            search_for(RuleContext(request, pipeline.catalog, own))
+            for request, own in zip(requests, histories, strict=True)
+        ]
+        is_live = pipeline.runtime.settings.live
+        context = Context(pipeline.knowledge, batch, np.zeros_like(pipeline.live.trends.totals) if is_live else None)
+        items, offsets, is_found = self._items(context, searches, answers)
+        candidates = Candidates(context, items)
+        offsets += np.log(repeat_rate) * candidates.is_own * (batch.goals == 0)[:, None]
+        features = {
+            f"{group}: {name}": values
+            for group, named in features_of(candidates, self._groups).items()
+            for name, values in named.items()
+        }
+        places = [self._places.setdefault(name, len(self._places)) for name in features]
+        stacked = np.zeros((batch.size, len(self._places), items.shape[1]), np.float32)
+        for place, values in zip(places, features.values(), strict=True):
+            stacked[:, place] = values
+        is_kept = items[:, 0] < context.rows.blank
+        self._parts.append(
+            (stacked[is_kept].astype(np.float16), offsets[is_kept], is_found[is_kept], context.totals[is_kept])
+        )
+
+    def examples(self) -> Examples | None:
+        if not sum(len(offsets) for _, offsets, *_ in self._parts):
+            return None
+        parts, *others = zip(*self._parts, strict=True)
+        offsets, is_found, totals = map(np.concatenate, others)
+        features, start = np.zeros((*offsets.shape, len(self._places)), np.float16), 0
+        for part in parts:
+            features[start : start + len(part), :, : part.shape[1]] = part.mT
+            start += len(part)
+        return Examples(list(self._places), features, offsets, is_found, totals)
+
+    def _items(self, context: Context, searches: Sequence[Search], answers: Ints) -> tuple[Ints, Floats, Bools]:
+        """Each case's items and their offsets. Its answer is blank if no list could have had it."""
+        rows, users = context.rows, np.arange(len(answers))
+        count = context.policy.tiers[0][1]
+        candidates = self._pipeline.ranker.sources.candidates(context, searches, count)
+        own = np.full((len(answers), _OWN_ITEMS_RANKED), rows.blank)
+        best, ranks = own_items(context).summed().best(_OWN_ITEMS_RANKED, rows.tie_breaks)
+        own[best.rows, ranks] = best.items
+
+        answers = np.where(answers < 0, rows.blank, answers)
+        hidden, events = hidden_entries(searches), context.batch.history
+        is_repeat = np.bincount(events.rows, events.items == answers.take(events.rows), len(users)) > 0
+        is_hidden = np.bincount(hidden.rows, hidden.items == answers.take(hidden.rows), len(users)) > 0
+        answers = np.where(is_hidden & ~is_repeat, rows.blank, answers)[:, None]
+        is_found = is_repeat | (candidates == answers).any(1)
+
+        random = self._random_items(rows.used, rows.blank, np.c_[candidates, answers], hidden)
+        random_offsets = np.full(random.shape, np.log(MISSED_WEIGHT * max(1, rows.used - count) / _RANDOM_ITEMS))
+        parts = [
+            (answers, np.where(is_found, 0, np.log(MISSED_WEIGHT))[:, None]),
+            self._sample(np.where(candidates == answers, rows.blank, candidates), rows.blank, *_CANDIDATES),
+            self._sample(np.where(own == answers, rows.blank, own), rows.blank, *_OWN_ITEMS),
+            (random, random_offsets),
+        ]
+        items, offsets = (np.concatenate(columns, 1) for columns in zip(*parts, strict=True))
+        return items, np.where(items < rows.blank, offsets, PADDING).astype(np.float32), is_found
+
+    def _sample(self, items: Ints, blank: int, kept: int, drawn: int) -> tuple[Ints, Floats]:
+        rest = items[:, kept:]
+        order = (self._rng.random(rest.shape) + (rest == blank)).argsort(1)[:, :drawn]
+        offsets = np.zeros((len(items), kept + drawn), np.float32)
+        offsets[:, kept:] = np.log(np.maximum((rest < blank).sum(1, keepdims=True) / drawn, 1))
+        return np.concatenate([items[:, :kept], rest[np.arange(len(items))[:, None], order]], 1), offsets
+
+    def _random_items(self, size: int, blank: int, taken: Ints, hidden: Entries) -> Ints:
+        step = max(1, size // _RANDOM_ITEMS)
+        items = self._rng.integers(step, size=(len(taken), _RANDOM_ITEMS)) + step * np.arange(_RANDOM_ITEMS)
+        items[(items[:, :, None] == taken[:, None]).any(2) | (items >= size)] = blank
+        found, columns = Columns(items).find(hidden.rows, hidden.items[:, None])
+        items[hidden.rows.take(found), columns] = blank
+        return items
