@@ -64,6 +64,11 @@ class Context:
         return np.multiply(weights * _BY_ORDER[: weights.shape[1]], (1 + self.in_last_visit) / 2)
 
     @cached_property
+    def presence(self) -> Floats:
+        """[B, E, 1] 1 for a recent item, less for one that has faded or counts for little, and 0 for padding."""
+        return np.minimum(2 * self.recent.weights, 1)[:, :, None]
+
+    @cached_property
     def views(self) -> Floats:
         """[B, 4, E] ways to weigh the recent items: the last alone, by recency, the last visit's, and all alike."""
         weights = self.recent.weights

@@ -43,6 +43,9 @@ def user(candidates: Candidates) -> Features:
         "last log count": context.rows.log_counts.take(recent.items[:, :1]),
         "has model": np.full((1, 1), context.rows.trained > 0),
     }
+    if context.runtime.types and len(batch.history.types):
+        last_types = batch.history.types.take(batch.bounds()[1:, None] - 1)
+        features |= {f"last type {kind}": last_types == kind for kind in range(1, _TYPES)}
     if batch.goals.any():
         features["has goal"] = batch.goals[:, None] > 0
         features |= {f"goal {kind}": batch.goals[:, None] == 1 + kind for kind in range(_TYPES)}
@@ -129,7 +132,7 @@ def interests(candidates: Candidates) -> Features:
     near = np.square(np.square(cosines.clip(min=0)))
     features |= _named("cosine", _VIEWS[:2], context.views[:, :2] @ cosines)
     features |= _named("near", _VIEWS[1:], _log(10 * (context.views[:, 1:] @ near)))
-    features["nearest"] = (cosines * (context.recent.weights > 0)[:, :, None]).max(1, initial=0)
+    features["nearest"] = (cosines * context.presence).max(1, initial=0)
     return features
 
 
@@ -140,7 +143,7 @@ def content(candidates: Candidates) -> Features:
     features: Features = {}
     if lookalikes.has_categories:
         features |= _named("category", _VIEWS[:3], views @ candidates.same_category)
-        features["any category"] = (candidates.same_category * (context.recent.weights > 0)[:, :, None]).max(1)
+        features["any category"] = (candidates.same_category * context.presence).max(1)
         features["last has category"] = lookalikes.categories(context.recent.items[:, :1]) > 0
     if lookalikes.brands(context.recent.items).any():
         features |= _named("brand", _VIEWS[:2], views[:, :2] @ candidates.same_brand)
@@ -163,8 +166,8 @@ def history(candidates: Candidates) -> Features:
     context = candidates.context
     if not context.neighbors[1].size:
         return {}
-    weights = candidates.neighbor_weights
-    totals = context.views @ weights
+    totals = context.views @ candidates.neighbor_weights
+    weights = candidates.neighbor_weights * context.presence
     features = _named("neighbors", _VIEWS, np.sign(totals) * _log(10 * np.abs(totals)))
     features["strongest neighbor"] = _log(5 * weights.max(1).clip(min=0))
     features["thread neighbors"] = _log(5 * _in_own_thread(candidates, weights).clip(min=0))
@@ -181,7 +184,7 @@ def covisitation(candidates: Candidates) -> Features:
     shares = shares.reshape(users, len(_COVISITS), events, count)
     totals = _log(100 * (context.views[:, None, :2, :events] @ shares))
     features = _named("last", _COVISITS, totals[:, :, 0]) | _named("recent", _COVISITS, totals[:, :, 1])
-    either = shares[:, len(PAIR_KINDS) - 1] + shares[:, -1]
+    either = (shares[:, len(PAIR_KINDS) - 1] + shares[:, -1]) * context.presence[:, :events]
     features["items in common"] = _log((either > 0).sum(1))
     features["thread"] = _log(30 * _in_own_thread(candidates, either))
     # A share says less of an item that has few users, and more of a candidate that has few.

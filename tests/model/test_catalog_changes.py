@@ -79,6 +79,7 @@ def allocated(work):
 def test_one_change_and_the_next_request_do_not_pass_over_the_catalog(large, seen, filters, change):
     top_ten, catalog = lister(large, seen), large.catalog
     before = top_ten(filters)
+    catalog.find("0")  # the first look-up builds the table of ids
     item, categories = before[0], catalog.categories[before[0]]
     _, usual = allocated(lambda: top_ten(filters))
 

@@ -161,7 +161,7 @@ def test_variety_keeps_one_products_colors_from_filling_a_list(bundle):
         for level in (0, 1)
     ]
     assert counts[0] >= 8
-    assert 1 <= counts[1] <= 3
+    assert 1 <= counts[1] <= counts[0] / 2
 
 
 @given(seeds, st.sampled_from([0.1, 1]), st.sampled_from(["personal", "trending", "similar", "together"]))

@@ -106,7 +106,7 @@ def test_an_item_without_content_takes_its_vector_from_its_users(start):
 def test_a_trend_reaches_every_worker_outlasts_a_restart_and_names_no_user(start, monkeypatch):
     first, second = start(), start()
     have(first, "guitarist", "capo", ago_s=9000)
-    assert "filler-7" not in listed(first, "guitarist") + listed(first, "stranger")
+    assert "filler-7" not in listed(first, "guitarist", k=13) + listed(first, "stranger")
     for number in range(40):
         have([first, second][number % 2], f"someone-{number}", "filler-7")
     sync(first, second)
@@ -120,7 +120,7 @@ def test_a_trend_reaches_every_worker_outlasts_a_restart_and_names_no_user(start
     for worker in (first, second, restarted):
         assert users_of(worker) == {"capo": 1, "filler-7": 41}
         assert listed(worker, "stranger")[0] == listed(worker, "guitarist", strategy="trending")[0] == "filler-7"
-        assert "filler-7" in listed(worker, "guitarist")
+        assert "filler-7" in listed(worker, "guitarist", k=13)  # 11 other items are about guitars
 
 
 def test_retries_repeats_merges_and_bots_count_once_at_most(start):

@@ -26,7 +26,7 @@ def typed_rows(users=500, seed=0):
         topic = int(rng.integers(5))
         *items, last = [f"t{topic}-{item}" for item in rng.permutation(8)[:5]]
         kinds = rng.permutation(["cart", "view", "view", "view"]).tolist()
-        events = [(f"t{(topic + rng.integers(1, 5)) % 5}-{rng.integers(8)}", "skip", "")]
+        events = [(f"t{(topic + rng.integers(1, 5)) % 5}-{rng.integers(8)}", "skip", "")] * (user % 2)
         events += [(item, kind, "") for item, kind in zip(items, kinds, strict=True)]
         events += [(items[kinds.index("cart")], "buy", 19.5), (items[0], "rate", 5), (items[1], "rate", 4)]
         events += [(last, "view", "")]  # validation holds this out, so its figure rises as the model learns

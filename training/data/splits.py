@@ -132,8 +132,12 @@ def tail_start_us(histories: Histories) -> int:
 
 
 def can_spare_tail(histories: Histories) -> bool:
-    """Whether the network can do without those events until its last epochs. That costs a small log 2% of its NDCG."""
-    return _TAIL_SHARE * len(histories) >= _TAIL_EVENTS[0]
+    """Whether the network can do without those events until its last epochs. That costs a small log 2% of its NDCG.
+
+    One with several types pays that, as only the tail can teach the ranker what the network knows of goals.
+    """
+    tail = _TAIL_SHARE * len(histories)
+    return tail >= _TAIL_EVENTS[0] or (len(histories.type_names) > 1 and tail >= _TAIL_EVENTS[0] / 10)
 
 
 def split_at(
