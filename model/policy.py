@@ -51,7 +51,7 @@ class Policy(BaseModel):
 
     # Reasons.
     weakest_cause: float = 0.58  # the link to a past item that makes it the cause, in a small catalog
-    certain_cause: float = 1.5  # so many times that link names the cause even of a best seller
+    certain_cause: float = 1.4  # so many times that link names the cause even of a best seller
     telling_part: float = 1.0  # a part of the score that is worth naming
 
     # What a request can ask for.

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Floats
+from splitrec.model.catalog.tables import BIAS, LOG_COUNT, Tables
 from splitrec.model.counts.trends import HALF_LIVES_S, PAIR_KINDS
 from splitrec.model.history import SAME_VISIT_S, VISIT_GAP_S
 from splitrec.model.ranker.candidates import Candidates
@@ -242,6 +243,20 @@ GROUPS: dict[str, Callable[[Candidates], Features]] = {
 }
 LIVE_GROUPS = ("trend", "covisitation")  # from the live counts
 LOG_GROUPS = ("popularity", "interests", "history")  # from the training log
+# These features are the same for all of a user's candidates, so they are in no group's part of a score.
+ABOUT_USER = ("user:", "trend: total", "content: last has", "covisitation: last users")
+
+
+def plain_item(tables: Tables) -> dict[str, float]:
+    """What a score's parts are measured from: an item of middling popularity. Its other features are zero."""
+    if not len(tables.terms):
+        return {}
+    middling = np.median(tables.terms, 0).tolist()
+    return {
+        "popularity: bias": middling[BIAS],
+        "popularity: log count": middling[LOG_COUNT],
+        "popularity: is trained": middling[LOG_COUNT] > 0,
+    }
 
 
 def features_of(candidates: Candidates, groups: Container[str] = GROUPS) -> dict[str, Features]:

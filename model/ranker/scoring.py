@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Bools, Floats
 from splitrec.model.inference.context import Context, Knowledge
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.ranker.candidates import Candidates
-from splitrec.model.ranker.features import GROUPS, LIVE_GROUPS, features_of
+from splitrec.model.ranker.features import ABOUT_USER, GROUPS, LIVE_GROUPS, features_of, plain_item
 from splitrec.model.ranker.weights import RankerWeights
 
 PARTS = list(GROUPS)[1:]  # the user's own features are in every part
@@ -56,17 +56,27 @@ class Scorer:
         return np.diff(self._totals(features), axis=1)
 
     def bases(self, features: Floats) -> Floats:
-        """[B, N] the score of an item of which nothing is known."""
+        """[B, N] the score of a plain item."""
         return self._totals(features)[:, 0]
 
     def _totals(self, features: Floats) -> Floats:
-        return self.weights.layers.scores(features[:, None] * self._is_in_first_groups)
+        """[B, groups, N] the scores as one group after another takes the place of a plain item's features."""
+        return self.weights.layers.scores(np.where(self._is_in_first_groups, features[:, None], self._plain_item))
 
     @cached_property
-    def _is_in_first_groups(self) -> Floats:
+    def _is_in_first_groups(self) -> Bools:
         """[groups, 1, F]"""
-        places: Ints = np.array([list(GROUPS).index(group) for group in self.weights.groups])
-        return (places <= np.arange(len(GROUPS))[:, None, None]).astype(np.float32)
+        places = [
+            0 if name.startswith(ABOUT_USER) else list(GROUPS).index(group)
+            for name, group in zip(self.weights.names, self.weights.groups, strict=True)
+        ]
+        return np.array(places) <= np.arange(len(GROUPS))[:, None, None]
+
+    @cached_property
+    def _plain_item(self) -> Floats:
+        """[F] the features of an item of middling popularity, which has nothing to do with the user."""
+        features = plain_item(self.knowledge.runtime.tables)
+        return np.array([features.get(name, 0) for name in self.weights.names], np.float32)
 
 
 def focus_gains(candidates: Candidates) -> Floats:

@@ -8,46 +8,50 @@ import math
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.inference.context import Context
-from splitrec.model.inference.query import NO_SLOT
+from splitrec.model.inference.query import NEVER, NO_SLOT
 from splitrec.model.inference.recent import RECENT_ITEMS
 from splitrec.model.ranker.candidates import Candidates
 from splitrec.model.ranker.scoring import PARTS, Scorer
 from splitrec.model.ranking.top_k import NEW, POPULAR, REPEAT, TASTE, TRENDING
 
 _POPULARITY, _TREND, _CONTENT, _COVISITATION = map(PARTS.index, ("popularity", "trend", "content", "covisitation"))
-_PER_NEIGHBOR_WEIGHT = 10  # beside a cosine
+_PER_NEIGHBOR_WEIGHT = 14  # beside a cosine
 _BY_AGE = (-0.02 * np.log(np.arange(1, 2 * RECENT_ITEMS + 1))).astype(np.float32)
 _UNTRAINED_WEAKEST = 0.3  # with no model, items are alike only by their text, and sharing a category gives about 0.5
 
 
-def causes_of(scorer: Scorer, candidates: Candidates, features: Floats, columns: Ints) -> tuple[Ints, Ints]:
+def causes_of(
+    scorer: Scorer, candidates: Candidates, features: Floats, columns: Ints, best_sellers: Ints
+) -> tuple[Ints, Ints]:
     """The slots and the causes [B, N], as `TopK` has them, of the candidates in these columns."""
     context, users = candidates.context, np.arange(len(columns))[:, None]
     recent, policy, items = context.recent, context.policy, candidates.items[users, columns]
     parts = scorer.parts(features[users, columns])
     weakest = _weakest_link(context)
-    links = _links(scorer, candidates, columns, parts >= policy.telling_part, weakest)
-    places, strongest = links.argmax(2), links.max(2)
 
-    # An item that owes more to everyone than to this user would be listed anyway, whatever it happens to resemble.
+    # A best seller would be listed anyway, and is had along with everything. So only a close link is its cause.
     impersonal = parts[:, _POPULARITY] + parts[:, _TREND]
     is_for_everyone = impersonal > np.maximum(parts.sum(1) - impersonal, policy.telling_part)
+    is_for_everyone |= (items[..., None] == best_sellers).any(2) & (impersonal > policy.telling_part)
+    links = _links(scorer, candidates, columns, (parts >= policy.telling_part) & ~is_for_everyone[:, None], weakest)
+    places, strongest = links.argmax(2), links.max(2)
     is_trending = parts[:, _TREND] > np.maximum(parts[:, _POPULARITY], policy.telling_part)
     otherwise = np.where(is_for_everyone, np.where(is_trending, TRENDING, POPULAR), TASTE)
     otherwise[(items >= context.rows.trained) & (otherwise != TRENDING)] = NEW
     has_cause = strongest >= np.where(is_for_everyone, policy.certain_cause * weakest, weakest)
     causes = np.where(has_cause, recent.items[users, places], otherwise)
     slots = np.where(has_cause, recent.slots[users, places], candidates.slots[users, columns])
-    slots[is_for_everyone & ~has_cause & (context.batch.gates[:, -1:] > -1e3)] = NO_SLOT
+    # A list for one thread has no general taste, and all of its items serve that thread.
+    slots[is_for_everyone & ~has_cause & (context.batch.gates[:, -1:] > NEVER)] = NO_SLOT
     if context.batch.may_repeat.any():
         is_own = candidates.is_own[users, columns]
         causes[is_own], slots[is_own] = REPEAT, candidates.slots[users, columns][is_own]
     return slots, causes
 
 
-def _links(scorer: Scorer, candidates: Candidates, columns: Ints, is_telling: np.ndarray, weakest: float) -> Floats:
+def _links(scorer: Scorer, candidates: Candidates, columns: Ints, is_telling: Bools, weakest: float) -> Floats:
     """[B, N, E] how strongly each item is linked to each recent one."""
     context, users = candidates.context, np.arange(len(columns))[:, None]
     links = candidates.cosines[users, :, columns] + _BY_AGE[: context.recent.items.shape[1]]

@@ -56,7 +56,7 @@ class Ranker:
             return NO_TOP
         candidates = Candidates(self.scorer.context(batch), items[None])
         features = self.scorer.features(candidates)
-        slots, causes = causes_of(self.scorer, candidates, features, np.arange(len(items))[None])
+        slots, causes = self._causes(candidates, features, np.arange(len(items))[None])
         return TopK(items, self.scorer.scores(candidates, features)[0], slots[0], causes[0])
 
     def scores(self, batch: QueryBatch, items: Ints) -> Floats:
@@ -71,6 +71,9 @@ class Ranker:
         parts = dict(zip(PARTS, (weight * self.scorer.parts(features)[0, :, 0]).tolist(), strict=True))
         parts["base"] = weight * self.scorer.bases(features).item()
         return parts | {"focus": focus_gains(candidates).item()} if batch.focus else parts
+
+    def _causes(self, candidates: Candidates, features: Floats, columns: Ints) -> tuple[Ints, Ints]:
+        return causes_of(self.scorer, candidates, features, columns, self.sources.best_sellers(candidates.context))
 
     def _tier(self, search: Search, listed: int, is_small: bool) -> tuple[int, int] | None:
         """The place up to which the next items are taken, and how many candidates they are taken from."""
@@ -91,8 +94,8 @@ class Ranker:
         is_item = items < rows.blank
         keys = descending(np.where(is_item, scores, -np.inf), rows.tie_breaks.take(items))
         columns = keys.argsort(1)[:, : max(search.length for search in searches)]
-        users_ = np.arange(batch.size)[:, None]
-        best = (items[users_, columns], scores[users_, columns], *causes_of(self.scorer, candidates, features, columns))
+        chosen = np.arange(batch.size)[:, None], columns
+        best = (items[chosen], scores[chosen], *self._causes(candidates, features, columns))
         lengths = np.minimum(is_item.sum(1), [search.length for search in searches]).tolist()
         return [TopK._make(field[row, :length] for field in best) for row, length in enumerate(lengths)]
 

@@ -9,17 +9,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from splitrec.model.arrays import Ints
+from splitrec.model.attributes.filters import AVAILABLE
 from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
 from splitrec.model.entries import NO_ENTRIES, Columns, Entries
 from splitrec.model.inference.context import Cells, Context, Knowledge
 from splitrec.model.retrieval.ordering import Ordering
 from splitrec.model.retrieval.scan import Retriever
 from splitrec.model.retrieval.search import Search, by_rules, hidden_entries
+from splitrec.model.retrieval.topk import best
 
 _STRONGEST_NEIGHBORS = 32
 # So many recent items each nominate some of their category, from among so many that are nearest in price.
 _CATEGORY_ITEMS, _CATEGORY_NOMINEES, _CATEGORY_REACH = 3, 64, 448
 _BY_PRICE_RANK = 1 / (1 + 2 * np.abs(np.linspace(-1, 1, _CATEGORY_REACH, dtype=np.float32)))
+_BEST_SELLERS = 10
 _FUSION_OFFSET = 10  # the higher, the less a source's first place counts beside its later ones
 
 
@@ -88,6 +91,7 @@ class Sources:
         self._counts = knowledge.counts
         self._rows = knowledge.catalog.rows
         self.retrievers = retrievers
+        self._popular = best(self._rows.tables.popularity, _BEST_SELLERS)
         self._trending: tuple[int, Ordering] | None = None  # with the version of the counts that it is of
 
     def candidates(self, context: Context, searches: Sequence[Search], count: int, is_learned: bool = True) -> Ints:
@@ -122,6 +126,12 @@ class Sources:
         items[chosen.rows, ranks] = chosen.items
         return items
 
+    def best_sellers(self, context: Context) -> Ints:
+        """The items that anyone's list might have: those that lead the live counts or, with few of those, the log."""
+        if context.is_live and context.trust.min() > 1 / 2:
+            return self._by_trend().first(_BEST_SELLERS, context.catalog.matches.of(AVAILABLE))
+        return self._popular
+
     def _all_eligible(self, searches: Sequence[Search], count: int) -> Ints:
         items = np.full((len(searches), count), self._rows.blank)
         for (mask, _), rows in by_rules(searches).items():
@@ -131,7 +141,7 @@ class Sources:
         items[hidden.rows.take(found), columns] = self._rows.blank
         return items
 
-    def _trending_entries(self, searches: Sequence[Search], count: int) -> Entries:
+    def _by_trend(self) -> Ordering:
         """All counts of one half-life decay alike, so this order does not depend on a request's time."""
         counts, trends = self._counts, self._counts.trends
         if not self._trending or self._trending[0] != counts.version:
@@ -139,9 +149,12 @@ class Sources:
             items = counts.counted_items()
             shares = trends.counts_at(trends.newest_s, half_lives)[: len(items)] @ (1 / (trends.totals[half_lives] + 5))
             self._trending = counts.version, Ordering(items, np.log(shares + np.float32(1e-30)), self._rows)
+        return self._trending[1]
+
+    def _trending_entries(self, searches: Sequence[Search], count: int) -> Entries:
         found = []
         for (mask, boosts), rows in by_rules(searches).items():
-            items = self._trending[1].first(
+            items = self._by_trend().first(
                 count + min(count, max(len(searches[row].hidden) for row in rows)), mask, boosts
             )
             scores = -np.arange(len(items), dtype=np.float32)
