@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import geometric_mean
 
 from benchmarks import data_sets as sets
+from benchmarks.feature_groups import LEFT_OUT
 from benchmarks.pages import table
 from benchmarks.results import Result, Results
 from splitrec.training.evaluation.evaluate import MODEL
@@ -48,6 +49,16 @@ def _against_counters(results: Results) -> Iterator[list[str]]:
         yield [data_set.name, *counters, f"{_ndcg(found) / _ndcg(found, better):.2f}", on_new_items, *by_group]
 
 
+def _by_features(results: Results) -> Iterator[list[str]]:
+    found = [results.of(data_set.name)["live"]["features"] for data_set in sets.LIVE]
+    for name in LEFT_OUT:
+        changes = [f"{own['without'][name] / own['all'] - 1:+.0%}" if name in own["without"] else "" for own in found]
+        yield [f"Without {name}" if " " in name else f"Without `{name}`", *changes]
+    yield ["With the built-in weights", *(f"{own['built in'] / own['all'] - 1:+.0%}" for own in found)]
+    yield ["Answers among the candidates", *(f"{own['candidate_recall']:.0%}" for own in found)]
+    yield ["Top ten among the candidates", *(f"{own['top_ten_recall']:.1%}" for own in found)]
+
+
 def _goals(results: Results) -> Iterator[list[str]]:
     for data_set, goals in sets.GOALS.items():
         saved = results.of(data_set.name)
@@ -78,6 +89,7 @@ def tables(results: Results) -> dict[str, str]:
             ["Set", "Trending", "Followers", "Ratio", "Cases on new items", "Trained items", "New items"],
             _against_counters(results),
         ),
+        "features": table(["", *(data_set.name for data_set in sets.LIVE)], _by_features(results)),
         "over http": table(["Cases", "In process", "Over HTTP", "Listed items in common"], [checked]),
         "goals": table(["Set and goal", "Cases", MODEL, "Without types", "Own recent items"], _goals(results)),
         "new items": table(

@@ -35,7 +35,7 @@ from splitrec.training.export.refresh import with_new_items
 from splitrec.training.features.attributes import informative_attributes
 from splitrec.training.features.baskets import find_partners
 from splitrec.training.features.content import content_of, describe, shared_features
-from splitrec.training.features.cooccurrence import Ease, no_neighbors
+from splitrec.training.features.cooccurrence import Ease, no_neighbors, recent_counts_by_type
 from splitrec.training.features.event_types import known_types
 from splitrec.training.loop import distributed
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
@@ -88,7 +88,7 @@ class Fitting:
         self._content = content_of(self._catalog, self._features, self._device)
         # A thread keeps to a kind of thing, and not to a brand or a price.
         self._topical = self._content
-        if attribute_names_in(self._features):
+        if attribute_names_in(self._features) or self._catalog.embeddings:
             self._topical = content_of(self._catalog.without_fields(), self._features, self._device)
         self._tail_us = self._tail_start_us()
         self.validation = self._hold_out(validation_users)
@@ -139,7 +139,15 @@ class Fitting:
             catalog, tables = with_new_items(catalog, tables, self._features, embeddings, self._items, self._settings)
         catalog = _with_added_at(catalog, histories)
         ranker = RankerWeights.unpack(stopping.ranker.encode()) if stopping.ranker else None
-        return replace(trained, catalog=catalog, tables=tables, report=report, ease=ease, ranker=ranker)
+        return replace(
+            trained,
+            catalog=catalog,
+            tables=tables,
+            report=report,
+            ease=ease,
+            ranker=ranker,
+            type_popularity=recent_counts_by_type(histories, trained.network.types),
+        )
 
     def search(self) -> Search:
         """Find the best epoch, and stop there without training on the validation events."""

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Bools
+from splitrec.model.arrays import Bools, Floats
 from splitrec.model.bundle.bundle import LOG_END
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel, attribute_names_in
-from splitrec.model.catalog.tables import LogEnd, Neighbors, Tables
+from splitrec.model.catalog.tables import NO_TYPE_POPULARITY, LogEnd, Neighbors, Tables
 from splitrec.model.inference.graphs import Graphs
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.items import Content
@@ -38,6 +38,7 @@ class Trained:
     ease: Ease | None = None  # which its neighbors came from
     ranker: RankerWeights | None = None  # None where the built-in weights serve
     partners: Neighbors | None = None
+    type_popularity: Floats = field(default_factory=NO_TYPE_POPULARITY.copy)
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -79,7 +80,17 @@ class Trained:
     def _runtime_of(self, graphs: Graphs) -> Runtime:
         network, catalog = self.network, self.catalog.without_rules(attribute_names_in(self.features))
         weights = self.weights if network.types else None
-        return Runtime(graphs, self.tables, catalog, network.settings, self.users, network.types, weights, self.log_end)
+        return Runtime(
+            graphs,
+            self.tables,
+            catalog,
+            network.settings,
+            self.users,
+            network.types,
+            weights,
+            self.log_end,
+            type_popularity=self.type_popularity,
+        )
 
     def _pipeline_of(self, runtime: Runtime, device: str) -> Pipeline:
         content = ContentModel(self.features, self.network.items.features.detach().cpu().numpy())

@@ -50,6 +50,7 @@ FILES = sorted(
     + [f"{name}.onnx" for name in GRAPH_INPUTS]
     + [f"{name}.npy" for name in Tables._fields]
 )
+TYPE_POPULARITY = "type_popularity"  # an array
 RANKER = "ranker.json"
 POLICY = "policy.json"
 LOG_END = ("blend.end_us", "blend.half_life_s")  # the stored names of `LogEnd`'s fields, among the weights
@@ -101,7 +102,8 @@ def open_bundle(folder: Path) -> Bundle:
     graphs, users = load_graphs(read, manifest.sha256), orjson.loads(read(USERS))
     log_end = LogEnd(*(weights[name].item() for name in LOG_END))
     policy = Policy.model_validate_json(read(POLICY)) if POLICY in manifest.sha256 else DEFAULT_POLICY
-    runtime = Runtime(graphs, tables, catalog, manifest.settings, users, types, weights, log_end, policy)
+    by_type = arrays((TYPE_POPULARITY,)) if f"{TYPE_POPULARITY}.npy" in manifest.sha256 else []
+    runtime = Runtime(graphs, tables, catalog, manifest.settings, users, types, weights, log_end, policy, *by_type)
     content = ContentModel(orjson.loads(read(FEATURES)), weights["items.features"])
     ranker = RankerWeights.unpack(read(RANKER)) if RANKER in manifest.sha256 else None
     scan, index = None, None
@@ -171,6 +173,10 @@ def write_items(draft: Path, catalog: Catalog, tables: Tables) -> None:
 
 def write_partners(draft: Path, partners: Neighbors) -> None:
     _write_arrays(draft, dict(zip(PARTNERS, partners, strict=True)))
+
+
+def write_type_popularity(draft: Path, counts: NDArray[Any]) -> None:
+    _write_arrays(draft, {TYPE_POPULARITY: counts})
 
 
 def write_index(draft: Path, index: Index) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from splitrec.model.arrays import Floats
 from splitrec.model.attributes.values import ADDED_AT, BRAND, OWN_FIELDS, PRICE
 
 _FIELDS = "item_fields"
@@ -19,6 +20,7 @@ class Catalog:
     fields: dict[str, list[Any]] = field(default_factory=dict)
     unavailable: frozenset[str] = frozenset()  # ids
     available: frozenset[str] = frozenset()  # the ids that an items file says so of, which a bundle does not keep
+    embeddings: Mapping[str, Floats] = field(default_factory=dict)  # a shop's own, by id. Nor does it keep these
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -49,7 +51,7 @@ class Catalog:
         return replace(self, available=available, unavailable=frozenset(item for item, said in pairs if said is False))
 
     def without_fields(self) -> "Catalog":
-        return replace(self, fields={})
+        return replace(self, fields={}, embeddings={})
 
     def without_rules(self, learned: Iterable[str]) -> "Catalog":
         """For judging a model, which would otherwise be marked down for each item that a shop's rule hides.
@@ -71,7 +73,9 @@ class Catalog:
             for name in self.fields | new.fields
         }
         descriptions = self.ids + new.ids, self.titles + new.titles, self.categories + new.categories
-        return Catalog(*descriptions, fields, self.unavailable | new.unavailable)
+        return Catalog(
+            *descriptions, fields, self.unavailable | new.unavailable, embeddings={**self.embeddings, **new.embeddings}
+        )
 
     def stored(self) -> dict[str, Any]:
         """The form in catalog.json. Each distinct list of categories is written once, and so shared when it is read."""

@@ -42,6 +42,7 @@ class LogEnd(NamedTuple):
 
 
 NO_LOG = LogEnd()
+NO_TYPE_POPULARITY = np.zeros((0, 0), np.float32)
 
 
 def blank_tables(items: int = 0, width: int = 0) -> Tables:

@@ -4,7 +4,8 @@ An event counts if it is its user's first on that item, and that user has had fe
 day of it. So neither repeats nor a bot can make a trend. `Trends` asks more of an event that a user's token sent.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class CountedEvent(NamedTuple):
     before: Sequence[str]  # the nearest first
     by_token: bool = False
     in_visit: int = 0  # how many of `before` were within a visit's gap of it
+    goal: str = ""  # its type, if that is a goal and this is the user's first such event on the item
+    is_repeat: bool = False  # then it counts only as a goal
 
 
 class CountBatch(NamedTuple):
@@ -32,6 +35,8 @@ class CountBatch(NamedTuple):
     before: Ints  # [E, FOLLOWS_WITHIN] places in `ids`, or -1
     in_visit: Ints  # [E] as in `CountedEvent`
     by_token: Sequence[int] = ()  # the places of the events that a user's token sent
+    goals: Mapping[str, Sequence[int]] = {}  # by type, the places of the events that count as goals
+    repeats: Sequence[int] = ()  # the places of those that count only so
 
     @staticmethod
     def of(events: Sequence[CountedEvent]) -> "CountBatch":
@@ -48,6 +53,11 @@ class CountBatch(NamedTuple):
             before=rows[:, 1:].copy(),
             in_visit=np.array([event.in_visit for event in events], np.int64),
             by_token=[place for place, event in enumerate(events) if event.by_token],
+            goals={
+                goal: [place for place, event in enumerate(events) if event.goal == goal]
+                for goal in sorted({event.goal for event in events} - {""})
+            },
+            repeats=[place for place, event in enumerate(events) if event.is_repeat],
         )
 
     def pack(self) -> bytes:
@@ -69,9 +79,11 @@ class CountBatch(NamedTuple):
                 and time_s.shape == (len(items),)
             )
             is_whole &= len(set(map(str.encode, ids))) == len(ids) <= BATCH_EVENTS * (1 + FOLLOWS_WITHIN)
-            is_whole &= all(0 <= place < len(items) for place in by_token)
+            goals = {goal: list(map(int, places)) for goal, places in fields.get("goals", {}).items()}
+            repeats = list(map(int, fields.get("repeats", ())))
+            is_whole &= all(0 <= place < len(items) for place in chain(by_token, repeats, *goals.values()))
             if is_whole and items.min() >= 0 and max(items.max(), before.max()) < len(ids):
-                return CountBatch(ids, time_s, items, before, in_visit, by_token)
+                return CountBatch(ids, time_s, items, before, in_visit, by_token, goals, repeats)
         except (KeyError, IndexError, ValueError, AttributeError, TypeError, OverflowError):
             pass
         raise ValueError("the batch of counts is damaged")

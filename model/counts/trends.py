@@ -36,7 +36,8 @@ _CLAIMS = np.array([8, 1, 0.3], np.float32)
 _NEWCOMERS = 4  # so many new pairs of a batch get a place however weak they are, or none could ever grow
 # Anyone can get a few visitors' tokens. So their events count only for an item that about so many visitors have had.
 FEWEST_VISITORS = 8
-_VISITORS_HALF_LIFE_S = HALF_LIVES_S[[DAYS_7]]
+MAX_GOALS = 8
+_WEEKLY = HALF_LIVES_S[[DAYS_7]]  # the half-life of the counts of visitors, and of goals
 
 _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "time_s": (np.int64, ()),  # the time that the row's counts are decayed to
@@ -46,6 +47,7 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "visitors": (np.float32, ()),  # a decayed count of the events that tokens have sent, whether they counted or not
     "counts": (np.float32, (len(HALF_LIVES_S),)),
     "openings": (np.float32, (len(HALF_LIVES_S),)),  # the counts of the events that began a visit
+    "goal_counts": (np.float32, (MAX_GOALS,)),  # for each of `goals`
     # The second axis of these three is the direction: what came after the item, and what came before it.
     "followers": (np.uint16, (2, FOLLOWERS)),
     "pair_counts": (np.float32, (2, FOLLOWERS, len(PAIR_HALF_LIVES_S))),
@@ -65,6 +67,7 @@ class Trends:
     visitors: Floats
     counts: Floats
     openings: Floats
+    goal_counts: Floats
     followers: NDArray[np.uint16]
     pair_counts: Floats
     pair_totals: Floats
@@ -73,6 +76,7 @@ class Trends:
 
     def __init__(self) -> None:
         self.ids, self.rows = [""], dict[str, int]()
+        self.goals: list[str] = []  # the types that best sellers are counted for
         self.version = 0  # it rises with every change
         self.newest_s = 0  # the time of the latest event
         self.totals = np.zeros(len(HALF_LIVES_S), np.float32)  # of all items' counts, as of that time
@@ -83,13 +87,15 @@ class Trends:
     def add(self, batch: CountBatch) -> None:
         rows = self._rows_for(batch.ids)
         items, before = rows[batch.items], np.where(batch.before >= 0, rows[batch.before], 0)
-        if batch.by_token:
-            counted = self._confirmed_by_other_visitors(batch, rows, items, before)
-            items, before, batch = (
-                items[counted],
-                before[counted],
-                batch._replace(time_s=batch.time_s[counted], in_visit=batch.in_visit[counted]),
-            )
+        for goal, places in batch.goals.items():
+            self._add_goals(goal, rows, items[list(places)], batch.time_s[list(places)])
+        if batch.by_token or batch.repeats:
+            counted = np.ones(len(items), bool)
+            if batch.by_token:
+                counted = self._confirmed_by_other_visitors(batch, rows, items, before)
+            counted[list(batch.repeats)] = False
+            items, before = items[counted], before[counted]
+            batch = batch._replace(time_s=batch.time_s[counted], in_visit=batch.in_visit[counted])
             if not len(items):
                 return
         # A user who goes back and forth between two items makes one pair of them, not several.
@@ -111,10 +117,7 @@ class Trends:
         self._add_pairs(2 * owners + np.arange(len(owners)) % 2, others, weights)
         is_near = (place < _COMPANIONS_WITHIN).repeat(2)
         self._add_companions(owners[is_near], others[is_near])
-        newest_s = max(self.newest_s, int(batch.time_s.max()))
-        left = decay(newest_s - np.append(self.newest_s, batch.time_s), HALF_LIVES_S)
-        self.totals = self.totals * left[0] + left[1:].sum(0)
-        self.newest_s, self.version = newest_s, self.version + 1
+        self._move_on_to(batch.time_s, int(batch.time_s.max()))
 
     def move_back_to(self, now_s: int) -> None:
         """Undoes what a clock that ran ahead has done. All counts would otherwise seem to have decayed by its lead."""
@@ -132,6 +135,12 @@ class Trends:
         # By half-life, as numpy is slow along a short last axis.
         return np.stack([counts[:, at] * _left(passed_s / HALF_LIVES_S[at]) for at in half_lives]).T
 
+    def goals_at(self, time_s: int, goal: str, rows: Codes) -> Floats:
+        """About how many users have had each item with this type in the last weeks."""
+        if goal not in self.goals:
+            return np.zeros(len(rows), np.float32)
+        return self.goal_counts[rows, self.goals.index(goal)] * decay(time_s - self.time_s[rows], _WEEKLY)[:, 0]
+
     @property
     def size_bytes(self) -> int:
         """The most that a snapshot takes, without its ids."""
@@ -140,7 +149,8 @@ class Trends:
     def pack(self) -> bytes:
         file, columns = io.BytesIO(), {name: getattr(self, name)[: len(self.ids)] for name in _COLUMNS}
         columns["pair_counts"] = columns["pair_counts"][columns["followers"] > 0]
-        np.savez(file, ids=np.frombuffer(orjson.dumps(self.ids), np.uint8), **columns)
+        ids, goals = (np.frombuffer(orjson.dumps(names), np.uint8) for names in (self.ids, self.goals))
+        np.savez(file, ids=ids, goals=goals, **columns)
         return file.getvalue()
 
     @staticmethod
@@ -152,6 +162,7 @@ class Trends:
             if stored["pair_totals"].shape[-1] < len(PAIR_KINDS):
                 stored = _from_format_2(stored)
             trends._set_ids(orjson.loads(stored["ids"].tobytes()))
+            trends.goals = orjson.loads(stored["goals"].tobytes())
             for name in _COLUMNS:
                 column = getattr(trends, name)[: len(trends.ids)]
                 column[trends.followers[: len(column)] > 0 if name == "pair_counts" else ...] = stored[name]
@@ -173,13 +184,30 @@ class Trends:
                 self.ids.append(item)
         return np.array([self.rows[item] for item in ids], np.int64)
 
+    def _add_goals(self, goal: str, rows: Ints, items: Ints, time_s: Ints) -> None:
+        if goal not in self.goals and len(self.goals) < MAX_GOALS:
+            self.goals.append(goal)
+        if goal in self.goals:
+            self._decay(rows, items, time_s)
+            np.add.at(
+                self.goal_counts[:, self.goals.index(goal)], items, decay(self.time_s[items] - time_s, _WEEKLY)[:, 0]
+            )
+            self._move_on_to(time_s[:0], int(time_s.max(initial=0)))
+
+    def _move_on_to(self, counted_s: Ints, latest_s: int) -> None:
+        """Brings the totals up to the latest event's time, with one more count at each of these times."""
+        newest_s = max(self.newest_s, latest_s)
+        left = decay(newest_s - np.append(self.newest_s, counted_s), HALF_LIVES_S)
+        self.totals = self.totals * left[0] + left[1:].sum(0)
+        self.newest_s, self.version = newest_s, self.version + 1
+
     def _confirmed_by_other_visitors(self, batch: CountBatch, rows: Ints, items: Ints, before: Ints) -> Bools:
         """Which events count. For tokens' events, it also takes out of `before` the items that too few have had."""
         by_token, counted = np.array(batch.by_token), np.ones(len(items), bool)
         sent, time_s = items[by_token], batch.time_s[by_token]
         self._decay(rows, sent, time_s)
         self.version += 1
-        np.add.at(self.visitors, sent, decay(self.time_s[sent] - time_s, _VISITORS_HALF_LIFE_S)[:, 0])
+        np.add.at(self.visitors, sent, decay(self.time_s[sent] - time_s, _WEEKLY)[:, 0])
         enough = FEWEST_VISITORS - 0.5  # the counts have begun to decay
         counted[by_token] = self.visitors[sent] > enough
         before[by_token] *= self.visitors[before[by_token]] > enough
@@ -207,7 +235,8 @@ class Trends:
         passed_s = self.time_s[rows] - before
         self.counts[rows] *= decay(passed_s, HALF_LIVES_S)
         self.openings[rows] *= decay(passed_s, HALF_LIVES_S)
-        self.visitors[rows] *= decay(passed_s, _VISITORS_HALF_LIFE_S)[:, 0]
+        self.visitors[rows] *= decay(passed_s, _WEEKLY)[:, 0]
+        self.goal_counts[rows] *= decay(passed_s, _WEEKLY)
         factors = decay(passed_s, PAIR_HALF_LIVES_S)[:, None]
         self.pair_totals[rows] *= factors
         self.pair_counts[rows] *= np.tile(factors, 2 * FOLLOWERS).reshape(-1, *self.pair_counts.shape[1:])
@@ -250,6 +279,8 @@ def _from_format_2(stored: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         "first_s": np.zeros_like(stored["time_s"]),
         "last_s": stored["time_s"],
         "visitors": np.zeros(len(stored["time_s"])),
+        "goals": np.frombuffer(b"[]", np.uint8),
+        "goal_counts": np.zeros(1),
         "openings": stored["counts"] / 2,
         **stored,
         "followers": np.pad(stored["followers"], ((0, 0), (0, 0), (0, FOLLOWERS // 2))),

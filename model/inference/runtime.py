@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from splitrec.model.arrays import Bools, Floats, Ints, ranges
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.item_rows import ItemRows
-from splitrec.model.catalog.tables import NO_LOG, LogEnd, Tables
+from splitrec.model.catalog.tables import NO_LOG, NO_TYPE_POPULARITY, LogEnd, Tables
 from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES, EventInputs, KnownTypes
 from splitrec.model.inference.fading import Fading
@@ -78,6 +78,7 @@ class Runtime:
         weights: Mapping[str, Floats] | None = None,
         log_end: LogEnd = NO_LOG,
         policy: Policy = DEFAULT_POLICY,
+        type_popularity: Floats = NO_TYPE_POPULARITY,
     ) -> None:
         """Only a model that knows `types` needs the network's `weights`."""
         self.graphs = graphs
@@ -87,6 +88,7 @@ class Runtime:
         self.types = types
         self.log_end = log_end
         self.policy = policy
+        self.type_popularity = type_popularity  # [V or fewer, types] as `Tables.popularity`, for each type
         self.rows = ItemRows(tables)
         self.inputs = EventInputs(types, weights) if types and weights else None
         self.has_logit_gates = settings.scoring == "softmax"  # the paper's gates hold τ

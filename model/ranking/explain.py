@@ -78,12 +78,12 @@ def explained(
     )
     return [
         Recommendation(
-            item=ids[item],
-            score=score,
-            thread=thread_ids.get(slot),
-            because=ids[cause] if cause >= 0 else None,
-            title=titles[item],
-            reason=_REASONS.get(cause, with_cause),
+            ids[item],
+            score,
+            thread_ids.get(slot),
+            ids[cause] if cause >= 0 else None,
+            titles[item],
+            _REASONS.get(cause, with_cause),
         )
         for item, score, slot, cause in zip(
             top.items.tolist(), _rounded(top.scores), slots, top.causes.tolist(), strict=True

@@ -101,7 +101,7 @@ class Pipeline:
             weights = network_alone(with_bias=runtime.has_logit_gates)
         sources = Sources(self.knowledge, open_retrievers(self.runtime, scan, index, device))
         self.ranker = Ranker(Scorer(self.knowledge, weights or built_in_weights()), sources)
-        self._trending = Trending(self.knowledge)
+        self._trending: dict[str | None, Trending] = {None: Trending(self.knowledge)}  # by goal
         self._partners = partners
 
     @staticmethod
@@ -112,6 +112,12 @@ class Pipeline:
     @property
     def device(self) -> str:
         return self.ranker.sources.retrievers[0].device
+
+    def has_best_sellers(self, goal: str | None) -> bool:
+        """Whether events of this type have been counted, in the training log or since."""
+        return (
+            0 < self.runtime.types.goal(goal) <= self.runtime.type_popularity.shape[1] or goal in self.live.trends.goals
+        )
 
     def warmed_up(self) -> Self:
         """Runs it once. The first run of a graph or a kernel is slow, and a broken one fails here."""
@@ -278,15 +284,21 @@ class Pipeline:
         if request.strategy == "newest":
             return Newest(self.catalog, request.at_us)
         if not request.is_about_items:
-            return self._trending.at(request.at_us)
+            return self._for_everyone(request)
         if not len(items := self._own_items(request)):
             return NotFoundError(f"the model does not know {'these items' if len(request.items) > 1 else 'this item'}")
         is_together = request.strategy == "together"
         focus = self._related.together(items) if is_together else self._related.similar(items, user is not None)
         if focus is None:
-            return self._trending.at(request.at_us)
+            return self._for_everyone(request)
         batch = user.own_batch() if user else QueryBatch.of_nobody(focus.toward.shape[1], request.at_us // SECOND_US)
         return ByRanker(self.ranker, lambda: batch._replace(focus=focus))
+
+    def _for_everyone(self, request: RecommendRequest) -> Order:
+        goal = request.goal if self.has_best_sellers(request.goal) else None
+        if goal not in self._trending:
+            self._trending[goal] = Trending(self.knowledge, goal)
+        return self._trending[goal].at(request.at_us)
 
     def _own_items(self, request: RecommendRequest) -> Ints:
         return np.unique(self.catalog.indexes([item for item in request.items if item not in self.catalog.deleted]))

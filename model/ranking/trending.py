@@ -19,14 +19,21 @@ _TIE_BREAK = 1e-6
 
 
 class Trending:
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: Knowledge, goal: str | None = None) -> None:
+        """With a goal, it lists the best sellers: the items that most users have had with that type."""
+        self._goal = goal
         self._counts = knowledge.counts
         self._policy = knowledge.runtime.policy
         self.rows = rows = knowledge.catalog.rows
         self.popularity = rows.padded(rows.tables.popularity)
         # The log's most popular item stands level with one that a single user's worth of recent events has.
         self._trend_weight = max(1.0, float(rows.tables.popularity.max(initial=0)))
-        self.popular = Ordering(np.arange(rows.trained), np.log1p(rows.tables.popularity), rows)
+        if goal:
+            self.popularity *= _TIE_BREAK / self._trend_weight
+            if column := knowledge.runtime.types.goal(goal):
+                counts = knowledge.runtime.type_popularity[: rows.trained, column - 1 : column].sum(1)
+                self.popularity[: len(counts)] += counts
+        self.popular = Ordering(np.arange(rows.trained), np.log1p(self.popularity[: rows.trained]), rows)
         self._ordering = lru_cache(_ORDERS_KEPT)(self._new_ordering)
 
     def at(self, at_us: int) -> "TrendingList":
@@ -39,6 +46,10 @@ class Trending:
 
     def scores(self, items: Ints, clock_s: int) -> tuple[Floats, Bools]:
         """Also whether each is owed to a trend. Too few users only break ties."""
+        if self._goal:
+            goals = self._counts.trends.goals_at(clock_s, self._goal, self._counts.trend_rows.take(items))
+            popularity = self.popularity.take(items)
+            return np.log1p(np.maximum(popularity, goals)), goals > popularity
         half_lives = [HOURS_2, HOURS_12, DAYS_7]
         counts = self._counts.trends.counts_at(clock_s, half_lives, self._counts.trend_rows.take(items))
         are_enough = (counts[:, 1:] > self._policy.trending_users).any(1)

@@ -16,7 +16,12 @@ _MOST_NAMED = 5
 
 def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline) -> list[str]:
     catalog, found = pipeline.catalog, []
-    if request.goal and not pipeline.runtime.types.goal(request.goal):
+    if request.goal and request.strategy == "trending":
+        if not pipeline.has_best_sellers(request.goal):
+            found.append(f"no events of the type {quoted(request.goal)} have been counted, so `goal` has no effect")
+    elif request.goal and request.strategy == "newest":
+        found.append("`goal` has no effect on the newest items")
+    elif request.goal and not pipeline.runtime.types.goal(request.goal):
         found.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
     if unknown := [item for item in request.items if catalog.find(item) is None]:
         found.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")

@@ -10,6 +10,7 @@ from operator import itemgetter
 
 from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
 from splitrec.model.counts.counting import BATCH_EVENTS, DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch, CountedEvent
+from splitrec.model.event_types import type_code
 from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service.history.write_plan import Plan
@@ -40,6 +41,7 @@ class TrendRecorder:
             event_index.records_of(index)["time_us"].tolist() if is_late or length + len(events) > DAILY_EVENTS else []
         )
         times, keys, recent, looked_at = [event.time_us for event in events], set(), list[tuple[int, str]](), 0
+        goals = set[tuple[int, str]]()
         for number, (event, code, time_us) in enumerate(zip(events, codes, times, strict=True)):
             if code >> KEY_BITS < UNKNOWN_ITEM or (code < 0 and event.is_unconfirmed):
                 continue
@@ -48,15 +50,24 @@ class TrendRecorder:
                 recent = sorted([*recent, *_newest_steps(index, looked_at, at, items)], key=itemgetter(0))
                 looked_at = at
             key, before = code & KEY_MASK, recent[: -FOLLOWS_WITHIN - 1 : -1]
+            is_repeat, by_token, goal = key in keys or has_had(key), event.id in plan.by_token, ""
+            if event.type and not by_token and items.roles.is_goal(event.type):
+                is_again = is_repeat and ((key, event.type) in goals or _has_had_with(index, key, event.type))
+                goal = "" if is_again else event.type
+                goals.add((key, event.type))
             # If the history has been trimmed within the day, neither of the two conditions can be checked.
-            if not (key in keys or has_had(key) or trimmed_us > day_before_us):
+            if (goal or not is_repeat) and trimmed_us <= day_before_us:
                 # The day after counts too, or events that were sent newest first would each seem the day's first.
                 stored_end = bisect_right(old_times, time_us + DAY_US) if is_late else length
                 in_day = number - bisect_left(times, day_before_us) + stored_end - bisect_left(old_times, day_before_us)
                 if in_day < DAILY_EVENTS:
                     time_s, earlier = min(time_us, now_us) // SECOND_US, [item for _, item in before if item]
                     in_visit = sum(time_us - then_us <= VISIT_GAP_S * SECOND_US for then_us, item in before if item)
-                    self._waiting.append(CountedEvent(time_s, event.item, earlier, event.id in plan.by_token, in_visit))
+                    self._waiting.append(
+                        CountedEvent(
+                            time_s, event.item, [] if is_repeat else earlier, by_token, in_visit, goal, is_repeat
+                        )
+                    )
             keys.add(key)
             if code >= 0:
                 recent.append((time_us, event.item))
@@ -68,6 +79,11 @@ class TrendRecorder:
             # In time order, one user's events do not stand together.
             await self._store.add_counts(CountBatch.of(sorted(waiting[start : start + BATCH_EVENTS])).pack())
             await asyncio.sleep(0)
+
+
+def _has_had_with(index: bytes, key: int, kind: str) -> bool:
+    records = event_index.records_of(index)
+    return bool(((records["item"] & KEY_MASK == key) & (records["type"] == type_code(kind))).any())
 
 
 def _newest_steps(index: bytes, start: int, stop: int, items: ItemCodes) -> list[tuple[int, str]]:

@@ -5,9 +5,15 @@ from unittest.mock import ANY
 import pytest
 
 from benchmarks.servers import serving, wait_until
+from splitrec.model.attributes.filters import parse_filter
+from splitrec.model.bundle.starter import starter_bundle
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import NO_HISTORY, Filters, RecommendRequest
+from splitrec.service.catalog.changes import ChangePacker, TooManyItemsError
 from splitrec.service.catalog.items import pack_item
 from tests.support.data import T0
 from tests.support.harness import Worker
+from tests.support.pipelines import batch_of
 from tests.support.replies import items_of, ok, path_of, post, recommend, stored, wait_for_counts
 
 
@@ -99,3 +105,30 @@ def test_a_worker_forgets_changes_that_the_store_has_lost(bundle, shared_redis):
         worker.run(replica.put([pack_item("tent", {"available": False, "title": "Gone"})]))
         assert (~catalog.available[: catalog.trained]).nonzero()[0].tolist() == [catalog.find("tent")]
         assert catalog.titles[catalog.find("tent")] == "Gone"
+
+
+def test_beyond_the_limit_of_live_items_a_new_one_is_refused_and_none_is_forgotten(bundle, monkeypatch):
+    monkeypatch.setattr("splitrec.service.catalog.changes.MAX_LIVE_ITEMS", 3)
+    catalog = Pipeline.of(bundle).catalog
+    for item in "ab":
+        catalog.put(item, None, [], True)
+
+    def packed(*items):
+        return ChangePacker(catalog, bundle.catalog, 0).packed([{"item": item} for item in items], 0)
+
+    assert len(packed("a", "c", "c", "tent", "b")) == 5
+    with pytest.raises(TooManyItemsError, match="3 items that the model lacks") as caught:
+        packed("c", "a", "d")
+    assert caught.value.position == 2
+
+
+@pytest.mark.slow
+def test_the_first_of_very_many_live_items_keep_their_rules():
+    pipeline = Pipeline.of(starter_bundle())
+    for number in range(100_100):
+        pipeline.catalog.put(str(number), None, [], number != 0, {"adult": number == 1})
+    pipeline.live.trends.add(batch_of([(T0, item, []) for item in "012" * 9]))
+    pipeline.live.catch_up()
+    request = RecommendRequest(None, T0 * 10**6, filters=Filters(where=parse_filter({"$not": {"adult": True}})))
+    ((row,),) = pipeline.recommend([request], pipeline.runtime.blank, [NO_HISTORY])
+    assert [entry.item for entry in row.items if len(entry.item) == 1] == ["2"] == [row.items[0].item]

@@ -312,3 +312,20 @@ def test_a_later_event_lifts_a_negative_one_for_the_product_but_not_for_the_vari
     assert set(listed(worker, "u", only_types=["purchase"], caps={"group": 3})) == {"M", "L"}
     have(worker, "u", "S", ago_s=100, kind="refund")  # it arrives late, but came before them all
     assert listed(worker, "u", only_types=["purchase"])
+
+
+def test_trending_with_a_goal_gives_the_best_sellers_and_counts_a_buyer_once(start, monkeypatch):
+    monkeypatch.setattr(replica, "_SNAPSHOT_AFTER_S", -1)
+    worker = start()
+    for number in range(20):
+        have(worker, f"user-{number}", "filler-1", "filler-2", "filler-3", kind="view")
+    for number in range(3):
+        have(worker, f"user-{number}", "filler-3", ago_s=30, kind="purchase")
+    for ago_s in range(30, 20, -1):
+        have(worker, "user-9", "filler-2", "filler-2", ago_s=ago_s, kind="purchase")
+    sync(worker, restarted := start())
+    usual = listed(worker, "stranger", strategy="trending", goal="unheard of")
+    for each in (worker, restarted):
+        assert listed(each, "stranger", strategy="trending", goal="purchase")[:2] == ["filler-3", "filler-2"]
+        assert users_of(each) == dict.fromkeys(["filler-1", "filler-2", "filler-3"], 20)
+    assert usual == listed(worker, "stranger", strategy="trending")

@@ -1,5 +1,7 @@
 """Events' types and values: reading them, and what a model learns of them."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -96,6 +98,14 @@ def test_a_goal_ranks_by_the_chance_of_that_type(typed, carted):
     events = [(f"t1-{n}", "cart" if n == carted else "view") for n in range(4)]
     assert items_of(visit(typed, *events, goal="buy", hide_type=["buy"]))[0] == f"t1-{carted}"
     assert items_of(visit(typed, *events, goal="view", include_seen=True))[0] not in {item for item, _ in events}
+
+
+def test_trending_with_a_goal_gives_the_logs_best_sellers(typed):
+    bought = Counter()
+    for _, item, time_s, kind, _ in typed_rows():
+        bought[item] += (kind == "buy") * 2 ** ((time_s - T0) / (7 * 86_400))
+    assert items_of(visit(typed, strategy="trending", goal="buy", k=3)) == [item for item, _ in bought.most_common(3)]
+    assert "counted" in visit(typed, strategy="trending", goal="wish")["warnings"][0]
 
 
 def test_a_goal_that_the_model_lacks_is_warned_of(typed):

@@ -8,8 +8,10 @@ import pytest
 
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.registry import current_bundle
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.history import History
+from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.settings import make_settings
 from splitrec.model.times import DAY_US
 from splitrec.training.config import warm_settings
@@ -99,3 +101,23 @@ def test_the_spans_hold_every_new_event_and_never_cross_into_another_history(see
     assert (histories.users[starts] == histories.users[starts + lengths - 1]).all()
     covered = {at for start, length in zip(starts, lengths, strict=True) for at in range(start, start + length)}
     assert covered >= set(np.flatnonzero(histories.time_us > since_us))
+
+
+@pytest.mark.slow
+def test_an_id_that_is_given_to_another_product_loses_its_old_neighbors_for_good(tmp_path):
+    """Even items are televisions and odd ones are drills, and users keep to one kind. Then item 0 becomes a drill."""
+    rng = np.random.default_rng(0)
+    visits = [user % 2 + 2 * rng.permutation(20)[:5] for user in range(200)]
+    kinds = [["Television"], ["Drill"]] * 20
+    items = Catalog([f"i{number}" for number in range(40)], [None] * 40, kinds)
+    settings = make_settings(width=16, lanes=8, epochs=4)
+    write_bundle(Fitting(histories_from(visits), settings, items).run(), tmp_path / "0")
+    items = replace(items, categories=[["Drill"], *kinds[1:]])
+    for night in (1, 2):
+        start = open_bundle(tmp_path / str(night - 1))
+        histories = histories_from(visits + [[1, 3, 5], [2, 4, 6]] * 10 * night)
+        histories = later(later(histories, 200), 220)
+        trained = WarmFitting(start, histories, warm_settings(start.manifest.settings, {}), items).run()
+        write_bundle(trained, tmp_path / str(night))
+        similar = trained.pipeline.similar("i0", RecommendRequest(None, 0, 8)).items
+        assert [int(entry.item[1:]) % 2 for entry in similar] == [1] * 8

@@ -47,6 +47,8 @@ def write_bundle(trained: Trained, folder: Path) -> None:
         graphs = load_graphs(files.__getitem__, files)
         write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, settings, [], types, trained.weights))
         bundle.write_items(draft, trained.catalog, trained.tables)
+        if trained.type_popularity.size:
+            bundle.write_type_popularity(draft, trained.type_popularity)
         if trained.partners:
             bundle.write_partners(draft, trained.partners)
 

@@ -5,7 +5,10 @@ from scipy import linalg, sparse
 
 from splitrec.model.arrays import Floats
 from splitrec.model.catalog.tables import Neighbors
+from splitrec.model.event_types import type_code
+from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.retrieval.topk import best
+from splitrec.model.times import DAY_US
 from splitrec.training.data.histories import Histories
 
 # The time to solve for neighbors is cubic in this. Rarer items get no neighbors, and rely on their vectors.
@@ -69,6 +72,22 @@ def half_life_us(histories: Histories) -> float:
 def recent_counts(histories: Histories) -> Floats:
     weights = np.exp2((histories.time_us - histories.time_us.max()) / half_life_us(histories))
     return np.bincount(histories.items, weights, len(histories.item_ids)).astype(np.float32)
+
+
+def recent_counts_by_type(histories: Histories, types: KnownTypes) -> Floats:
+    """[V, types] as `recent_counts`, but a user counts once for an item and a type. A rare type needs a longer time."""
+    counts = np.zeros((len(histories.item_ids), len(types)), np.float32)
+    codes, _ = histories.events.types_and_values()
+    for column, name in enumerate(types.names):
+        events = np.flatnonzero(codes == type_code(name))
+        events = events[
+            np.unique(histories.users[events] * len(counts) + histories.items[events], return_index=True)[1]
+        ]
+        weights = np.exp2(
+            (histories.time_us[events] - histories.time_us.max()) / max(half_life_us(histories), 7 * DAY_US)
+        )
+        counts[:, column] = np.bincount(histories.items[events], weights, len(counts))
+    return counts
 
 
 def trends(histories: Histories) -> Floats:

@@ -18,6 +18,7 @@ from splitrec.training.data.readers.attributes import Cell, attribute_columns
 from splitrec.training.data.readers.availability import BOOLEANS, STOCK_WORDS, answers_by_column
 from splitrec.training.data.readers.columns import Column, describe_columns, locate, plain_name
 from splitrec.training.data.readers.dates import day_comes_first, read_time
+from splitrec.training.data.readers.embeddings import take_embeddings
 from splitrec.training.data.readers.item_columns import OWN_NAMES, ItemOptions, Shape, item_columns, shape_of
 from splitrec.training.data.readers.row_checks import as_id, mended_ids
 from splitrec.training.data.readers.sources import Source, open_source
@@ -26,6 +27,7 @@ from splitrec.training.progress import SILENT, Progress
 Change = dict[str, Any]  # as `PUT /items` takes it
 Note = Callable[[str], None]
 
+_EMBEDDING = "embedding"
 _OWN_AT, _CATEGORIES_AT = 6, 6 + len(OWN_NAMES)  # places among the columns
 
 
@@ -35,7 +37,8 @@ def read_items(path: Path, options: ItemOptions | None = None, progress: Progres
     titles, categories = [item.get("title") for item in items], [item.get("categories", []) for item in items]
     catalog = Catalog([item["item"] for item in items], titles, categories).with_fields(list(map(_fields, items)))
     catalog = catalog.with_availability([item.get("available") for item in items])
-    if not (any(titles) or any(categories)):
+    catalog = replace(catalog, embeddings={item["item"]: item[_EMBEDDING] for item in items if _EMBEDDING in item})
+    if not (any(titles) or any(categories) or catalog.embeddings):
         problem = f"{path}: no item has a title or a category. Call their columns 'title' and 'category'"
         if not (catalog.fields or catalog.available or catalog.unavailable):
             raise SplitrecError(problem)
@@ -48,6 +51,8 @@ def read_item_changes(
 ) -> list[tuple[int, Change]]:
     """Read the changes to send to a service: each item's first line number, and the fields that the file gives it."""
     items = _read(path, options, progress)
+    if [item.pop(_EMBEDDING) for _, item in items if _EMBEDDING in item]:
+        progress.note(f"{path.name}: the embeddings are not sent. `train` and `refresh` take them")
     if items and all(len(item) == 1 for _, item in items):
         raise SplitrecError(f"{path}: it says nothing of its items. Call its columns 'title', 'category', 'available'")
     return items
@@ -148,6 +153,8 @@ class _ItemReader:
                 _set_each(name, _own_field(name, cells), item_at.__getitem__, note)
             except (ValueError, SplitrecError) as error:
                 note(f"The column of `{name}` is left out: {str(error).partition('. Give --')[0]}")
+        for line, embedding in take_embeddings(self._further, note).items():
+            item_at[line].setdefault(_EMBEDDING, embedding)
         for name, cells in attribute_columns(self._further, self._source.kind == "separated", note).items():
             _set_each(name, cells, lambda line: item_at[line].setdefault("attributes", {}), note)
         self._set_availability(note)
