@@ -8,7 +8,7 @@ import numpy as np
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.counts.live_counts import Covisits, LiveCounts
-from splitrec.model.counts.trends import DAYS_7, MINUTES_30
+from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
 from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.recent import RECENT_ITEMS, Recent
@@ -97,7 +97,9 @@ class Context:
         """[B, half-lives] what brings the counts of a far busier service within the range that the ranker knows."""
         assert self._usual_totals is not None
         most = np.where(self._usual_totals > 0, self.policy.most_traffic * self._usual_totals, np.float32(1e30))
-        return np.divide(most, np.maximum(self.totals, most))
+        scales = np.divide(most, np.maximum(self.totals, most))
+        scales[:, :HOURS_12] = scales[:, HOURS_12, None]  # a burst of minutes is no sign of a busier service
+        return scales
 
     @cached_property
     def covisits(self) -> tuple[Cells, Covisits]:

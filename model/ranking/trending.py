@@ -16,6 +16,7 @@ from splitrec.model.times import SECOND_US
 _CLOCK_STEP_S = 30  # requests within so long share one order
 _ORDERS_KEPT = 8  # so that a request for another time does not cost the others theirs
 _TIE_BREAK = 1e-6
+_SCORED_WHOLE = 1000  # for a mask of so few items, that is quicker than looking for them in an order
 
 
 class Trending:
@@ -70,13 +71,18 @@ class TrendingList:
         self._clock_s = clock_s
 
     def top(self, search: Search) -> TopK:
-        orderings = self._trending.popular, self._trending.ordering(self._clock_s)
-        leaders = [order.first(search.length + len(search.hidden), search.mask, search.boosts) for order in orderings]
-        top = self.scored(np.setdiff1d(np.concatenate(leaders), search.hidden))
+        items = search.mask.items if search.mask.count <= _SCORED_WHOLE else self._leaders(search)
+        top = self.scored(np.setdiff1d(items, search.hidden))
         if search.boosts:
             top = top._replace(scores=top.scores + search.boosts.of(top.items))
         return top.take(
             descending(top.scores, self._trending.rows.tie_breaks.take(top.items)).argsort()[: search.length]
+        )
+
+    def _leaders(self, search: Search) -> Ints:
+        orderings = self._trending.popular, self._trending.ordering(self._clock_s)
+        return np.concatenate(
+            [order.first(search.length + len(search.hidden), search.mask, search.boosts) for order in orderings]
         )
 
     def scored(self, items: Ints) -> TopK:

@@ -23,7 +23,10 @@ def open_retrievers(runtime: Runtime, scan: Graph | None, index: Index | None, d
     if device == "cuda" or (device == "auto" and index and _can_use_cuda()):
         from splitrec.model.retrieval.gpu import GpuRetriever
 
-        of_bundle = WithCpuFallback(GpuRetriever(runtime.tables, "cuda"), on_cpu or partial(Scan, runtime))
+        def of_bundle_alone() -> Scan:
+            return Scan(runtime.with_items(runtime.tables, runtime.catalog))
+
+        of_bundle = WithCpuFallback(GpuRetriever(runtime.tables, "cuda"), on_cpu or of_bundle_alone)
         return [of_bundle, Scan(runtime, with_trained=False)]
     return [on_cpu(), Scan(runtime, with_trained=False)] if on_cpu else [Scan(runtime)]
 

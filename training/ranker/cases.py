@@ -25,7 +25,6 @@ from splitrec.training.ranker.examples import Collector, Examples
 TAIL_CASES, EARLIER_CASES = 10_000, 20_000
 _GOAL_CASES = 1500  # of each type
 _CASES_AT_ONCE = 8  # the counts catch up after about so many
-_USERS_AT_ONCE = 64
 
 
 def tail_examples(
@@ -70,10 +69,7 @@ def held_out_examples(pipeline: Pipeline, split: Split) -> Examples | None:
     asked = iter(order)
     for batch in batches(pipeline.runtime, [cases[at] for at in order]):
         requests = [RecommendRequest(case.user, case.at_us, goal=goals[next(asked)]) for case in batch.cases]
-        answers = np.array([case.target for case in batch.cases])
-        for start in range(0, len(requests), _USERS_AT_ONCE):
-            some = slice(start, start + _USERS_AT_ONCE)
-            collector.add(requests[some], batch.states.take(some), batch.histories[some], answers[some])
+        collector.add(requests, batch.states, batch.histories, np.array([case.target for case in batch.cases]))
     return collector.examples()
 
 

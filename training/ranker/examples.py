@@ -21,6 +21,7 @@ from splitrec.model.retrieval.sources import own_items
 # Of the candidates and of the user's own items, so many of the first are kept, and so many of the rest are drawn.
 _CANDIDATES, _OWN_ITEMS = (20, 24), (8, 6)
 _OWN_ITEMS_RANKED = 64
+_CASES_AT_ONCE = 64
 _RANDOM_ITEMS = 5  # a ranker that has seen only good candidates misjudges those of a narrow filter or a boost
 # An answer that no source found counts for so much, and so does the rest of the catalog that it competes with.
 MISSED_WEIGHT = 0.1
@@ -69,7 +70,22 @@ class Collector:
         answers: Ints,
         repeat_rate: float = 1,
     ) -> None:
-        """The requests hide seen items. An answer may be one all the same, or -1 for an item that the model lacks."""
+        """The requests hide seen items. An answer may be one all the same, or -1 for an item that the model lacks.
+
+        `repeat_rate` is how often repeats were drawn as cases, to how often other events were.
+        """
+        for start in range(0, len(requests), _CASES_AT_ONCE):
+            some = slice(start, start + _CASES_AT_ONCE)
+            self._add(requests[some], states.take(some), histories[some], answers[some], repeat_rate)
+
+    def _add(
+        self,
+        requests: Sequence[RecommendRequest],
+        states: States,
+        histories: Sequence[ThreadedHistory],
+        answers: Ints,
+        repeat_rate: float,
+    ) -> None:
         pipeline = self._pipeline
         batch = pipeline.queries([request._replace(include_seen=True) for request in requests], states, histories)
         searches = [
