@@ -82,16 +82,15 @@ def trend(candidates: Candidates) -> Features:
     features |= _named("total", _HALF_LIVES[1::2], _log(totals * context.count_scales[:, :, None])[:, 1::2])
     is_counted = rows > 0
     features["is counted"] = is_counted
-    features["activity"] = (12 - _log((clock_s - trends.last_s.take(rows)).clip(min=0) / 60)).clip(min=0)
+    features["activity"] = _newness(clock_s - trends.last_s.take(rows))
 
     first_s = context.catalog.first_seen_s(candidates.items, trends.first_s.take(rows))
     age_s = (clock_s - first_s).clip(min=0).astype(np.float32)
-    features["youth"] = youth = (12 - _log(age_s / 60)).clip(min=0)
+    features["youth"] = youth = _newness(age_s)
     recent = context.recent
     away_s = recent.age_s[:, :1]
-    earlier_visit_s = np.where((context.in_last_visit == 0) & (recent.weights > 0), recent.age_s, 1e9).min(
-        1, keepdims=True
-    )
+    is_earlier = (context.in_last_visit == 0) & (recent.weights > 0)
+    earlier_visit_s = np.where(is_earlier, recent.age_s, 1e9).min(1, keepdims=True)
     for name, since_s in {"event": away_s, "visit": np.where(away_s > VISIT_GAP_S, away_s, earlier_visit_s)}.items():
         features[f"newer than last {name}"] = (youth > 0) * np.tanh(np.log((since_s + 60) / (age_s + 60)))
 
@@ -107,14 +106,14 @@ def interests(candidates: Candidates) -> Features:
     """The item's affinities to the user's threads, what its nearest thread is like, and its likeness to their items."""
     context, affinities = candidates.context, candidates.affinities
     batch, slots = context.batch, candidates.slots
-    gates = batch.gates - np.logaddexp.reduce(batch.gates, 1, keepdims=True)
-    shift = (batch.gates - gates).max(1, keepdims=True)
     highest = affinities.max(1)
     affinity = highest + np.log(np.exp((affinities - highest[:, None]).clip(min=-60)).sum(1))
-    features = {"affinity": affinity - shift * context.runtime.has_logit_gates}
     if not context.runtime.has_logit_gates:
-        return features
+        return {"affinity": affinity}
 
+    total_gate = np.logaddexp.reduce(batch.gates, 1, keepdims=True)
+    gates = batch.gates - total_gate
+    features = {"affinity": affinity - total_gate}
     users = np.arange(batch.size)[:, None]
     fits = (affinities - batch.gates[:, :, None]) / float(context.runtime.settings.sharpness)
     counters = batch.counters
@@ -123,10 +122,10 @@ def interests(candidates: Candidates) -> Features:
     features["latest thread fit"] = fits[users[:, 0], context.recent.slots[:, 0]]
     features["thread gate"] = gates.clip(min=-10)[users, slots]
     features["thread events"] = _log(np.minimum(counters[..., COUNT], 100))[users, slots]
-    features["thread idle"] = _log(np.minimum(counters[:, -1:, LAST_STEP] - counters[..., LAST_STEP], 100))[
-        users, slots
-    ]
-    features["thread age"] = _log((counters[:, -1:, LAST_TIME_US] - counters[..., LAST_TIME_US]) / 6e7)[users, slots]
+    events_since = counters[:, -1:, LAST_STEP] - counters[..., LAST_STEP]
+    features["thread idle"] = _log(np.minimum(events_since, 100))[users, slots]
+    since_us = counters[:, -1:, LAST_TIME_US] - counters[..., LAST_TIME_US]
+    features["thread age"] = _log(since_us[users, slots] / (60 * SECOND_US))
     features["is taste"] = slots == gates.shape[1] - 1
 
     cosines = candidates.cosines
@@ -192,9 +191,8 @@ def covisitation(candidates: Candidates) -> Features:
     recent_users = context.counts.users_of(context.recent.items[:, :events]).astype(np.float32)
     features["last users"] = _log(recent_users[:, :1] * context.count_scales[:, -1:])
     pairs = (context.recency[:, :events] * np.sqrt(recent_users + 1))[:, None] @ either
-    features["cosine"] = _log(
-        30 * pairs[:, 0] / np.sqrt(context.counts.users_of(candidates.items) + 3, dtype=np.float32)
-    )
+    own_users = context.counts.users_of(candidates.items).astype(np.float32)
+    features["cosine"] = _log(30 * pairs[:, 0] / np.sqrt(own_users + 3))
     return features
 
 
@@ -273,6 +271,11 @@ def _in_own_thread(candidates: Candidates, values: Floats) -> Floats:
 def _named(prefix: str, names: Iterable[str], arrays: Floats) -> Features:
     """A feature for each entry of the second axis."""
     return {f"{prefix} {name}": arrays[:, at] for at, name in enumerate(names)}
+
+
+def _newness(passed_s: NDArray[Any]) -> Floats:
+    """It falls with the logarithm of the time, to zero after about four months."""
+    return np.maximum(12 - _log(np.maximum(passed_s, 0) / 60), 0)
 
 
 def _log(values: NDArray[Any]) -> Floats:

@@ -23,7 +23,7 @@ _UNTRAINED_WEAKEST = 0.3  # with no model, items are alike only by their text, a
 
 
 def causes_of(
-    scorer: Scorer, candidates: Candidates, features: Floats, columns: Ints, best_sellers: Ints
+    scorer: Scorer, candidates: Candidates, features: Floats, columns: Ints, is_best_seller: Bools
 ) -> tuple[Ints, Ints]:
     """The slots and the causes [B, N], as `TopK` has them, of the candidates in these columns."""
     context, users = candidates.context, np.arange(len(columns))[:, None]
@@ -34,7 +34,7 @@ def causes_of(
     # A best seller would be listed anyway, and is had along with everything. So only a close link is its cause.
     impersonal = parts[:, _POPULARITY] + parts[:, _TREND]
     is_for_everyone = impersonal > np.maximum(parts.sum(1) - impersonal, policy.telling_part)
-    is_for_everyone |= (items[..., None] == best_sellers).any(2) & (impersonal > policy.telling_part)
+    is_for_everyone |= is_best_seller & (impersonal > policy.telling_part)
     links = _links(scorer, candidates, columns, (parts >= policy.telling_part) & ~is_for_everyone[:, None], weakest)
     places, strongest = links.argmax(2), links.max(2)
     is_trending = parts[:, _TREND] > np.maximum(parts[:, _POPULARITY], policy.telling_part)

@@ -35,7 +35,7 @@ class Ranker:
         is_small = self._catalog.matches.of(AVAILABLE).count <= self._tiers[1][1]
         while pending:
             by_tier: dict[tuple[int, int], list[int]] = {}
-            for row in pending:
+            for row in sorted(pending):
                 if tier := self._tier(searches[row], len(tops[row].items), is_small):
                     by_tier.setdefault(tier, []).append(row)
             pending = []
@@ -73,7 +73,9 @@ class Ranker:
         return parts | {"focus": focus_gains(candidates).item()} if batch.focus else parts
 
     def _causes(self, candidates: Candidates, features: Floats, columns: Ints) -> tuple[Ints, Ints]:
-        return causes_of(self.scorer, candidates, features, columns, self.sources.best_sellers(candidates.context))
+        items = candidates.items[np.arange(len(columns))[:, None], columns]
+        is_best_seller = self.sources.are_best_sellers(candidates.context, items)
+        return causes_of(self.scorer, candidates, features, columns, is_best_seller)
 
     def _tier(self, search: Search, listed: int, is_small: bool) -> tuple[int, int] | None:
         """The place up to which the next items are taken, and how many candidates they are taken from."""

@@ -1,5 +1,4 @@
-"""The sources of candidates, and how their nominations are merged. To add one, write its function and weigh it in
-the policy.
+"""The sources of candidates, and how their nominations are merged. To add one, put its function in `SOURCES`.
 
 A source gives entries with scores above zero, which only order its own nominations. An item may come several times.
 """
@@ -8,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.attributes.filters import AVAILABLE
 from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
 from splitrec.model.entries import NO_ENTRIES, Columns, Entries
@@ -126,11 +125,13 @@ class Sources:
         items[chosen.rows, ranks] = chosen.items
         return items
 
-    def best_sellers(self, context: Context) -> Ints:
-        """The items that anyone's list might have: those that lead the live counts or, with few of those, the log."""
-        if context.is_live and context.trust.min() > 1 / 2:
-            return self._by_trend().first(_BEST_SELLERS, context.catalog.matches.of(AVAILABLE))
-        return self._popular
+    def are_best_sellers(self, context: Context, items: Ints) -> Bools:
+        """Whether each of the items [B, N] leads the live counts or, where those have faded, the training log."""
+        in_log = (items[..., None] == self._popular).any(2)
+        if not context.is_live:
+            return in_log
+        leading = self._by_trend().first(_BEST_SELLERS, context.catalog.matches.of(AVAILABLE))
+        return np.where(context.trust[:, None] > 1 / 2, (items[..., None] == leading).any(2), in_log)
 
     def _all_eligible(self, searches: Sequence[Search], count: int) -> Ints:
         items = np.full((len(searches), count), self._rows.blank)
@@ -154,11 +155,10 @@ class Sources:
     def _trending_entries(self, searches: Sequence[Search], count: int) -> Entries:
         found = []
         for (mask, boosts), rows in by_rules(searches).items():
-            items = self._by_trend().first(
-                count + min(count, max(len(searches[row].hidden) for row in rows)), mask, boosts
-            )
-            scores = -np.arange(len(items), dtype=np.float32)
-            found.append(Entries(np.repeat(rows, len(items)), np.tile(items, len(rows)), np.tile(scores, len(rows))))
+            lengths = np.array([count + min(count, len(searches[row].hidden)) for row in rows])
+            items = self._by_trend().first(int(lengths.max()), mask, boosts)
+            users, places = (np.arange(len(items)) < lengths[:, None]).nonzero()
+            found.append(Entries(np.take(rows, users), items.take(places), -places.astype(np.float32)))
         return Entries.join(found)
 
 

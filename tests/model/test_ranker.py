@@ -1,5 +1,6 @@
 """The ranker's features, its weights and its lists, with live items and counts."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -217,3 +218,16 @@ def test_explore_gives_its_share_to_the_least_known_items_and_its_pages_agree(bu
     assert [item for item in whole if item not in whole[3::4]] == listed(k=15, filters=Filters(exclude=whole[3::4]))
     assert listed(k=7, offset=6, explore=0.25) == whole[6:13]
     assert not set(listed(explore=1, filters=Filters(categories=["Coffee"]))) & set(unknown)
+
+
+@given(st.lists(histories, min_size=2, max_size=4))
+def test_a_list_does_not_depend_on_who_else_is_in_the_batch(drawing, users):
+    events = [History(drawing.catalog.indexes(own), NOW_US - 10**8 * np.arange(len(own), 0, -1)) for own in users]
+    states, allocations = drawing.runtime.advance(drawing.runtime.start([""] * len(users)), events)
+    threaded = [ThreadedHistory(history, own.threads) for history, own in zip(events, allocations, strict=True)]
+    odd = RecommendRequest("u", NOW_US + 999 * DAY_US, 50, include_seen=True, filters=Filters(exclude=SHOP_ITEMS[40:]))
+    requests = [RecommendRequest("u", NOW_US, k=40), *[odd] * (len(users) - 1)]
+    ((alone,),) = drawing.recommend(requests[:1], states.take(slice(1)), threaded[:1])
+    (together,) = drawing.recommend(requests, states, threaded)[0]
+    assert [each.score for each in together.items] == pytest.approx([each.score for each in alone.items], abs=1e-3)
+    assert Counter(each.reason for each in together.items) == Counter(each.reason for each in alone.items)
