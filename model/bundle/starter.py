@@ -18,7 +18,6 @@ from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel
 from splitrec.model.catalog.item_rows import ITEM_LENGTH
 from splitrec.model.catalog.tables import blank_tables
-from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.inference.graphs import Graphs
 from splitrec.model.inference.query import NEVER
 from splitrec.model.inference.runtime import Runtime
@@ -45,24 +44,6 @@ def starter_bundle() -> Bundle:
     manifest = Manifest.model_construct(format=FORMAT, id=UNTRAINED, sha256={}, settings=_SETTINGS, training={})
     runtime = Runtime(graphs, tables, Catalog([], [], []), _SETTINGS)
     return Bundle(Path(), manifest, runtime, None, None, 0, _HashedContent([], tables.vectors), None)
-
-
-def networkless_runtime(settings: Settings, types: KnownTypes) -> Runtime:
-    """A runtime whose states only count events, and whose queries are zeros. The ranker then has only the counts."""
-
-    def init(user_rows: Ints) -> list[NDArray[Any]]:
-        users = len(user_rows)
-        return [
-            np.zeros((users, 2), np.float32),
-            np.zeros((users, 0, 1), np.float32),
-            np.zeros((users, 1, FIELDS), np.int64),
-        ]
-
-    def query(user: Floats, *_: NDArray[Any]) -> list[NDArray[Any]]:
-        return [np.zeros((len(user), 1, 1), np.float32), np.zeros((len(user), 1), np.float32)]
-
-    graphs: Graphs = {"init": init, "query": query, "recall": _recall}
-    return Runtime(graphs, blank_tables(width=1), Catalog([], [], []), settings, types=types)
 
 
 def _init(user_rows: Ints) -> list[NDArray[Any]]:

@@ -39,7 +39,7 @@ curl '{url}/recommend/me?k=5&diversity=0.5'
 
 The API reference is at {url}/docs. Ctrl-C stops the demo."""
 _EPOCHS = 3
-_CLICKS = '[{"user": "me", "item": "tent"}, {"user": "me", "item": "coffee-beans"}]'
+_CLICKS = '[{"user": "me", "item": "tent"}, {"user": "me", "item": "dog-bed"}]'
 
 
 def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:

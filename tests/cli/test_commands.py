@@ -183,6 +183,6 @@ def test_the_readmes_demo_and_its_curl_lines_work(tmp_path):
     assert len(history["threads"]) == 3
     assert (known["source"], together["source"]) == ("threads", "together")
     assert {row["name"] for row in rows["rows"]} == {thread["name"] for thread in history["threads"]}
-    assert {item["because"] for item in new["items"][:2]} == {"tent", "coffee-beans"}
+    assert {item["because"] for item in new["items"][:2]} == {"tent", "dog-bed"}
     assert {item["thread"] for item in new["items"]} == {item["thread"] for item in new["items"][:2]}
     assert not list(tmp_path.glob("*splitrec*"))

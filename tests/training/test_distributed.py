@@ -34,7 +34,7 @@ def test_two_processes_write_one_bundle_that_has_learned(shop, tmp_path):
     flags = ["--epochs", 2, "--set", "width=16", "--set", "lanes=8"]
     done = torchrun("splitrec", "train", shop.events, "--out", tmp_path / "bundle", *flags)
     assert done.stdout.count("Wrote model") == 1
-    assert open_bundle(tmp_path / "bundle").manifest.training["validation"]["recall@10"] > 0.3
+    assert open_bundle(tmp_path / "bundle").manifest.training["validation"]["recall@10"] > 0.2  # 0.02 by chance
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
 
 

@@ -26,6 +26,7 @@ _SAMPLE_SEED = 0
 LIVE_CASES = 10_000
 # The tail is this share of the log, within these numbers of events.
 _TAIL_SHARE, _TAIL_EVENTS = 0.1, (2000, 20_000)
+_NEW_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -134,10 +135,15 @@ def tail_start_us(histories: Histories) -> int:
 def can_spare_tail(histories: Histories) -> bool:
     """Whether the network can do without those events until its last epochs. That costs a small log 2% of its NDCG.
 
-    One with several types pays that, as only the tail can teach the ranker what the network knows of goals.
+    It pays that if it has several types, or if many of those events are on new items. Only the tail can teach the
+    ranker what the network knows of goals, and how soon what it knows goes stale.
     """
     tail = _TAIL_SHARE * len(histories)
-    return tail >= _TAIL_EVENTS[0] or (len(histories.type_names) > 1 and tail >= _TAIL_EVENTS[0] / 10)
+    if not _TAIL_EVENTS[0] / 10 <= tail < _TAIL_EVENTS[0]:
+        return tail >= _TAIL_EVENTS[0]
+    is_late = histories.time_us > tail_start_us(histories)
+    on_new_items = np.isin(histories.items[is_late], histories.items[~is_late], invert=True).sum()
+    return len(histories.type_names) > 1 or on_new_items > _NEW_SHARE * tail
 
 
 def split_at(

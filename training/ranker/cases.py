@@ -3,18 +3,27 @@
 - The log's *tail* is replayed in time order, through a network that has learned only from what came before.
 - The events before the tail are replayed with no network at all. Counts only ever know the past, so they can give many
   more cases than the network can spare.
-- The validation events are asked for with no live counts, as a service would be that has had no events yet.
+- The validation events are asked for with no live counts, as a service would be that has had no events yet. The network
+  has not learned from them, though it may have from other users' later events.
 """
 
-import numpy as np
+from typing import Any
 
-from splitrec.model.arrays import Ints
-from splitrec.model.bundle.starter import networkless_runtime
+import numpy as np
+from numpy.typing import NDArray
+
+from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel
+from splitrec.model.catalog.tables import blank_tables
+from splitrec.model.inference.event_inputs import KnownTypes
+from splitrec.model.inference.graphs import Graphs
+from splitrec.model.inference.runtime import Runtime
 from splitrec.model.ranker.features import GROUPS, LOG_GROUPS
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.settings import Settings
+from splitrec.model.state_layout import FIELDS
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation.live_replay import LiveReplay
@@ -43,7 +52,7 @@ def earlier_examples(
     like: Pipeline, histories: Histories, items: Catalog | None, progress: Progress = SILENT
 ) -> Examples | None:
     """Of these histories' newest events, with the settings and the types of a pipeline but none of its network."""
-    runtime = networkless_runtime(like.runtime.settings, like.runtime.types)
+    runtime = _networkless_runtime(like.runtime.settings, like.runtime.types)
     features = like.catalog.live_items.content.features
     content = ContentModel(features, np.zeros((len(features), runtime.tables.vectors.shape[1] + 1), np.float32))
     pipeline = Pipeline(runtime, like.ranker.scorer.weights, content)
@@ -71,6 +80,24 @@ def held_out_examples(pipeline: Pipeline, split: Split) -> Examples | None:
         requests = [RecommendRequest(case.user, case.at_us, goal=goals[next(asked)]) for case in batch.cases]
         collector.add(requests, batch.states, batch.histories, np.array([case.target for case in batch.cases]))
     return collector.examples()
+
+
+def _networkless_runtime(settings: Settings, types: KnownTypes) -> Runtime:
+    """A runtime whose states only count events, and whose queries are zeros. The ranker then has only the counts."""
+
+    def init(user_rows: Ints) -> list[NDArray[Any]]:
+        users = len(user_rows)
+        return [
+            np.zeros((users, 2), np.float32),
+            np.zeros((users, 0, 1), np.float32),
+            np.zeros((users, 1, FIELDS), np.int64),
+        ]
+
+    def query(user: Floats, *_: NDArray[Any]) -> list[NDArray[Any]]:
+        return [np.zeros((len(user), 1, 1), np.float32), np.zeros((len(user), 1), np.float32)]
+
+    graphs: Graphs = {"init": init, "query": query, "recall": lambda age_us, *_: [np.zeros(len(age_us), np.float32)]}
+    return Runtime(graphs, blank_tables(width=1), Catalog([], [], []), settings, types=types)
 
 
 def _replayed(
