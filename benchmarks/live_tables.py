@@ -52,9 +52,9 @@ def _against_counters(results: Results) -> Iterator[list[str]]:
 def _by_features(results: Results) -> Iterator[list[str]]:
     found = [results.of(data_set.name)["live"]["features"] for data_set in sets.LIVE]
     for name in LEFT_OUT:
-        changes = [f"{own['without'][name] / own['all'] - 1:+.0%}" if name in own["without"] else "" for own in found]
+        changes = [f"{own['without'][name] / own['all'] - 1:+z.1%}" if name in own["without"] else "" for own in found]
         yield [f"Without {name}" if " " in name else f"Without `{name}`", *changes]
-    yield ["With the built-in weights", *(f"{own['built in'] / own['all'] - 1:+.0%}" for own in found)]
+    yield ["With the built-in weights", *(f"{own['built in'] / own['all'] - 1:+z.1%}" for own in found)]
     yield ["Answers among the candidates", *(f"{own['candidate_recall']:.0%}" for own in found)]
     yield ["Top ten among the candidates", *(f"{own['top_ten_recall']:.1%}" for own in found)]
 
