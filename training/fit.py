@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from splitrec.model.arrays import Floats
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import attribute_names_in
 from splitrec.model.catalog.tables import Neighbors
@@ -27,7 +26,7 @@ from splitrec.training.data.splits import (
     split_for_validation,
     tail_start_us,
 )
-from splitrec.training.data.windows import Spans, whole_histories
+from splitrec.training.data.windows import Spans, recent_spans, whole_histories
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.export.onnx_export import exported_pipeline
@@ -49,6 +48,7 @@ from splitrec.training.ranker.learning import fit_ranker
 from splitrec.training.trained import Trained, log_end_of, tabulate
 
 _MOST_WEIGHT = 6  # on amazon-garden's validation events, 15 did worse
+_TAIL_EPOCHS = 2
 
 
 class TooFewEventsError(SplitrecError):
@@ -103,16 +103,7 @@ class Fitting:
             stopping.figures, stopping.best = search.figures, {}
             if self._settings.has_ranker and (fitted := self._ranker(search.trained)):
                 stopping.ranker = fitted.pack().decode()
-        epochs, weights = self._final_epochs(stopping.best_epoch), np.ones(len(self._histories), np.float32)
-        # The held-out events have missed every epoch so far, so they count for more.
-        is_held_out = self._histories.time_us > (self._tail_us or LATEST_US)
-        is_held_out[self.validation.targets] = True
-        weights[is_held_out] = min(_MOST_WEIGHT, 1 + stopping.best_epoch / epochs)
-        while stopping.final_epochs < epochs:
-            stopping.final_epochs += 1
-            self._progress.stage(f"Learning from every event, epoch {stopping.final_epochs} of {epochs}")
-            self._run_epoch(trainer, self._histories, weights)
-            self._save(trainer, stopping)
+        self._learn_held_out_events(trainer, stopping)
         histories = self._histories
         report = {
             "events": len(histories),
@@ -180,7 +171,7 @@ class Fitting:
         while not stopping.should_stop(settings, trainer.updates):
             epoch, started_s = len(stopping.curve) + 1, time.monotonic()
             self._progress.stage(f"Epoch {epoch}")
-            loss = self._run_epoch(trainer, early)
+            loss = trainer.run_epoch(early, self._spans(early, trainer.rng), self._progress.advance)
             spent_s = time.monotonic() - started_s
             ndcg, said = None, f"Epoch {epoch:>2}  loss {loss:.3f}"
             if stopping.should_validate(settings):
@@ -194,8 +185,28 @@ class Fitting:
         trained = self._trained(trainer, early, no_neighbors(early))
         return Search(trained, stopping.best_epoch, self._validate(trained), stopping.curve)
 
-    def _run_epoch(self, trainer: Trainer, histories: Histories, weights: Floats | None = None) -> float:
-        return trainer.run_epoch(histories, self._spans(histories, trainer.rng), self._progress.advance, weights)
+    def _learn_held_out_events(self, trainer: Trainer, stopping: EarlyStopping) -> None:
+        """They have missed every epoch so far, so they count for more.
+
+        One epoch is too few for the tail's new items, so short epochs on the tail's users come before it.
+        """
+        histories, tail_us = self._histories, self._tail_us or LATEST_US
+        epochs = self._final_epochs(stopping.best_epoch)
+        short_epochs = _TAIL_EPOCHS if self._tail_us and epochs == 1 else 0
+        if short_epochs:
+            trainer.averaged_share = min(trainer.averaged_share, 1 / stopping.best_epoch)
+        is_held_out = histories.time_us > tail_us
+        is_held_out[self.validation.targets] = True
+        weights = np.ones(len(histories), np.float32)
+        weights[is_held_out] = min(_MOST_WEIGHT, 1 + stopping.best_epoch / (epochs + 2 * short_epochs))
+        epochs += short_epochs
+        while stopping.final_epochs < epochs:
+            stopping.final_epochs += 1
+            self._progress.stage(f"Learning from every event, epoch {stopping.final_epochs} of {epochs}")
+            is_short = stopping.final_epochs <= short_epochs
+            spans = recent_spans(histories, tail_us, trainer.rng) if is_short else self._spans(histories, trainer.rng)
+            trainer.run_epoch(histories, spans, self._progress.advance, weights)
+            self._save(trainer, stopping)
 
     def _resume(self, path: Path | None) -> tuple[Trainer, EarlyStopping]:
         trainer = self._new_trainer()

@@ -59,6 +59,7 @@ class Trainer:
         self.rng = np.random.default_rng(settings.seed)
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self._topics = topics_of(topical or content, len(network.items.features))
+        self.averaged_share = 1 / 4  # the average spans about this share of the updates so far
         self.updates = self._averaged_updates = 0
         self._embeddings = Embeddings(self.network.items, content)
         self._tables = self._embeddings.tables
@@ -146,9 +147,8 @@ class Trainer:
 
     @torch.no_grad()
     def _average(self) -> None:
-        """Update the moving average, which spans about the last quarter of the updates so far."""
         if self.updates > self._averaged_updates:
-            weight = 1 - max(0, 1 - 4 / self.updates) ** (self.updates - self._averaged_updates)
+            weight = 1 - max(0, 1 - 1 / (self.averaged_share * self.updates)) ** (self.updates - self._averaged_updates)
             for average, current in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
                 average.lerp_(current, weight)
             self._averaged_updates = self.updates
