@@ -12,7 +12,6 @@ from splitrec.model.ranker.features import LOG_GROUPS
 from splitrec.model.ranker.weights import RankerWeights, built_in_weights
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.ranking.rules import RuleContext, search_for
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation.live_replay import LiveReplay
 from splitrec.training.evaluation.metrics import DEPTH
@@ -74,10 +73,7 @@ def _judged(
     ranker, rows = pipeline.ranker, pipeline.runtime.rows
     for number, cases in enumerate(LiveReplay(pipeline, split, items).cases(RecommendRequest(None, 0))):
         batch = pipeline.queries(cases.requests, cases.states, cases.histories)
-        searches = [
-            search_for(RuleContext(request, pipeline.catalog, history))
-            for request, history in zip(cases.requests, cases.histories, strict=True)
-        ]
+        searches = list(map(pipeline.search, cases.requests, cases.histories))
         context = ranker.scorer.context(batch)
         candidates = ranker.sources.candidates(context, searches, pipeline.runtime.policy.tiers[0][1])
         features = ranker.scorer.features(Candidates(context, candidates))

@@ -11,7 +11,7 @@ from splitrec.model.arrays import Ints
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import feature_groups
 from splitrec.model.ranking.request import Filters
-from splitrec.model.retrieval.topk import best
+from splitrec.model.topk import best
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Case, Split
 from splitrec.training.evaluation import metrics

@@ -10,7 +10,7 @@ from splitrec.model.arrays import Ints
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, Strategy
-from splitrec.model.retrieval.topk import best
+from splitrec.model.topk import best
 from splitrec.training.data.splits import Case, Split
 from splitrec.training.evaluation.metrics import DEPTH
 from splitrec.training.evaluation.ranking import batches

@@ -24,19 +24,3 @@ def unit(vectors: Floats) -> Floats:
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `start .. start + length`, one after another."""
     return np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths)
-
-
-def distinct(keys: Ints) -> tuple[Ints, Ints]:
-    """What `np.unique` gives with `return_inverse`, for keys of 0 or more.
-
-    Sorting numbers is several times as quick as sorting their positions, so each key carries its position in its low
-    bits, if there is room.
-    """
-    bits = len(keys).bit_length()
-    if not len(keys) or int(keys.max()).bit_length() + bits > 63:
-        return np.unique(keys, return_inverse=True)
-    tagged = np.sort(keys << bits | np.arange(len(keys)))
-    ordered, inverse = tagged >> bits, np.empty_like(keys)
-    is_first = np.concatenate([[True], ordered[1:] != ordered[:-1]])
-    inverse[tagged & (1 << bits) - 1] = is_first.cumsum() - 1
-    return ordered[is_first], inverse

@@ -56,14 +56,18 @@ class LiveCatalog:
             self.titles.append(None)
             self.categories.append([])
         self.ids[at] = item
-        # A new vector has a live item's users replayed, so a price that stays within its ranges makes none.
-        description = (title, categories, live.content.known_attribute_features(fields))
         if at < self.trained:
             is_another = is_another_product(self._bundled.titles[at], self._bundled.categories[at], title, categories)
-            if is_another or at in self.rows.replaced:
-                self.rows.replace(at, live.embedding_of(*description) if is_another else None)
-        elif is_new or description != self._description_of(at):
-            live.describe(item, *description)
+            if is_another:
+                attributes = live.content.known_attribute_features(fields)
+                self.rows.replace(at, live.embedding_of(title, categories, attributes))
+            elif at in self.rows.replaced:
+                self.rows.replace(at, None)
+        else:
+            # A new vector has a live item's users replayed, so a price that stays within its ranges makes none.
+            description = (title, categories, live.content.known_attribute_features(fields))
+            if is_new or description != self._description_of(at):
+                live.describe(item, *description)
         self._set(at, title, categories, available, fields)
 
     def delete(self, item: str) -> None:

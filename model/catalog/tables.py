@@ -28,10 +28,14 @@ class Neighbors(NamedTuple):
     weights: Floats
 
 
+def typical_best(weights: Floats) -> float:
+    """The median of the lists' highest weights."""
+    highest = weights.max(1, initial=0)
+    return float(np.median(highest[highest > 0])) if highest.any() else 1
+
+
 def with_typical_best_of_one(lists: Neighbors) -> Neighbors:
-    """The lists with their weights scaled, so that the median of the items' highest weights is 1."""
-    highest = lists.weights.max(1, initial=0)
-    return lists._replace(weights=lists.weights / np.median(highest[highest > 0])) if highest.any() else lists
+    return lists._replace(weights=lists.weights / typical_best(lists.weights))
 
 
 class LogEnd(NamedTuple):

@@ -1,22 +1,14 @@
 """The live counts, by the catalog's rows. A request only reads them, as they have decayed by its own time."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.live_catalog import LiveCatalog
-from splitrec.model.counts.trends import COMPANIONS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends, decay
+from splitrec.model.counts.trends import COMPANIONS, FOLLOWERS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends, decay
+from splitrec.model.entries import Lists
 
+_DIRECTIONS = np.arange(2)
 _PAIR_PRIOR = 2  # added to the total that a pair's count is a share of, so that one pair of one is not a certainty
-
-
-class Covisits(NamedTuple):
-    """What users had just after and just before each of N items. The second axis is that direction."""
-
-    items: Ints  # [N, 2, FOLLOWERS] padded with blanks
-    counts: Floats  # [N, 2, FOLLOWERS, kinds]
-    scales: Floats  # [N, 2, kinds] what makes a count a share of its list's total
 
 
 class LiveCounts:
@@ -77,11 +69,22 @@ class LiveCounts:
     def users_of(self, items: Ints) -> Ints:
         return self.trends.users.take(self.trend_rows.take(items))
 
-    def covisits(self, items: Ints, clock_s: Ints) -> Covisits:
-        trends, rows = self.trends, self.trend_rows.take(items)
-        left = decay(clock_s - trends.time_s.take(rows), PAIR_HALF_LIVES_S)[:, None]
-        scales = np.divide(left, trends.pair_totals.take(rows, 0) * left + _PAIR_PRIOR)
-        return Covisits(self.item_rows.take(trends.followers.take(rows, 0)), trends.pair_counts.take(rows, 0), scales)
+    def covisits(self, rows: Ints, places: Ints, items: Ints, clock_s: Ints) -> Lists:
+        """Two lists for each of these items: what users had just after it, and just before it.
+
+        A list's place is twice its item's, plus that direction. Its amounts are shares of its total, by kind.
+        """
+        trends, own = self.trends, self.trend_rows.take(items)
+        left = decay(clock_s - trends.time_s.take(own), PAIR_HALF_LIVES_S)[:, None]
+        scales = np.divide(left, trends.pair_totals.take(own, 0) * left + _PAIR_PRIOR)
+        return Lists(
+            rows=rows.repeat(2),
+            places=(2 * places[:, None] + _DIRECTIONS).ravel(),
+            items=self.item_rows.take(trends.followers.take(own, 0)).reshape(-1, FOLLOWERS),
+            table=trends.pair_counts.reshape(-1, FOLLOWERS, len(PAIR_HALF_LIVES_S)),
+            table_rows=(2 * own[:, None] + _DIRECTIONS).ravel(),
+            scales=scales.reshape(-1, len(PAIR_HALF_LIVES_S)),
+        )
 
     def _place_by_users(self) -> None:
         """Gives the live items that have no content their vectors from their first 1, 2, 4 and so on companions.

@@ -233,10 +233,11 @@ class Trends:
         before = self.time_s[rows]
         np.maximum.at(self.time_s, touched, time_s)
         passed_s = self.time_s[rows] - before
-        self.counts[rows] *= decay(passed_s, HALF_LIVES_S)
-        self.openings[rows] *= decay(passed_s, HALF_LIVES_S)
-        self.visitors[rows] *= decay(passed_s, _WEEKLY)[:, 0]
-        self.goal_counts[rows] *= decay(passed_s, _WEEKLY)
+        left = decay(passed_s, HALF_LIVES_S)
+        self.counts[rows] *= left
+        self.openings[rows] *= left
+        self.visitors[rows] *= left[:, DAYS_7]
+        self.goal_counts[rows] *= left[:, DAYS_7, None]
         factors = decay(passed_s, PAIR_HALF_LIVES_S)[:, None]
         self.pair_totals[rows] *= factors
         self.pair_counts[rows] *= np.tile(factors, 2 * FOLLOWERS).reshape(-1, *self.pair_counts.shape[1:])

@@ -7,8 +7,9 @@ import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.live_catalog import LiveCatalog
-from splitrec.model.counts.live_counts import Covisits, LiveCounts
+from splitrec.model.counts.live_counts import LiveCounts
 from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
+from splitrec.model.entries import Lists
 from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.recent import RECENT_ITEMS, Recent
@@ -24,13 +25,6 @@ class Knowledge(NamedTuple):
     runtime: Runtime
     catalog: LiveCatalog
     counts: LiveCounts
-
-
-class Cells(NamedTuple):
-    """Where in `Recent` some items are."""
-
-    rows: Ints
-    places: Ints
 
 
 class Context:
@@ -102,16 +96,19 @@ class Context:
         return scales
 
     @cached_property
-    def covisits(self) -> tuple[Cells, Covisits]:
-        cells = Cells(*self.recent.weights[:, :COVISITED_ITEMS].nonzero())
-        return cells, self.counts.covisits(self.recent.items[cells], self.clock_s.take(cells.rows))
+    def covisits(self) -> Lists:
+        rows, places = self.recent.weights[:, :COVISITED_ITEMS].nonzero()
+        return self.counts.covisits(rows, places, self.recent.items[rows, places], self.clock_s.take(rows))
 
     @cached_property
-    def neighbors(self) -> tuple[Cells, Ints, Floats]:
-        """The recent items that have neighbors, and those [N, M] with their weights. The strongest is typically 1."""
+    def neighbors(self) -> Lists:
+        """Of the recent items that have any. An item's strongest neighbor typically has an amount of 1."""
         tables = self.rows.tables
         table_rows = self.rows.neighbor_rows.take(self.recent.items) * (self.recent.weights > 0)
-        cells = Cells(*table_rows.nonzero())
-        items = tables.neighbors.take(table_rows[cells], 0).astype(np.int64)
-        weights = tables.neighbor_weights.take(table_rows[cells], 0) / self.runtime.typical_neighbor_weight
-        return cells, items, weights * ~self.rows.is_replaced.take(items) if self.rows.replaced else weights
+        rows, places = table_rows.nonzero()
+        table_rows = table_rows[rows, places]
+        items = tables.neighbors.take(table_rows, 0).astype(np.int64)
+        if self.rows.replaced:
+            items[self.rows.is_replaced.take(items)] = self.rows.blank
+        scales = np.full((len(rows), 1), 1 / self.runtime.typical_neighbor_weight, np.float32)
+        return Lists(rows, places, items, tables.neighbor_weights[..., None], table_rows, scales)

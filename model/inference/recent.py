@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints, distinct
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.compiling import IntMatrix, inlined, kernel
 from splitrec.model.inference.query import NO_SLOT, QueryBatch
 from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM
 
@@ -23,39 +24,72 @@ class Recent(NamedTuple):
 
     @staticmethod
     def of(batch: QueryBatch, blank: int) -> "Recent":
-        history, bounds = batch.history, batch.bounds()
-        events = np.arange(len(history.rows))
-        if is_long := len(events) > RECENT_ITEMS and np.diff(bounds).max() > RECENT_ITEMS:
-            # An idle thread's latest item has a place however long ago it was, or that thread would have no cause.
-            is_latest = (history.items[:, None] == batch.counters[:, :-1, LAST_ITEM].take(history.rows, 0)).any(1)
-            events = events[is_latest | (bounds.take(history.rows + 1) - events <= _EVENTS_READ)]
-        keys, which = distinct(history.rows.take(events) * (blank + 1) + history.items.take(events))
-        newest = np.empty_like(keys)
-        newest[which] = events  # of several, the last stays
-        newest.sort()
-        if is_long:
-            is_latest, rows = is_latest.take(newest), history.rows.take(newest)
-            room = RECENT_ITEMS - np.bincount(rows, is_latest, batch.size)
-            others = newest[~is_latest]
-            is_latest[~is_latest] = _places_from_end(history.rows.take(others)) < room.take(history.rows.take(others))
-            newest = newest[is_latest]
-        rows = history.rows.take(newest)
-        places = _places_from_end(rows)
-        shape = batch.size, int(places.max(initial=0)) + 1
-        recent = Recent(
-            np.full(shape, blank), np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.full(shape, NO_SLOT)
-        )
-        recent.items[rows, places] = history.items.take(newest)
-        recent.age_s[rows, places] = history.age_s.take(newest)
-        recent.weights[rows, places] = history.weights.take(newest)
-        counters = batch.counters.take(rows, 0)
-        is_in = (counters[..., FIRST_STEP] ^ history.threads.take(newest)[:, None]) & THREAD_MASK == 0
-        is_in &= counters[..., COUNT] > 0
-        is_in[:, -1] = True  # the last slot is the user's own, and here stands for none
-        slots = is_in.argmax(1)
-        recent.slots[rows, places] = np.where(slots < is_in.shape[1] - 1, slots, NO_SLOT)
-        return recent
+        history, slots = batch.history, batch.counters[:, :-1]
+        events = _newest_events(history.items, batch.bounds(), slots[..., LAST_ITEM])
+        threads = np.where(slots[..., COUNT] > 0, slots[..., FIRST_STEP] & THREAD_MASK, -1)
+        columns = history.items, history.age_s, history.weights, history.threads
+        return Recent(*_gathered(events, *columns, threads, blank, NO_SLOT))
 
 
-def _places_from_end(rows: Ints) -> Ints:
-    return rows.searchsorted(rows, "right") - 1 - np.arange(len(rows))
+@inlined
+def _has(items: Ints, item: int) -> bool:
+    count = 0
+    for other in items:
+        count += other == item
+    return count > 0
+
+
+@kernel
+def _newest_events(items: Ints, bounds: Ints, latest_items: IntMatrix) -> Ints:
+    """[B, E] the newest event on each recent item, padded with -1.
+
+    An idle thread's latest item has a place however long ago it was, or that thread would have no cause.
+    """
+    events = np.full((len(latest_items), RECENT_ITEMS + latest_items.shape[1]), -1, np.int64)
+    seen = np.empty(_EVENTS_READ + latest_items.shape[1], np.int64)
+    found = np.empty(len(seen), np.int64)
+    width = 1
+    for row in range(len(latest_items)):
+        count, room, end = 0, RECENT_ITEMS, bounds[row + 1]
+        for event in range(end - 1, bounds[row] - 1, -1):
+            is_latest = _has(latest_items[row], items[event])
+            if (is_latest or end - event <= _EVENTS_READ) and not _has(seen[:count], items[event]):
+                seen[count], found[count] = items[event], event
+                count += 1
+                room -= is_latest
+        place = 0
+        for at in range(count):
+            is_latest = _has(latest_items[row], seen[at])
+            if is_latest or room > 0:
+                events[row, place] = found[at]
+                place += 1
+                room -= not is_latest
+        width = max(width, place)
+    return events[:, :width]
+
+
+@kernel
+def _gathered(
+    events: IntMatrix,
+    items: Ints,
+    age_s: Floats,
+    weights: Floats,
+    threads: Ints,
+    slot_threads: IntMatrix,
+    blank: int,
+    no_slot: int,
+) -> tuple[Ints, Floats, Floats, Ints]:
+    own_items = np.full(events.shape, blank, np.int64)
+    own_age_s = np.zeros(events.shape, np.float32)
+    own_weights = np.zeros(events.shape, np.float32)
+    slots = np.full(events.shape, no_slot, np.int64)
+    for row, place in np.ndindex(events.shape):
+        event = events[row, place]
+        if event >= 0:
+            own_items[row, place] = items[event]
+            own_age_s[row, place] = age_s[event]
+            own_weights[row, place] = weights[event]
+            for slot in range(slot_threads.shape[1] - 1, -1, -1):
+                if slot_threads[row, slot] == threads[event] & THREAD_MASK:
+                    slots[row, place] = slot
+    return own_items, own_age_s, own_weights, slots

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from splitrec.model.arrays import Bools, Floats, Ints, ranges
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.item_rows import ItemRows
-from splitrec.model.catalog.tables import NO_LOG, NO_TYPE_POPULARITY, LogEnd, Tables
+from splitrec.model.catalog.tables import NO_LOG, NO_TYPE_POPULARITY, LogEnd, Tables, typical_best
 from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES, EventInputs, KnownTypes
 from splitrec.model.inference.fading import Fading
@@ -89,7 +89,6 @@ class Runtime:
         self.log_end = log_end
         self.policy = policy
         self.type_popularity = type_popularity  # [V or fewer, types] as `Tables.popularity`, for each type
-        self.rows = ItemRows(tables)
         self.inputs = EventInputs(types, weights) if types and weights else None
         self.has_logit_gates = settings.scoring == "softmax"  # the paper's gates hold τ
         self._user_rows = {user: row for row, user in enumerate(users, 1)}
@@ -97,15 +96,19 @@ class Runtime:
     def with_items(self, tables: Tables, catalog: Catalog) -> "Runtime":
         """The same network with these items, and with live ones of its own."""
         other = copy(self)
-        other.tables, other.catalog, other.rows = tables, catalog, ItemRows(tables)
-        other.__dict__.pop("typical_neighbor_weight", None)
+        other.tables, other.catalog = tables, catalog
+        for derived in ("rows", "typical_neighbor_weight"):
+            other.__dict__.pop(derived, None)
         return other
 
     @cached_property
+    def rows(self) -> ItemRows:
+        return ItemRows(self.tables)
+
+    @cached_property
     def typical_neighbor_weight(self) -> float:
-        """That of an item's strongest neighbor. It is far lower in a sparse log than in a dense one."""
-        highest = self.tables.neighbor_weights.max(1, initial=0)
-        return float(np.median(highest[highest > 0])) if highest.any() else 1
+        """It is far lower in a sparse log than in a dense one."""
+        return typical_best(self.tables.neighbor_weights)
 
     @cached_property
     def blank(self) -> States:

@@ -4,8 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Codes, Floats, Ints, unit
-from splitrec.model.counts.trends import FOLLOWERS
+from splitrec.model.arrays import Bools, Codes, Floats, Ints
 from splitrec.model.entries import Columns
 from splitrec.model.inference.context import COVISITED_ITEMS, Context
 
@@ -44,36 +43,26 @@ class Candidates:
     @cached_property
     def cosines(self) -> Floats:
         """[B, E, C] of the items' vectors."""
-        recent = unit(self.context.rows.vectors(self.context.recent.items))
+        recent = self.context.rows.directions(self.context.recent.items)
         return recent @ self.vectors.mT * self.inverse_lengths[:, None]
 
     @cached_property
     def neighbor_weights(self) -> Floats:
         """[B, E, C] each candidate's weight as a neighbor of each recent item, in the training log."""
-        cells, items, weights = self.context.neighbors
-        found = np.zeros((*self.context.recent.items.shape, self.items.shape[1]), np.float32)
-        places, columns = self.columns.find(cells.rows, items)
-        lists = places // max(1, items.shape[1])
-        found[cells.rows.take(lists), cells.places.take(lists), columns] = weights.take(places)
-        return found
+        return self.columns.amounts(self.context.neighbors, self.context.recent.items.shape[1])[:, 0]
 
     @cached_property
     def covisit_shares(self) -> Floats:
         """[B, direction, kind, E, C] each candidate's share of what came after and before each recent item."""
-        cells, (items, counts, scales) = self.context.covisits
         users, events = self.context.recent.items[:, :COVISITED_ITEMS].shape
-        found = np.zeros((users, 2, counts.shape[-1], events, self.items.shape[1]), np.float32)
-        places, columns = self.columns.find(cells.rows, items.reshape(len(items), 2 * FOLLOWERS))
-        lists, directions = np.divmod(places // FOLLOWERS, 2)
-        shares = counts.reshape(-1, counts.shape[-1]).take(places, 0) * scales[lists, directions]
-        found[cells.rows.take(lists), directions, :, cells.places.take(lists), columns] = shares
-        return found
+        shares = self.columns.amounts(self.context.covisits, 2 * events)
+        return shares.reshape(users, -1, events, 2, self.items.shape[1]).transpose(0, 3, 1, 2, 4)
 
     @cached_property
     def own_events(self) -> tuple[Ints, Ints]:
         """The events of the batch's history that are on one of their user's candidates, and that one's column."""
         events = self.context.batch.history
-        return self.columns.find(events.rows, events.items[:, None])
+        return self.columns.find(events.rows, events.items)
 
     @cached_property
     def is_own(self) -> Bools:

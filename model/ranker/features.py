@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Floats
+from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.tables import BIAS, LOG_COUNT, Tables
 from splitrec.model.counts.trends import HALF_LIVES_S, PAIR_KINDS
 from splitrec.model.history import SAME_VISIT_S, VISIT_GAP_S
+from splitrec.model.inference.context import Context
 from splitrec.model.ranker.candidates import Candidates
 from splitrec.model.state_layout import COUNT, LAST_STEP, LAST_TIME_US
 from splitrec.model.times import SECOND_US
@@ -26,6 +27,7 @@ _HALF_LIVES = ("5m", "30m", "2h", "12h", "7d", "60d")
 _COVISITS = [f"{way} {kind}" for way in ("after", "before") for kind in PAIR_KINDS]
 _VIEWS = ("last", "recent", "visit", "all")
 _DECAY_RATES = (-np.log(2) / HALF_LIVES_S[:, None]).astype(np.float32)
+_AGES_COMPARED = 8
 _TYPES = 5  # the commonest types have features of their own
 
 
@@ -84,8 +86,8 @@ def trend(candidates: Candidates) -> Features:
     features["is counted"] = is_counted
     features["activity"] = _newness(clock_s - trends.last_s.take(rows))
 
-    first_s = context.catalog.first_seen_s(candidates.items, trends.first_s.take(rows))
-    age_s = (clock_s - first_s).clip(min=0).astype(np.float32)
+    age_s = _age_s(context, candidates.items)
+    features |= _ages_compared(context, age_s)
     features["youth"] = youth = _newness(age_s)
     recent = context.recent
     away_s = recent.age_s[:, :1]
@@ -100,6 +102,27 @@ def trend(candidates: Candidates) -> Features:
     features |= _named("opens visits", _HALF_LIVES[1::2], opening_odds)
     features |= _named("opens this visit", _HALF_LIVES[1::2], opening_odds * (away_s > VISIT_GAP_S)[:, None])
     return features
+
+
+def _ages_compared(context: Context, age_s: Floats) -> Features:
+    """How the items' ages [B, C] relate to those of the user's newest items. A feed shows items of one age together."""
+    recent, newest = context.recent, slice(_AGES_COMPARED)
+    views = context.views[:, :2, newest]
+    recent_age_s = _age_s(context, recent.items[:, newest])
+    younger = np.log(recent_age_s + 600)[:, :, None] - np.log(age_s + 600)[:, None]
+    apart_s = np.abs(recent_age_s[:, :, None] - age_s[:, None])
+    features = _named("younger than", _VIEWS[:2], views @ np.tanh(younger))
+    features |= _named("as old as", _VIEWS[:2], views @ (1 / (1 + 16 * younger * younger)))
+    features |= _named("appeared with", _VIEWS[:2], views @ _newness(apart_s))
+    features |= _named("user's youth", _VIEWS[:2], views @ _newness(recent_age_s - recent.age_s[:, newest])[..., None])
+    return features
+
+
+def _age_s(context: Context, items: Ints) -> Floats:
+    """[B, N] the time since each item's first event."""
+    first_counted_s = context.counts.trends.first_s.take(context.counts.trend_rows.take(items))
+    first_s = context.catalog.first_seen_s(items, first_counted_s)
+    return np.maximum(context.clock_s[:, None] - first_s, 0).astype(np.float32)
 
 
 def interests(candidates: Candidates) -> Features:
@@ -164,7 +187,7 @@ def content(candidates: Candidates) -> Features:
 def history(candidates: Candidates) -> Features:
     """Whether the users of the recent items also had this one, in the training log."""
     context = candidates.context
-    if not context.neighbors[1].size:
+    if not context.neighbors.items.size:
         return {}
     totals = context.views @ candidates.neighbor_weights
     weights = candidates.neighbor_weights * context.presence
@@ -181,10 +204,9 @@ def covisitation(candidates: Candidates) -> Features:
         return {}
     shares = candidates.covisit_shares
     users, events, count = shares.shape[0], *shares.shape[3:]
-    shares = shares.reshape(users, len(_COVISITS), events, count)
-    totals = _log(100 * (context.views[:, None, :2, :events] @ shares))
+    totals = _log(100 * (context.views[:, None, None, :2, :events] @ shares)).reshape(users, len(_COVISITS), 2, count)
     features = _named("last", _COVISITS, totals[:, :, 0]) | _named("recent", _COVISITS, totals[:, :, 1])
-    either = (shares[:, len(PAIR_KINDS) - 1] + shares[:, -1]) * context.presence[:, :events]
+    either = (shares[:, 0, -1] + shares[:, 1, -1]) * context.presence[:, :events]
     features["items in common"] = _log((either > 0).sum(1))
     features["thread"] = _log(30 * _in_own_thread(candidates, either))
     # A share says less of an item that has few users, and more of a candidate that has few.
@@ -217,7 +239,7 @@ def repeat(candidates: Candidates) -> Features:
     counts, masses, age_s = total(None), total(events.masses.take(found)), events.age_s.take(found)
     is_recent = context.recent.items[:, :, None] == candidates.items[:, None]
     features = {
-        "is own": counts > 0,
+        "is own": candidates.is_own,
         "events": _log(counts),
         "mass": np.log(np.where(masses > 0, masses, 1)),
         "age": newest(_log(age_s / 60)),
@@ -242,7 +264,7 @@ GROUPS: dict[str, Callable[[Candidates], Features]] = {
 LIVE_GROUPS = ("trend", "covisitation")  # from the live counts
 LOG_GROUPS = ("popularity", "interests", "history")  # from the training log
 # These features are the same for all of a user's candidates, so they are in no group's part of a score.
-ABOUT_USER = ("user:", "trend: total", "content: last has", "covisitation: last users")
+ABOUT_USER = ("user:", "trend: total", "trend: user", "content: last has", "covisitation: last users")
 
 
 def plain_item(tables: Tables) -> dict[str, float]:
@@ -280,4 +302,4 @@ def _newness(passed_s: NDArray[Any]) -> Floats:
 
 def _log(values: NDArray[Any]) -> Floats:
     """log(1 + x), which numpy computes several times as quickly as `log1p`."""
-    return np.log(np.add(values, 1, dtype=np.float32))
+    return np.log(values.astype(np.float32, copy=False) + 1)

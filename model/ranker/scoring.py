@@ -51,17 +51,14 @@ class Scorer:
         scores, focus = self.weights.layers.scores(features), candidates.context.batch.focus
         return focus.weight * scores + focus_gains(candidates) if focus else scores
 
-    def parts(self, features: Floats) -> Floats:
-        """[B, parts, N] what each group of features [B, N, F] adds to those before it. With `bases`, a score."""
-        return np.diff(self._totals(features), axis=1)
+    def totals(self, features: Floats) -> Floats:
+        """[B, 1 + parts, N] the scores of a plain item, as one group after another gives it the features [B, N, F].
 
-    def bases(self, features: Floats) -> Floats:
-        """[B, N] the score of a plain item."""
-        return self._totals(features)[:, 0]
-
-    def _totals(self, features: Floats) -> Floats:
-        """[B, groups, N] the scores as one group after another takes the place of a plain item's features."""
-        return self.weights.layers.scores(np.where(self._is_in_first_groups, features[:, None], self._plain_item))
+        The differences are a score's parts.
+        """
+        users, count, width = features.shape
+        mixed = np.where(self._is_in_first_groups, features[:, None], self._plain_item)
+        return self.weights.layers.scores(mixed.reshape(users, -1, width)).reshape(users, len(GROUPS), count)
 
     @cached_property
     def _is_in_first_groups(self) -> Bools:
@@ -84,6 +81,6 @@ def focus_gains(candidates: Candidates) -> Floats:
     focus = candidates.context.batch.focus
     assert focus
     gains = np.vecdot(candidates.vectors, focus.toward[:, None]) * candidates.inverse_lengths
-    found, columns = candidates.columns.find(focus.gains.rows, focus.gains.items[:, None])
+    found, columns = candidates.columns.find(focus.gains.rows, focus.gains.items)
     gains[focus.gains.rows.take(found), columns] += focus.gains.scores.take(found)
     return gains

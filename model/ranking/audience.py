@@ -9,7 +9,6 @@ from splitrec.model.arrays import Ints
 from splitrec.model.inference.runtime import States
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.rules import RuleContext, search_for
 from splitrec.model.times import DAY_US
 
 _RIVALS = 32  # a user's best so many items stand for the whole catalog
@@ -25,7 +24,7 @@ def audience_scores(
     An item that has no vector yet suits everyone alike.
     """
     found = np.zeros(len(histories))
-    searches = [search_for(RuleContext(request, pipeline.catalog, history)) for history in histories]
+    searches = [pipeline.search(request, history) for history in histories]
     rows = [row for row, history in enumerate(histories) if len(history.events) and item not in searches[row].hidden]
     found[rows] = [recency(request.at_us - histories[row].events.time_us).sum() for row in rows]
     if not (rows and pipeline.runtime.rows.vectors(np.array([item])).any()):

@@ -28,7 +28,7 @@ def causes_of(
     """The slots and the causes [B, N], as `TopK` has them, of the candidates in these columns."""
     context, users = candidates.context, np.arange(len(columns))[:, None]
     recent, policy, items = context.recent, context.policy, candidates.items[users, columns]
-    parts = scorer.parts(features[users, columns])
+    parts = np.diff(scorer.totals(features[users, columns]), axis=1)
     weakest = _weakest_link(context)
 
     # A best seller would be listed anyway, and is had along with everything. So only a close link is its cause.
@@ -55,7 +55,7 @@ def _links(scorer: Scorer, candidates: Candidates, columns: Ints, is_telling: Bo
     """[B, N, E] how strongly each item is linked to each recent one."""
     context, users = candidates.context, np.arange(len(columns))[:, None]
     links = candidates.cosines[users, :, columns] + _BY_AGE[: context.recent.items.shape[1]]
-    if "history" in scorer.groups and context.neighbors[1].size:
+    if "history" in scorer.groups and context.neighbors.items.size:
         scale = _PER_NEIGHBOR_WEIGHT * context.runtime.typical_neighbor_weight
         links += scale * candidates.neighbor_weights[users, :, columns]
 

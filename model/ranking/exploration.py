@@ -14,8 +14,8 @@ from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.top_k import EXPLORED, EXPLORING, NEW, TopK
 from splitrec.model.retrieval.ordering import Ordering
 from splitrec.model.retrieval.search import MAX_RANK, Search
-from splitrec.model.retrieval.topk import best
 from splitrec.model.times import HOUR_US
+from splitrec.model.topk import best
 
 _TIER_RATIO = 4  # items of up to 2 users come first, then those of up to 14, and so on
 
@@ -34,9 +34,7 @@ class Exploration:
         live = live[best(_uniform(rows.tie_breaks.take(live), seed + 1) - self._tiers(live), MAX_RANK)]
         trained = self._least_known.first(MAX_RANK + len(search.hidden), search.mask)
         items = np.concatenate([trained[~np.isin(trained, search.hidden)][:MAX_RANK], live])
-        scores = scored(items).scores
-        if search.boosts:
-            scores = scores + search.boosts.of(items)
+        scores = scored(items).boosted(search.boosts).scores
         # Adding Gumbel noise and sorting draws without replacement.
         draws = self._taste * scores - np.log(-np.log(_uniform(rows.tie_breaks.take(items), seed)))
         order = np.lexsort((-draws, self._tiers(items)))[: search.length]

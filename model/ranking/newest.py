@@ -8,8 +8,8 @@ from splitrec.model.attributes.values import ADDED_AT
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.ranking.top_k import NEW, TopK
 from splitrec.model.retrieval.search import Search
-from splitrec.model.retrieval.topk import near_top
 from splitrec.model.times import DAY_US, SECOND_US
+from splitrec.model.topk import near_top
 
 _DAY_S = DAY_US // SECOND_US
 

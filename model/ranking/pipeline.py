@@ -22,6 +22,7 @@ from splitrec.model.catalog.content import NO_CONTENT, ContentModel
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.catalog.live_items import LiveItems
 from splitrec.model.catalog.tables import Neighbors
+from splitrec.model.compiling import compile_kernels
 from splitrec.model.counts.live_counts import LiveCounts
 from splitrec.model.errors import NotFoundError
 from splitrec.model.history import History
@@ -121,6 +122,7 @@ class Pipeline:
 
     def warmed_up(self) -> Self:
         """Runs it once. The first run of a graph or a kernel is slow, and a broken one fails here."""
+        compile_kernels()
         if self.catalog.trained:
             events = [History(np.zeros(length, np.int64), np.arange(length)) for length in (1, 16)]
             states, allocations = self.runtime.advance(self.runtime.start(["", ""]), events)
@@ -187,6 +189,10 @@ class Pipeline:
             is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down()) for history in histories])
             batch = batch._replace(history=batch.history._replace(weights=batch.history.weights * is_liked))
         return batch
+
+    def search(self, request: RecommendRequest, history: ThreadedHistory) -> Search:
+        """What the request's rules make eligible."""
+        return search_for(self._context(request, history))
 
     def _context(self, request: RecommendRequest, history: ThreadedHistory) -> RuleContext:
         return RuleContext(request, self.catalog, history, self.runtime.policy)

@@ -157,8 +157,8 @@ class Placer:
             yield from others
             return
         items = np.array(list(self._pins.values()))
-        scores, boosts = self._listing.order.scored(items).scores, self._listing.search.boosts
-        pinned = TopK.without_threads(items, scores + boosts.of(items) if boosts else scores, PINNED)
+        scores = self._listing.order.scored(items).boosted(self._listing.search.boosts).scores
+        pinned = TopK.without_threads(items, scores, PINNED)
         waiting = dict(zip(self._pins, _entries(pinned), strict=True))
         for position in count(1):
             if not (entry := waiting.pop(position, None) or next(others, None)):

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import NO_ITEMS, Floats, Ints
 from splitrec.model.attributes.filters import AVAILABLE
-from splitrec.model.entries import descending
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.ranker.candidates import Candidates
 from splitrec.model.ranker.scoring import PARTS, Scorer, focus_gains
@@ -14,6 +13,7 @@ from splitrec.model.ranking.causes import causes_of
 from splitrec.model.ranking.top_k import NO_TOP, TopK
 from splitrec.model.retrieval.search import Search, by_rules
 from splitrec.model.retrieval.sources import Sources
+from splitrec.model.topk import descending
 
 _CANDIDATES_AT_ONCE = 4096  # for all of a batch's users, so that their features stay in the processor's cache
 _COLUMN_STEP = 16  # a matrix product rounds all of its columns alike only if they come in such steps
@@ -68,8 +68,8 @@ class Ranker:
         """One item's score for a batch's one user, as parts that add up to it."""
         candidates = Candidates(self.scorer.context(batch), np.array([[item]]))
         features, weight = self.scorer.features(candidates), batch.focus.weight if batch.focus else 1
-        parts = dict(zip(PARTS, (weight * self.scorer.parts(features)[0, :, 0]).tolist(), strict=True))
-        parts["base"] = weight * self.scorer.bases(features).item()
+        totals = weight * self.scorer.totals(features).ravel()
+        parts = dict(zip(PARTS, np.diff(totals).tolist(), strict=True)) | {"base": totals.item(0)}
         return parts | {"focus": focus_gains(candidates).item()} if batch.focus else parts
 
     def _causes(self, candidates: Candidates, features: Floats, columns: Ints) -> tuple[Ints, Ints]:
@@ -92,10 +92,10 @@ class Ranker:
         scores = self.scorer.scores(candidates, features)
         for (_, boosts), users in by_rules(searches).items():
             if boosts:
-                scores[users] += boosts.by_row.take(items[users], mode="clip")
+                scores[users] += boosts.of(items[users])
         is_item = items < rows.blank
-        keys = descending(np.where(is_item, scores, -np.inf), rows.tie_breaks.take(items))
-        columns = keys.argsort(1)[:, : max(search.length for search in searches)]
+        keys = descending(np.where(is_item, scores, -np.inf).ravel(), rows.tie_breaks.take(items.ravel()), NO_ITEMS)
+        columns = keys.reshape(items.shape).argsort(1)[:, : max(search.length for search in searches)]
         chosen = np.arange(batch.size)[:, None], columns
         best = (items[chosen], scores[chosen], *self._causes(candidates, features, columns))
         lengths = np.minimum(is_item.sum(1), [search.length for search in searches]).tolist()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from splitrec.model.arrays import NO_ITEMS, Floats, Ints, unit
+from splitrec.model.arrays import Floats, Ints, unit
 from splitrec.model.attributes.filters import AVAILABLE
 from splitrec.model.catalog.tables import Neighbors, Tables, with_typical_best_of_one
 from splitrec.model.counts.trends import PAIR_KINDS
@@ -75,12 +75,11 @@ class Related:
 
     def _covisited(self, items: Ints) -> tuple[Ints, Floats]:
         """What users have had just before or after the item, with its count as a share of the highest."""
-        if not self._counts.has_counts:
-            return NO_ITEMS, np.empty(0, np.float32)
-        covisits = self._counts.covisits(items, np.zeros(1, np.int64))
-        counts = covisits.counts[..., PAIR_KINDS.index("next")]
-        is_known = (covisits.items < self._rows.blank) & (counts > 0)
-        return covisits.items[is_known], counts[is_known] / counts[is_known].max(initial=1e-30)
+        zero = np.zeros(1, np.int64)
+        lists = self._counts.covisits(zero, zero, items, zero)
+        counts = lists.table[lists.table_rows, :, PAIR_KINDS.index("next")]
+        is_known = (lists.items < self._rows.blank) & (counts > 0)
+        return lists.items[is_known], counts[is_known] / counts[is_known].max(initial=1e-30)
 
 
 def _from_neighbors(tables: Tables) -> Neighbors:

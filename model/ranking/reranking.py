@@ -27,11 +27,8 @@ class BlendedCandidates:
         self._all = scored._replace(scores=_blended(scored.scores, theirs, request.candidate_weight))
 
     def top(self, search: Search) -> TopK:
-        items = self._all.items
-        found = self._all.take(np.flatnonzero(search.is_eligible(items)))
-        if search.boosts:
-            found = found._replace(scores=found.scores + search.boosts.of(found.items))
-        return found.first(search.length)
+        found = self._all.take(np.flatnonzero(search.is_eligible(self._all.items)))
+        return found.boosted(search.boosts).first(search.length)
 
     def scored(self, items: Ints) -> TopK:
         found, is_candidate = self._order.scored(items), np.isin(items, self._all.items)

@@ -58,9 +58,7 @@ class Rotated:
     def top(self, search: Search) -> TopK:
         """The lowered items are scored apart, so that the others need not be ranked any further down."""
         lowered = np.array(list(self._penalties))
-        found = self.scored(lowered[search.is_eligible(lowered)])
-        if search.boosts:
-            found = found._replace(scores=found.scores + search.boosts.of(found.items))
+        found = self.scored(lowered[search.is_eligible(lowered)]).boosted(search.boosts)
         return TopK.join([self._order.top(search.hiding(lowered)), found]).first(search.length)
 
     def scored(self, items: Ints) -> TopK:

@@ -14,7 +14,7 @@ from splitrec.model.attributes.filters import AVAILABLE, all_of, among
 from splitrec.model.attributes.masks import Mask
 from splitrec.model.attributes.values import CATEGORY
 from splitrec.model.catalog.live_catalog import LiveCatalog
-from splitrec.model.policy import DEFAULT_POLICY, Policy
+from splitrec.model.policy import Policy
 from splitrec.model.ranking.caps import caps_in_force
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.retrieval.search import Search
@@ -24,7 +24,7 @@ class RuleContext(NamedTuple):
     request: RecommendRequest
     catalog: LiveCatalog
     history: ThreadedHistory
-    policy: Policy = DEFAULT_POLICY
+    policy: Policy
 
     @property
     def caps(self) -> Mapping[str, int]:

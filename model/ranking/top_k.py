@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import NO_ITEMS, Floats, Ints
+from splitrec.model.attributes.masks import Boosts
 from splitrec.model.inference.query import NO_SLOT
 
 # These stand in place of a cause, for an item that no one past item accounts for.
@@ -29,6 +30,9 @@ class TopK(NamedTuple):
 
     def take(self, places: Ints | slice) -> "TopK":
         return TopK(self.items[places], self.scores[places], self.slots[places], self.causes[places])
+
+    def boosted(self, boosts: Boosts | None) -> "TopK":
+        return self._replace(scores=self.scores + boosts.of(self.items)) if boosts else self
 
     def first(self, count: int) -> "TopK":
         """The highest scores. Ties keep their order."""

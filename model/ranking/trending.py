@@ -4,14 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.arrays import NO_ITEMS, Bools, Floats, Ints
 from splitrec.model.counts.trends import DAYS_7, HOURS_2, HOURS_12
-from splitrec.model.entries import descending
 from splitrec.model.inference.context import Knowledge
 from splitrec.model.ranking.top_k import NEW, POPULAR, TRENDING, TopK
 from splitrec.model.retrieval.ordering import Ordering
 from splitrec.model.retrieval.search import Search
 from splitrec.model.times import SECOND_US
+from splitrec.model.topk import descending
 
 _CLOCK_STEP_S = 30  # requests within so long share one order
 _ORDERS_KEPT = 8  # so that a request for another time does not cost the others theirs
@@ -72,12 +72,9 @@ class TrendingList:
 
     def top(self, search: Search) -> TopK:
         items = search.mask.items if search.mask.count <= _SCORED_WHOLE else self._leaders(search)
-        top = self.scored(np.setdiff1d(items, search.hidden))
-        if search.boosts:
-            top = top._replace(scores=top.scores + search.boosts.of(top.items))
-        return top.take(
-            descending(top.scores, self._trending.rows.tie_breaks.take(top.items)).argsort()[: search.length]
-        )
+        top = self.scored(np.setdiff1d(items, search.hidden)).boosted(search.boosts)
+        keys = descending(top.scores, self._trending.rows.tie_breaks.take(top.items), NO_ITEMS)
+        return top.take(keys.argsort()[: search.length])
 
     def _leaders(self, search: Search) -> Ints:
         orderings = self._trending.popular, self._trending.ordering(self._clock_s)

@@ -16,7 +16,7 @@ from splitrec.model.inference.query import QueryBatch
 from splitrec.model.retrieval.index import Index, QuantizedQuery
 from splitrec.model.retrieval.scan import leaning
 from splitrec.model.retrieval.search import Search
-from splitrec.model.retrieval.topk import best, near_top
+from splitrec.model.topk import best, near_top
 
 _LEAST_DEPTH = 0.25  # as a share of the index's own
 _LEAST_BOOSTED = 1000  # so many of a boost's items are always looked at

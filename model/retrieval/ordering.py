@@ -2,11 +2,10 @@
 
 from weakref import WeakKeyDictionary
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import NO_ITEMS, Floats, Ints
 from splitrec.model.attributes.masks import Boosts, Mask
 from splitrec.model.catalog.item_rows import ItemRows
-from splitrec.model.entries import descending
-from splitrec.model.retrieval.topk import near_top
+from splitrec.model.topk import descending, near_top
 
 
 class Ordering:
@@ -37,6 +36,6 @@ class Ordering:
     def _leading(self, count: int) -> Ints:
         if len(self._sorted) < min(count, len(self._items)):
             places = near_top(self._scores, count)
-            keys = descending(self._scores.take(places), self._rows.tie_breaks.take(self._items.take(places)))
+            keys = descending(self._scores.take(places), self._rows.tie_breaks.take(self._items.take(places)), NO_ITEMS)
             self._sorted = self._items.take(places.take(keys.argsort()))
         return self._sorted[:count]

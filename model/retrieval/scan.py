@@ -8,15 +8,19 @@ import numpy as np
 from splitrec.model.arrays import Floats, Ints, unit
 from splitrec.model.attributes.masks import Boosts, Mask
 from splitrec.model.catalog.item_rows import ITEM_LENGTH
+from splitrec.model.compiling import FloatMatrix, kernel
 from splitrec.model.entries import Entries
 from splitrec.model.inference.query import NEVER, QueryBatch
 from splitrec.model.inference.runtime import Runtime
-from splitrec.model.retrieval.search import Search, by_rules
+from splitrec.model.retrieval.search import Search, by_rules, hidden_entries
+from splitrec.model.topk import near_tops
 
 # These share one pass over the items. With more, their products would not stay in the processor's cache.
-_USERS_AT_ONCE = 8
-_GROUP = 16
+_USERS_AT_ONCE = 16
 _NARROW = 1 / 4  # of a block. For a mask with fewer items, copying their vectors out is quicker than scanning all
+
+_BITS_OF_ONE, _LEAST_BITS = np.float32(127 * 2**23), np.float32(2**23)
+_BITS_PER_NAT, _NATS_PER_BIT = np.float32(2**23 / np.log(2)), np.float32(np.log(2) / 2**23)
 
 
 class Retriever(Protocol):
@@ -52,14 +56,14 @@ class Scan:
             for items, vectors, offsets in self._blocks(mask, boosts, batch.focus.weight if batch.focus else 1):
                 for start in range(0, len(rows), _USERS_AT_ONCE):
                     users = np.array(rows[start : start + _USERS_AT_ONCE])
-                    scores = self._affinities(batch, users, vectors)
-                    scores += offsets
-                    for user_scores, row in zip(scores, users.tolist(), strict=True):
-                        hidden = searches[row].hidden
-                        places = items.searchsorted(hidden)
-                        user_scores[places[items.take(places, mode="clip") == hidden]] = -np.inf
-                    at, places = _leading(scores, count)
-                    found.append(Entries(users.take(at), items.take(places), scores[at, places]))
+                    scores = self._scores(batch, users, vectors, offsets)
+                    hidden = hidden_entries([searches[row] for row in users.tolist()])
+                    places = items.searchsorted(hidden.items)
+                    is_here = items.take(places, mode="clip") == hidden.items
+                    scores[hidden.rows[is_here], places[is_here]] = -np.inf
+                    leading = near_tops(scores.ravel(), np.arange(len(users) + 1) * len(items), count)
+                    at, places = np.divmod(leading, len(items))
+                    found.append(Entries(users.take(at), items.take(places), scores.take(leading)))
         return Entries.join(found)
 
     def _blocks(self, mask: Mask, boosts: Boosts | None, bias_weight: float) -> Iterator[tuple[Ints, Floats, Floats]]:
@@ -80,20 +84,15 @@ class Scan:
                 (places,) = is_allowed.nonzero()
                 yield items.take(places), vectors.take(places, 0), offsets.take(places)
 
-    def _affinities(self, batch: QueryBatch, users: Ints, vectors: Floats) -> Floats:
-        """[users, N] the logsumexp over each user's slots."""
+    def _scores(self, batch: QueryBatch, users: Ints, vectors: Floats, offsets: Floats) -> Floats:
+        """[users, N] the logsumexp over each user's slots, plus the offsets."""
         if not self._runtime.settings.has_bounded_products:
-            return self._unbounded_affinities(batch, users, vectors)
+            return self._unbounded_affinities(batch, users, vectors) + offsets
         queries, gates, _ = leaning(batch)
         gates = gates.take(users, 0)
         at, slots = (gates > NEVER).nonzero()
-        peaks = gates.max(1)
-        # No product exceeds the sharpness, so the exponentials are safe. One more product then sums each user's.
-        mixing = np.zeros((len(users), len(at)), np.float32)
-        mixing[at, np.arange(len(at))] = np.exp((gates[at, slots] - peaks.take(at)).clip(min=-40))
         products = queries[users.take(at), slots] @ vectors.T
-        odds = mixing @ np.exp(products, out=products)
-        return np.log(odds, out=odds) + peaks[:, None]
+        return _rough_logsumexp(products, gates[at, slots], at.searchsorted(np.arange(len(users) + 1)), offsets)
 
     def _unbounded_affinities(self, batch: QueryBatch, users: Ints, vectors: Floats) -> Floats:
         focus, scores = batch.focus, np.zeros((len(users), len(vectors)), np.float32)
@@ -103,16 +102,24 @@ class Scan:
         return focus.weight * scores + focus.toward[users] @ unit(vectors).T if focus else scores
 
 
-def _leading(scores: Floats, count: int) -> tuple[Ints, Ints]:
-    """The rows and columns of each row's `count` highest finite scores, and of a few more.
+@kernel
+def _rough_logsumexp(products: FloatMatrix, gates: Floats, bounds: Ints, offsets: Floats) -> Floats:
+    """[users, N] over each user's rows of the products, plus their gates. It is right to within 0.07.
 
-    Only the highest of each group of columns is partitioned, which gives a floor that the best all reach.
+    A float's bits, read as an integer, are about a linear function of its logarithm (Schraudolph, 1999). No product
+    exceeds the sharpness, so nothing overflows.
     """
-    users, size = scores.shape
-    floors = np.full((users, 1), np.finfo(np.float32).min)
-    if size > count:
-        group = min(_GROUP, max(1, size // (4 * count)))
-        peaks = scores[:, : size // group * group].reshape(users, group, -1).max(1)
-        peaks.partition(-count)
-        floors = np.maximum(floors, peaks[:, -count, None])
-    return np.divmod(np.flatnonzero(scores >= floors), size)
+    scores = np.zeros((len(bounds) - 1, len(offsets)), np.float32)
+    for user in range(len(scores)):
+        peak = np.float32(-np.inf)
+        for slot in range(bounds[user], bounds[user + 1]):
+            peak = max(peak, gates[slot])
+        sums = scores[user]
+        for slot in range(bounds[user], bounds[user + 1]):
+            own, shift = products[slot], (gates[slot] - peak) * _BITS_PER_NAT + _BITS_OF_ONE
+            for item in range(len(sums)):
+                sums[item] += np.int32(max(own[item] * _BITS_PER_NAT + shift, _LEAST_BITS)).view(np.float32)
+        for item in range(len(sums)):
+            logarithm = (np.float32(np.float32(sums[item]).view(np.int32)) - _BITS_OF_ONE) * _NATS_PER_BIT
+            sums[item] = logarithm + peak + offsets[item]
+    return scores

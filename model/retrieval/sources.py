@@ -9,17 +9,18 @@ import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.attributes.filters import AVAILABLE
-from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
+from splitrec.model.counts.trends import DAYS_7, FOLLOWERS, HOURS_12, MINUTES_30
 from splitrec.model.entries import NO_ENTRIES, Columns, Entries
-from splitrec.model.inference.context import Cells, Context, Knowledge
+from splitrec.model.inference.context import Context, Knowledge
 from splitrec.model.retrieval.ordering import Ordering
 from splitrec.model.retrieval.scan import Retriever
 from splitrec.model.retrieval.search import Search, by_rules, hidden_entries
-from splitrec.model.retrieval.topk import best
+from splitrec.model.topk import best
 
+_BY_DIRECTION = np.array([1, 0.5], np.float32)  # what came after an item, and what came before it
 _STRONGEST_NEIGHBORS = 32
 # So many recent items each nominate some of their category, from among so many that are nearest in price.
-_CATEGORY_ITEMS, _CATEGORY_NOMINEES, _CATEGORY_REACH = 3, 64, 448
+_CATEGORY_ITEMS, _CATEGORY_NOMINEES, _CATEGORY_REACH = 3, 64, 1024
 _BY_PRICE_RANK = 1 / (1 + 2 * np.abs(np.linspace(-1, 1, _CATEGORY_REACH, dtype=np.float32)))
 _BEST_SELLERS = 10
 _FUSION_OFFSET = 10  # the higher, the less a source's first place counts beside its later ones
@@ -29,17 +30,15 @@ def covisits(context: Context) -> Entries:
     """What other users have lately had just after and just before the recent items."""
     if not context.is_live:
         return NO_ENTRIES
-    cells, (items, counts, scales) = context.covisits
-    scales = scales * context.recency[cells][:, None, None]
-    scales[:, 1] /= 2
-    return Entries.of(cells.rows, items, (counts @ scales[..., None])[..., 0])
+    lists = context.covisits
+    places, directions = np.divmod(lists.places, 2)
+    return lists.entries(context.recency[lists.rows, places] * _BY_DIRECTION.take(directions), FOLLOWERS)
 
 
 def neighbors(context: Context) -> Entries:
     """What the users of the recent items also had, in the training log."""
-    cells, items, weights = context.neighbors
-    strongest = slice(None), slice(_STRONGEST_NEIGHBORS)
-    return Entries.of(cells.rows, items[strongest], weights[strongest] * context.recency[cells][:, None])
+    lists = context.neighbors
+    return lists.entries(context.recency[lists.rows, lists.places], _STRONGEST_NEIGHBORS)
 
 
 def category(context: Context) -> Entries:
@@ -48,7 +47,7 @@ def category(context: Context) -> Entries:
     if not lookalikes.has_categories:
         return NO_ENTRIES
     newest = context.recent.items[:, :_CATEGORY_ITEMS]
-    cells = Cells(*(lookalikes.categories(newest) * context.recency[:, :_CATEGORY_ITEMS]).nonzero())
+    cells = (lookalikes.categories(newest) * context.recency[:, :_CATEGORY_ITEMS]).nonzero()
     items = lookalikes.nearest(newest[cells], _CATEGORY_REACH)
     brands = lookalikes.brands(newest[cells])[:, None]
     scores = 1 + context.rows.log_counts.take(items)
@@ -57,7 +56,7 @@ def category(context: Context) -> Entries:
     scores *= 1 + ((lookalikes.brands(items) == brands) & (brands > 0))
     scores *= _BY_PRICE_RANK * (items < context.rows.blank)
     floors = np.partition(scores, -_CATEGORY_NOMINEES)[:, -_CATEGORY_NOMINEES, None]
-    return Entries.of(cells.rows, items, scores * (scores >= floors) * context.recency[cells][:, None])
+    return Entries.of(cells[0], items, scores * (scores >= floors) * context.recency[cells][:, None])
 
 
 def own_items(context: Context) -> Entries:
@@ -111,9 +110,13 @@ class Sources:
             found["trending"] = self._trending_entries(searches, count // 2)
 
         # All sources are handled at once, with a row for each pair of a source and a user.
-        parts = [entries._replace(rows=entries.rows + at * batch.size) for at, entries in enumerate(found.values())]
-        summed = Entries.join(parts[:sparse]).summed() if sparse else NO_ENTRIES
-        entries = _under_rules(Entries.join([summed, *parts[sparse:]]), len(summed.rows), searches)
+        # With the hidden entries added to each source's, a hidden item's sum is minus infinity.
+        hidden = hidden_entries(searches)
+        parts = [part for entries in found.values() for part in (entries, hidden)]
+        joined = Entries.join(parts)
+        first_rows = (np.arange(len(parts)) // 2 * batch.size).repeat([len(part.rows) for part in parts])
+        entries = joined._replace(rows=joined.rows + first_rows).summed()
+        _apply_rules(entries, searches, unboosted=int(entries.rows.searchsorted(sparse * batch.size)))
         entries, ranks = entries.best(count, tie_breaks)
 
         # Reciprocal rank fusion (Cormack, Clarke and Büttcher, 2009).
@@ -137,10 +140,7 @@ class Sources:
         items = np.full((len(searches), count), self._rows.blank)
         for (mask, _), rows in by_rules(searches).items():
             items[rows, : mask.count] = mask.items
-        hidden = hidden_entries(searches)
-        found, columns = Columns(items).find(hidden.rows, hidden.items[:, None])
-        items[hidden.rows.take(found), columns] = self._rows.blank
-        return items
+        return Columns(items).without(hidden_entries(searches), self._rows.blank)
 
     def _by_trend(self) -> Ordering:
         """All counts of one half-life decay alike, so this order does not depend on a request's time."""
@@ -162,18 +162,12 @@ class Sources:
         return Entries.join(found)
 
 
-def _under_rules(entries: Entries, unboosted: int, searches: Sequence[Search]) -> Entries:
-    """The eligible entries. So many at the start have scores that the boosts are yet to multiply."""
-    users = entries.rows % len(searches)
-    is_eligible = np.zeros(len(users), bool)
+def _apply_rules(entries: Entries, searches: Sequence[Search], unboosted: int) -> None:
+    """Sets the scores of ineligible entries to minus infinity, and boosts so many entries at the start."""
     groups = by_rules(searches)
     for (mask, boosts), rows in groups.items():
-        places = np.flatnonzero(np.isin(users, rows)) if len(groups) > 1 else np.arange(len(users))
-        is_eligible[places] = mask.has(entries.items.take(places))
+        is_ruled = np.isin(entries.rows % len(searches), rows) if len(groups) > 1 else np.ones(len(entries.rows), bool)
+        np.putmask(entries.scores, is_ruled & ~mask.has(entries.items), -np.inf)
         if boosts:
-            places = places[places < unboosted]
-            entries.scores[places] *= np.exp(boosts.by_row.take(entries.items.take(places), mode="clip").clip(-40, 40))
-    if len(hidden := np.sort(hidden_entries(searches).keys)):
-        keys = entries._replace(rows=users).keys
-        is_eligible &= hidden.take(hidden.searchsorted(keys), mode="clip") != keys
-    return entries.take(is_eligible.nonzero()[0])
+            gains = boosts.of(entries.items[:unboosted]) * is_ruled[:unboosted]
+            entries.scores[:unboosted] *= np.exp(gains.clip(-40, 40))

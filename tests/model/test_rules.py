@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.history import History
+from splitrec.model.policy import DEFAULT_POLICY
 from splitrec.model.ranking import rules
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.placing import Listing, place
@@ -21,7 +22,7 @@ names = st.lists(st.sampled_from("abcd"), max_size=3)
 
 
 def context(catalog, **fields):
-    return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_HISTORY)
+    return rules.RuleContext(RecommendRequest(None, 0, **fields), catalog, NO_HISTORY, DEFAULT_POLICY)
 
 
 def spread(whole, by_thread, diversity, length):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitrec.model.history import History
-from splitrec.model.retrieval.topk import best
+from splitrec.model.topk import best
 from tests.support.data import T0
 from tests.support.reference import all_scores
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Ints
 from splitrec.model.history import History
-from splitrec.model.retrieval.topk import best
 from splitrec.model.settings import Settings
+from splitrec.model.topk import best
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.metrics import DEPTH

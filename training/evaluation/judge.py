@@ -12,7 +12,7 @@ from scipy import sparse
 
 from splitrec.model.arrays import Ints
 from splitrec.model.catalog.catalog import Catalog
-from splitrec.model.retrieval.topk import best
+from splitrec.model.topk import best
 from splitrec.training.data.histories import Histories
 
 NEAREST = 30

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Ints
 from splitrec.model.counts.counting import FOLLOWS_WITHIN
-from splitrec.model.retrieval.topk import best
 from splitrec.model.times import SECOND_US
+from splitrec.model.topk import best
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, in_time_order
 from splitrec.training.evaluation.metrics import DEPTH

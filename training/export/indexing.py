@@ -16,8 +16,8 @@ from splitrec.model.inference.runtime import Runtime
 from splitrec.model.retrieval.index import CODE_OF_ZERO, Index, IndexArrays, QuantizedQuery
 from splitrec.model.retrieval.scan import Scan
 from splitrec.model.retrieval.search import Search
-from splitrec.model.retrieval.topk import best
 from splitrec.model.times import DAY_US
+from splitrec.model.topk import best
 
 _LISTS_PER_ROOT = 8  # of the number of items. With half as many lists, a search must go twice as deep
 _SAMPLE_PER_LIST = 32

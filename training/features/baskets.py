@@ -8,8 +8,8 @@ from scipy import sparse
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.catalog.tables import Neighbors, with_typical_best_of_one
 from splitrec.model.event_types import type_code
-from splitrec.model.retrieval.topk import best
 from splitrec.model.times import DAY_US, SECOND_US
+from splitrec.model.topk import best
 from splitrec.training.data.histories import Histories
 
 BASKET_GAP_S = 1800  # a longer pause ends a basket

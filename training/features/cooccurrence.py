@@ -7,8 +7,8 @@ from splitrec.model.arrays import Floats
 from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.event_types import type_code
 from splitrec.model.inference.event_inputs import KnownTypes
-from splitrec.model.retrieval.topk import best
 from splitrec.model.times import DAY_US
+from splitrec.model.topk import best
 from splitrec.training.data.histories import Histories
 
 # The time to solve for neighbors is cubic in this. Rarer items get no neighbors, and rely on their vectors.
@@ -78,14 +78,13 @@ def recent_counts_by_type(histories: Histories, types: KnownTypes) -> Floats:
     """[V, types] as `recent_counts`, but a user counts once for an item and a type. A rare type needs a longer time."""
     counts = np.zeros((len(histories.item_ids), len(types)), np.float32)
     codes, _ = histories.events.types_and_values()
+    half_life = max(half_life_us(histories), 7 * DAY_US)
     for column, name in enumerate(types.names):
         events = np.flatnonzero(codes == type_code(name))
         events = events[
             np.unique(histories.users[events] * len(counts) + histories.items[events], return_index=True)[1]
         ]
-        weights = np.exp2(
-            (histories.time_us[events] - histories.time_us.max()) / max(half_life_us(histories), 7 * DAY_US)
-        )
+        weights = np.exp2((histories.time_us[events] - histories.time_us.max()) / half_life)
         counts[:, column] = np.bincount(histories.items[events], weights, len(counts))
     return counts
 

@@ -14,7 +14,6 @@ from splitrec.model.ranker.candidates import Candidates
 from splitrec.model.ranker.features import GROUPS, features_of
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.rules import RuleContext, search_for
 from splitrec.model.retrieval.search import Search, hidden_entries
 from splitrec.model.retrieval.sources import own_items
 
@@ -88,10 +87,7 @@ class Collector:
     ) -> None:
         pipeline = self._pipeline
         batch = pipeline.queries([request._replace(include_seen=True) for request in requests], states, histories)
-        searches = [
-            search_for(RuleContext(request, pipeline.catalog, own))
-            for request, own in zip(requests, histories, strict=True)
-        ]
+        searches = list(map(pipeline.search, requests, histories))
         is_live = pipeline.runtime.settings.live
         context = Context(pipeline.knowledge, batch, np.zeros_like(pipeline.live.trends.totals) if is_live else None)
         items, offsets, is_found = self._items(context, searches, answers)
@@ -160,6 +156,4 @@ class Collector:
         step = max(1, size // _RANDOM_ITEMS)
         items = self._rng.integers(step, size=(len(taken), _RANDOM_ITEMS)) + step * np.arange(_RANDOM_ITEMS)
         items[(items[:, :, None] == taken[:, None]).any(2) | (items >= size)] = blank
-        found, columns = Columns(items).find(hidden.rows, hidden.items[:, None])
-        items[hidden.rows.take(found), columns] = blank
-        return items
+        return Columns(items).without(hidden, blank)
