@@ -45,7 +45,9 @@ def kernel(function: Function) -> Function:
         dispatcher = numba.njit(error_model="numpy")(function)
         with suppress(RuntimeError):  # no folder can be written to
             dispatcher.enable_caching()
-        return dispatcher.compile(tuple(types))
+        dispatcher.compile(tuple(types))
+        dispatcher.disable_compile()
+        return dispatcher
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """The numbers that shape a list and are not learned. A bundle keeps its own, so an upgrade does not change them.
 
+The numbers that define a feature or a live count stand beside it, as the ranker's weights are fitted to them.
 docs/method.md has the equations. A number that is added to a score is the logarithm of a factor in an item's odds.
 """
 
@@ -21,6 +22,13 @@ class Policy(BaseModel):
         "own items": 2.0,
         "focus": 2.0,
     }
+    fusion_offset: float = 10  # the higher, the less a source's first place counts beside its later ones
+    covisit_weights: tuple[float, float] = (1, 0.5)  # of what came after a recent item, and of what came before it
+    neighbor_nominees: int = 32  # for each recent item
+    # So many recent items each nominate some of their category, from among so many that are nearest in price.
+    category_items: int = 3
+    category_nominees: int = 64
+    category_reach: int = 1024
 
     # Live counts count in full from a share of the traffic that the ranker was fitted on, or from a few events.
     enough_traffic: float = 0.25
@@ -37,10 +45,12 @@ class Policy(BaseModel):
     fading_after_days: int = 120
     fading_half_days: int = 270
     fading_floor: float = 0.05
+    fading_events: int = 3  # it takes so many recent events to show that the user has moved on
 
     # Rows lean toward their thread's latest item. With more of either, they foresee fewer of the next events.
     anchor_sharpness: float = 3.7  # what a cosine of 1 to that item is worth
     anchor_neighbor_gain: float = 2.2  # what its strongest neighbor gains
+    anchor_most_share: float = 0.5  # of the score
 
     # Related items.
     similar_sharpness: float = 16  # what a cosine of 1 is worth
@@ -48,9 +58,15 @@ class Policy(BaseModel):
     together_sharpness: float = 6
     partner_gain: float = 6  # for any partner, so that a liking for an alternative cannot outweigh it
     partner_power: float = 4  # and more by the logarithm of its weight
+    partner_scale: float = 10  # of that weight, which is typically at most 1
+    partner_lenders: int = 5  # an item with no partners borrows those of so many of the nearest items
 
     # Reasons.
     weakest_cause: float = 0.58  # the link to a past item that makes it the cause, in a small catalog
+    weakest_untrained_cause: float = 0.3  # with no model, sharing a category gives a link of about 0.5
+    neighbor_link: float = 14  # what a neighbor's weight of 1 adds to a link, beside the cosine
+    link_decline: float = 0.02  # for the logarithm of how many items ago the past one was
+    best_sellers: int = 10
     certain_cause: float = 1.4  # so many times that link names the cause even of a best seller
     telling_part: float = 1.0  # a part of the score that is worth naming
 
@@ -58,6 +74,11 @@ class Policy(BaseModel):
     variety_penalty: float = 16  # for a twin of a listed item, at a `variety` of 1
     rotation_penalty: float = 6  # for each showing, at a `rotate` of 1
     exploration_taste: float = 0.5  # an item's odds of being drawn, as a power of its odds by the score
+    exploration_tier_ratio: float = 4  # items of up to 2 users come first, then those of up to 14, and so on
+
+    # Audiences.
+    activity_half_days: int = 20  # an event of this age counts for half
+    audience_power: float = 0.75  # of an item's share of the next event, as later events are less foreseeable
 
 
 DEFAULT_POLICY = Policy()

@@ -14,7 +14,6 @@ from splitrec.model.policy import Policy
 from splitrec.model.state_layout import LAST_TIME_US
 from splitrec.model.times import DAY_US
 
-_EVENTS_SINCE = 3  # it takes so many recent events to show that the user has moved on
 _MEAN_EVENTS = np.arange(1, 21)  # the user's mean vector is about that of so many of the newest
 
 
@@ -29,8 +28,8 @@ class Fading:
         self._events = ends[:, None] - np.minimum(_MEAN_EVENTS, lengths[:, None].clip(min=1))  # [B, E] the newest first
         self._is_event = lengths[:, None] >= _MEAN_EVENTS
         left_us = self._newest_us[:, None] - time_us.take(self._events)
-        since = (left_us[:, :_EVENTS_SINCE] < policy.fading_after_days * DAY_US).sum(1, dtype=np.float32)
-        self._powers = since[:, None] / _EVENTS_SINCE
+        since = (left_us[:, : policy.fading_events] < policy.fading_after_days * DAY_US).sum(1, dtype=np.float32)
+        self._powers = since[:, None] / policy.fading_events
         self._weights = self._weights_after(left_us, self._powers) * self._is_event
 
     @staticmethod

@@ -11,15 +11,11 @@ import numpy as np
 from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.inference.context import Context
 from splitrec.model.inference.query import NEVER, NO_SLOT
-from splitrec.model.inference.recent import RECENT_ITEMS
 from splitrec.model.ranker.candidates import Candidates
 from splitrec.model.ranker.scoring import PARTS, Scorer
 from splitrec.model.ranking.top_k import NEW, POPULAR, REPEAT, TASTE, TRENDING
 
 _POPULARITY, _TREND, _CONTENT, _COVISITATION = map(PARTS.index, ("popularity", "trend", "content", "covisitation"))
-_PER_NEIGHBOR_WEIGHT = 14  # beside a cosine
-_BY_AGE = (-0.02 * np.log(np.arange(1, 2 * RECENT_ITEMS + 1))).astype(np.float32)
-_UNTRAINED_WEAKEST = 0.3  # with no model, items are alike only by their text, and sharing a category gives about 0.5
 
 
 def causes_of(
@@ -54,9 +50,10 @@ def causes_of(
 def _links(scorer: Scorer, candidates: Candidates, columns: Ints, is_telling: Bools, weakest: float) -> Floats:
     """[B, N, E] how strongly each item is linked to each recent one."""
     context, users = candidates.context, np.arange(len(columns))[:, None]
-    links = candidates.cosines[users, :, columns] + _BY_AGE[: context.recent.items.shape[1]]
+    items_ago = np.arange(1, 1 + context.recent.items.shape[1], dtype=np.float32)
+    links = candidates.cosines[users, :, columns] - context.policy.link_decline * np.log(items_ago)
     if "history" in scorer.groups and context.neighbors.items.size:
-        scale = _PER_NEIGHBOR_WEIGHT * context.runtime.typical_neighbor_weight
+        scale = context.policy.neighbor_link * context.runtime.typical_neighbor_weight
         links += scale * candidates.neighbor_weights[users, :, columns]
 
     def link_by(amounts: Floats, part: int) -> None:
@@ -76,6 +73,6 @@ def _links(scorer: Scorer, candidates: Candidates, columns: Ints, is_telling: Bo
 def _weakest_link(context: Context) -> float:
     """A sharper model makes more of the same cosine, and in a larger catalog more items reach it by chance."""
     if not (items := context.rows.trained):
-        return _UNTRAINED_WEAKEST
+        return context.policy.weakest_untrained_cause
     by_sharpness = (8 / float(context.runtime.settings.sharpness)) ** 0.3
     return context.policy.weakest_cause * by_sharpness + 0.05 * math.log(min(max(items / 1000, 1), 20))

@@ -17,13 +17,11 @@ from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import HOUR_US
 from splitrec.model.topk import best
 
-_TIER_RATIO = 4  # items of up to 2 users come first, then those of up to 14, and so on
-
 
 class Exploration:
     def __init__(self, knowledge: Knowledge) -> None:
         self._counts = knowledge.counts
-        self._taste = knowledge.runtime.policy.exploration_taste
+        self._policy = knowledge.runtime.policy
         self._rows = rows = knowledge.catalog.rows
         trained = np.arange(rows.trained)
         self._least_known = Ordering(trained, np.subtract(_uniform(trained, 0) / 2, self._events_in_log(trained)), rows)
@@ -36,7 +34,8 @@ class Exploration:
         items = np.concatenate([trained[~np.isin(trained, search.hidden)][:MAX_RANK], live])
         scores = scored(items).boosted(search.boosts).scores
         # Adding Gumbel noise and sorting draws without replacement.
-        draws = self._taste * scores - np.log(-np.log(_uniform(rows.tie_breaks.take(items), seed)))
+        noise = -np.log(-np.log(_uniform(rows.tie_breaks.take(items), seed)))
+        draws = self._policy.exploration_taste * scores + noise
         order = np.lexsort((-draws, self._tiers(items)))[: search.length]
         causes = np.where(items < rows.trained, EXPLORED, NEW)
         return TopK(items, scores, np.full(len(items), EXPLORING), causes).take(order)
@@ -47,7 +46,8 @@ class Exploration:
     def _tiers(self, items: Ints) -> Floats:
         """Within a tier, live items come first, as nothing else may bring them into a list."""
         users = np.maximum(self._events_in_log(items), self._counts.users_of(items))
-        return 2 * np.floor(np.log(users + 1.001) / np.log(_TIER_RATIO)) + (items < self._rows.trained)
+        tiers = np.floor(np.log(users + 1.001) / np.log(self._policy.exploration_tier_ratio))
+        return 2 * tiers + (items < self._rows.trained)
 
 
 def _uniform(keys: Ints, seed: int) -> Floats:

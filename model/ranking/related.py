@@ -11,9 +11,6 @@ from splitrec.model.inference.query import Focus, QueryBatch
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.retrieval.search import Search
 
-_PARTNER_SCALE = 10  # a partner's weight is typically at most 1
-_LENDERS = 5  # an item with no partners borrows those of so many of the nearest items
-
 
 class Related:
     """It gives no focus for items that have neither a vector nor partners, and so say nothing of any other."""
@@ -38,7 +35,7 @@ class Related:
         if not (len(partners) or toward.any()):
             return None
         policy = self._policy
-        amounts = policy.partner_gain + policy.partner_power * np.log1p(_PARTNER_SCALE * gains.scores)
+        amounts = policy.partner_gain + policy.partner_power * np.log1p(policy.partner_scale * gains.scores)
         return Focus(1, policy.together_sharpness * toward, gains._replace(scores=amounts.astype(np.float32)))
 
     def causes(self, listed: Ints, items: Ints, are_partners: bool) -> Ints:
@@ -48,7 +45,8 @@ class Related:
         links = self._rows.directions(items) @ self._rows.directions(listed).T
         for item_links, item in zip(links, items.tolist() if are_partners else (), strict=False):
             partners, weights = self._partners_of(item)
-            item_links += (self._policy.partner_gain + _PARTNER_SCALE * weights) @ (partners[:, None] == listed)
+            gains = self._policy.partner_gain + self._policy.partner_scale * weights
+            item_links += gains @ (partners[:, None] == listed)
         return items[links.argmax(0)]
 
     def _toward(self, items: Ints, weights: Floats | None = None) -> Floats:
@@ -63,9 +61,10 @@ class Related:
         if not (self._rows.trained and (focus := self.similar(items, has_user=False))):
             return self._covisited(items)
         batch = QueryBatch.of_nobody(focus.toward.shape[1], 0)._replace(focus=focus)
-        (lenders,) = self._ranker.top(batch, [Search(_LENDERS, self._catalog.matches.of(AVAILABLE))])
+        count = self._policy.partner_lenders
+        (lenders,) = self._ranker.top(batch, [Search(count, self._catalog.matches.of(AVAILABLE))])
         partners, weights = self._stored(lenders.items)
-        return partners, weights / np.float32(_LENDERS)
+        return partners, weights / np.float32(count)
 
     def _stored(self, items: Ints) -> tuple[Ints, Floats]:
         rows, partners, weights = self._partners

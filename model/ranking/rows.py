@@ -20,7 +20,6 @@ from splitrec.model.ranking.names import thread_name
 from splitrec.model.ranking.request import ALL_FIELDS
 
 _LEAST_WEIGHT = 1e-3
-_MOST_SHARE = 0.5  # of the score
 
 
 def anchors(batch: QueryBatch) -> Ints:
@@ -36,7 +35,7 @@ def anchored(batch: QueryBatch, runtime: Runtime) -> QueryBatch:
     rows, tables, policy = runtime.rows, runtime.tables, runtime.policy
     events, sharpness = anchors(batch), float(runtime.settings.sharpness)
     items = np.where(events >= 0, batch.history.items[events], rows.blank)
-    share = min(_MOST_SHARE, policy.anchor_sharpness / sharpness)
+    share = min(policy.anchor_most_share, policy.anchor_sharpness / sharpness)
     lists = rows.neighbor_rows.take(items)
     weights = tables.neighbor_weights[lists] * ~rows.is_replaced.take(tables.neighbors[lists])
     gains = policy.anchor_neighbor_gain * np.sqrt(

@@ -4,10 +4,11 @@ A source gives entries with scores above zero, which only order its own nominati
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.attributes.filters import AVAILABLE
 from splitrec.model.counts.trends import DAYS_7, FOLLOWERS, HOURS_12, MINUTES_30
 from splitrec.model.entries import NO_ENTRIES, Columns, Entries
@@ -17,14 +18,6 @@ from splitrec.model.retrieval.scan import Retriever
 from splitrec.model.retrieval.search import Search, by_rules, hidden_entries
 from splitrec.model.topk import best
 
-_BY_DIRECTION = np.array([1, 0.5], np.float32)  # what came after an item, and what came before it
-_STRONGEST_NEIGHBORS = 32
-# So many recent items each nominate some of their category, from among so many that are nearest in price.
-_CATEGORY_ITEMS, _CATEGORY_NOMINEES, _CATEGORY_REACH = 3, 64, 1024
-_BY_PRICE_RANK = 1 / (1 + 2 * np.abs(np.linspace(-1, 1, _CATEGORY_REACH, dtype=np.float32)))
-_BEST_SELLERS = 10
-_FUSION_OFFSET = 10  # the higher, the less a source's first place counts beside its later ones
-
 
 def covisits(context: Context) -> Entries:
     """What other users have lately had just after and just before the recent items."""
@@ -32,31 +25,37 @@ def covisits(context: Context) -> Entries:
         return NO_ENTRIES
     lists = context.covisits
     places, directions = np.divmod(lists.places, 2)
-    return lists.entries(context.recency[lists.rows, places] * _BY_DIRECTION.take(directions), FOLLOWERS)
+    weights = context.recency[lists.rows, places] * np.array(context.policy.covisit_weights, np.float32)[directions]
+    return lists.entries(weights, FOLLOWERS)
 
 
 def neighbors(context: Context) -> Entries:
     """What the users of the recent items also had, in the training log."""
     lists = context.neighbors
-    return lists.entries(context.recency[lists.rows, lists.places], _STRONGEST_NEIGHBORS)
+    return lists.entries(context.recency[lists.rows, lists.places], context.policy.neighbor_nominees)
 
 
 def category(context: Context) -> Entries:
     """Items of the newest items' categories at about their prices: the popular ones, and those of the same brand."""
-    lookalikes = context.catalog.lookalikes
+    lookalikes, policy = context.catalog.lookalikes, context.policy
     if not lookalikes.has_categories:
         return NO_ENTRIES
-    newest = context.recent.items[:, :_CATEGORY_ITEMS]
-    cells = (lookalikes.categories(newest) * context.recency[:, :_CATEGORY_ITEMS]).nonzero()
-    items = lookalikes.nearest(newest[cells], _CATEGORY_REACH)
+    newest = context.recent.items[:, : policy.category_items]
+    cells = (lookalikes.categories(newest) * context.recency[:, : policy.category_items]).nonzero()
+    items = lookalikes.nearest(newest[cells], policy.category_reach)
     brands = lookalikes.brands(newest[cells])[:, None]
     scores = 1 + context.rows.log_counts.take(items)
     if context.is_live:
         scores += np.log(1 + context.counts.users_of(items), dtype=np.float32)
     scores *= 1 + ((lookalikes.brands(items) == brands) & (brands > 0))
-    scores *= _BY_PRICE_RANK * (items < context.rows.blank)
-    floors = np.partition(scores, -_CATEGORY_NOMINEES)[:, -_CATEGORY_NOMINEES, None]
+    scores *= _by_price_rank(policy.category_reach) * (items < context.rows.blank)
+    floors = np.sort(scores)[:, -policy.category_nominees, None]
     return Entries.of(cells[0], items, scores * (scores >= floors) * context.recency[cells][:, None])
+
+
+@cache
+def _by_price_rank(reach: int) -> Floats:
+    return 1 / (1 + 2 * np.abs(np.linspace(-1, 1, reach, dtype=np.float32)))
 
 
 def own_items(context: Context) -> Entries:
@@ -89,7 +88,7 @@ class Sources:
         self._counts = knowledge.counts
         self._rows = knowledge.catalog.rows
         self.retrievers = retrievers
-        self._popular = best(self._rows.tables.popularity, _BEST_SELLERS)
+        self._popular = best(self._rows.tables.popularity, knowledge.runtime.policy.best_sellers)
         self._trending: tuple[int, Ordering] | None = None  # with the version of the counts that it is of
 
     def candidates(self, context: Context, searches: Sequence[Search], count: int, is_learned: bool = True) -> Ints:
@@ -122,7 +121,7 @@ class Sources:
         # Reciprocal rank fusion (Cormack, Clarke and Büttcher, 2009).
         sources, users = np.divmod(entries.rows, batch.size)
         weights = np.array([context.policy.source_weights.get(name, 1) for name in found], np.float32)
-        votes = weights.take(sources) / (ranks + _FUSION_OFFSET * count / context.policy.tiers[0][1])
+        votes = weights.take(sources) / (ranks + context.policy.fusion_offset * count / context.policy.tiers[0][1])
         chosen, ranks = Entries(users, entries.items, votes).summed().best(count, tie_breaks)
         items = np.full((batch.size, count), self._rows.blank)
         items[chosen.rows, ranks] = chosen.items
@@ -133,7 +132,7 @@ class Sources:
         in_log = (items[..., None] == self._popular).any(2)
         if not context.is_live:
             return in_log
-        leading = self._by_trend().first(_BEST_SELLERS, context.catalog.matches.of(AVAILABLE))
+        leading = self._by_trend().first(context.policy.best_sellers, context.catalog.matches.of(AVAILABLE))
         return np.where(context.trust[:, None] > 1 / 2, (items[..., None] == leading).any(2), in_log)
 
     def _all_eligible(self, searches: Sequence[Search], count: int) -> Ints:

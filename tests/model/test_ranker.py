@@ -97,6 +97,18 @@ def test_content_and_repeat_features_worked_by_hand(bundle):
     assert repeat["place"][0].tolist() == [1, 0, 0, 0.5]
 
 
+def test_items_ages_are_compared_with_that_of_the_users_last_item(bundle):
+    pipeline, ages_s = Pipeline.of(with_counts(bundle)), {"read": 3000, "twin": 3000, "young": 1200, "old": 6600}
+    for item in ages_s:
+        pipeline.catalog.put(item, None, [], True)
+    pipeline.live.trends.add(batch_of([(T0 - age_s, item, []) for item, age_s in ages_s.items()]))
+    pipeline.live.catch_up()
+    found = features.trend(candidates_for(pipeline, ["read"], ["twin", "young", "old"]))
+    # With ten minutes added to each, the last two are half and twice as old.
+    np.testing.assert_allclose(found["younger than last"][0], [0, 0.6, -0.6], atol=1e-5)
+    np.testing.assert_allclose(found["appeared with last"][0], 12 - np.log([1, 31, 61]), atol=1e-5)
+
+
 def test_the_built_in_weights_name_only_features_that_exist(pipeline):
     pipeline.catalog.put(NEW[0], None, ["Camping"], False, {"brand": "Nord", "price": 5})
     found = features.features_of(candidates_for(pipeline, ["tent", NEW[0]], NEW, include_seen=True))

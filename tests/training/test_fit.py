@@ -1,12 +1,16 @@
 """What training learns, and what it must not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from splitrec.model.errors import SplitrecError
 from splitrec.model.history import History
+from splitrec.model.ranker.weights import network_alone
 from splitrec.model.settings import make_settings
+from splitrec.model.times import DAY_US
 from splitrec.training.auto_settings import with_auto_values
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.splits import Case, split_for_test
@@ -73,6 +77,31 @@ def test_the_model_learns_from_the_newest_events_too():
     history = History(np.array([5, 6, 7]), (T0 + 3600 * np.arange(3)) * 10**6)
     case = Case("", history, None, (T0 + 3 * 3600) * 10**6, 40)
     assert 40 in top_lists(trained.pipeline, [case], False)[0][:2]
+
+
+@pytest.mark.slow
+def test_the_tails_new_items_are_learned_in_short_epochs_that_resume(tmp_path, monkeypatch):
+    """Only the newest tenth of the users have the items from 40 on."""
+    histories = histories_from(chains(540) + [40 + chain for chain in chains(60, items=20)])
+    histories = replace(histories, time_us=histories.time_us + DAY_US * histories.users)
+    monkeypatch.setattr(Fitting, "_ranker", lambda *_: network_alone())
+
+    def run(progress, path=None):
+        return Fitting(histories, small(epochs=8, neighbors=0, trend=False), None, "cpu", progress, 50).run(path)
+
+    trained = run(Progress())
+    at_us = int(histories.time_us.max())
+    cases = [
+        Case("", History(np.arange(first, first + 3), at_us + np.arange(3)), None, at_us + 3600 * 10**6, first + 3)
+        for first in range(40, 57)
+    ]
+    lists = top_lists(trained.pipeline, cases, False)
+    assert np.mean([case.target in top[:3] for case, top in zip(cases, lists, strict=True)]) > 0.8
+
+    with pytest.raises(KeyboardInterrupt):
+        run(Interrupted("Learning from every event, epoch 2 of 3"), tmp_path / "checkpoint")
+    resumed = run(Progress(), tmp_path / "checkpoint")
+    torch.testing.assert_close(resumed.network.state_dict(), trained.network.state_dict(), rtol=0, atol=0)
 
 
 def test_a_seed_gives_one_model():

@@ -29,6 +29,7 @@ spec:
           envFrom: [{secretRef: {name: splitrec}}]
           env:
             - {name: SPLITREC_MODEL, value: /models}
+            - {name: NUMBA_CACHE_DIR, value: /tmp/numba} # so that a restarted container compiles nothing
             - {name: SPLITREC_DRAIN_S, value: "10"} # until every load balancer knows that the pod is going
           ports: [{name: http, containerPort: 8000}]
           startupProbe:
