@@ -23,6 +23,7 @@ IntMatrix = Annotated[Ints, 2]
 CodeMatrix = Annotated[Codes, 2]
 FloatMatrix = Annotated[Floats, 2]
 FloatCube = Annotated[Floats, 3]
+WRITTEN = "written"  # after the axes, for an array that the kernel changes
 
 _COMPILERS: list[Callable[[], object]] = []
 
@@ -33,12 +34,12 @@ def inlined(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compiles a function of integers and of arrays, which it only reads. It does not check their indexes.
+    """Compiles a function of integers and arrays. It does not check their indexes.
 
-    Each array is converted to its annotated type, so that no request ever waits for a second compilation.
+    Each array that it only reads is converted to its annotated type, so that no request waits for a second compilation.
     """
     types = [_type_of(hint) for name, hint in get_type_hints(function, include_extras=True).items() if name != "return"]
-    dtypes = [np.dtype(own.dtype.name) if isinstance(own, numba.types.Array) else None for own in types]
+    dtypes = [None if own is numba.int64 or own.mutable else np.dtype(own.dtype.name) for own in types]
 
     @cache
     def compiled() -> Callable[..., Any]:
@@ -67,6 +68,6 @@ def compile_kernels() -> None:
 def _type_of(hint: Any) -> Any:
     if hint is int:
         return numba.int64
-    array, axes = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
+    array, axes, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint, 1)
     (scalar,) = get_args(get_args(array)[-1]) or get_args(array)[-1:]
-    return numba.types.Array(numba.from_dtype(scalar), axes, "C", readonly=True)
+    return numba.types.Array(numba.from_dtype(scalar), axes, "C", readonly=WRITTEN not in marks)

@@ -15,7 +15,7 @@ from splitrec.model.arrays import Ints
 
 DAILY_EVENTS = 200
 FOLLOWS_WITHIN = 16  # an item follows each of so many of its user's events before it
-BATCH_EVENTS = 500  # adding so many takes a worker about 10 ms
+BATCH_EVENTS = 500  # adding so many takes a worker a few milliseconds
 
 
 class CountedEvent(NamedTuple):

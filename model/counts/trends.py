@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Codes, Floats, Ints
 from splitrec.model.counts.counting import FOLLOWS_WITHIN, CountBatch
+from splitrec.model.counts.followers import add_followers, scale_counts
 
 _MINUTE_S, _HOUR_S, _DAY_S = 60, 3600, 86_400
 HALF_LIVES_S = np.array([5 * _MINUTE_S, 30 * _MINUTE_S, 2 * _HOUR_S, 12 * _HOUR_S, 7 * _DAY_S, 60 * _DAY_S], np.float32)
@@ -31,9 +32,6 @@ _ACROSS_VISITS = np.array([0, 0.3, 1], np.float32)
 MAX_COUNTED_ITEMS = 65_535  # when there are more, the quarter with the lowest counts of the last weeks is dropped
 FOLLOWERS = 64  # kept for each item in each direction
 COMPANIONS, _COMPANIONS_WITHIN = 32, 3
-# A pair's claim to its place, by kind. One of today's visits outweighs several of last week's.
-_CLAIMS = np.array([8, 1, 0.3], np.float32)
-_NEWCOMERS = 4  # so many new pairs of a batch get a place however weak they are, or none could ever grow
 # Anyone can get a few visitors' tokens. So their events count only for an item that about so many visitors have had.
 FEWEST_VISITORS = 8
 MAX_GOALS = 8
@@ -238,32 +236,19 @@ class Trends:
         self.openings[rows] *= left
         self.visitors[rows] *= left[:, DAYS_7]
         self.goal_counts[rows] *= left[:, DAYS_7, None]
-        factors = decay(passed_s, PAIR_HALF_LIVES_S)[:, None]
-        self.pair_totals[rows] *= factors
-        self.pair_counts[rows] *= np.tile(factors, 2 * FOLLOWERS).reshape(-1, *self.pair_counts.shape[1:])
+        factors = decay(passed_s, PAIR_HALF_LIVES_S)
+        self.pair_totals[rows] *= factors[:, None]
+        scale_counts(self.pair_counts.reshape(len(self.time_s), -1, len(PAIR_KINDS)), rows, factors)
 
     def _add_pairs(self, lists: Ints, others: Ints, weights: Floats) -> None:
         """Each item has two lists of followers, so a list's number is twice its item's row plus its direction."""
         followers = self.followers.reshape(-1, FOLLOWERS)
-        counts = self.pair_counts.reshape(len(followers), FOLLOWERS, -1)
         pairs, which = np.unique(lists << 16 | others, return_inverse=True)
-        lists, others = pairs >> 16, (pairs & 0xFFFF).astype(np.uint16)
+        lists, others = pairs >> 16, pairs & 0xFFFF
         weights = np.stack([np.bincount(which, column) for column in weights.T], 1).astype(np.float32)
-        np.add.at(self.pair_totals.reshape(len(followers), -1), lists, weights)
-        known, places = (followers[lists] == others[:, None]).nonzero()
-        counts[lists[known], places] += weights[known]
-
-        # A list's strongest new pair challenges its weakest old one, its second the second, and so on.
-        claims, new = weights @ _CLAIMS, np.delete(np.arange(len(pairs)), known)
-        new = new[np.lexsort((-claims[new], lists[new]))]
-        challenged, which = np.unique(lists[new], return_inverse=True)
-        ranks = _ranks(which)
-        old_claims = (counts[challenged].reshape(-1, len(_CLAIMS)) @ _CLAIMS).reshape(-1, FOLLOWERS)
-        new, which, ranks = (column[ranks < FOLLOWERS] for column in (new, which, ranks))
-        places = old_claims.argsort(1, kind="stable")[which, ranks]
-        wins = (ranks < _NEWCOMERS) | (claims[new] >= old_claims[which, places])
-        new, places = new[wins], places[wins]
-        followers[lists[new], places], counts[lists[new], places] = others[new], weights[new]
+        for totals, column in zip(self.pair_totals.reshape(len(followers), -1).T, weights.T, strict=True):
+            np.add.at(totals, lists, column)
+        add_followers(followers, self.pair_counts.reshape(*followers.shape, -1), lists, others, weights)
 
     def _add_companions(self, owners: Ints, others: Ints) -> None:
         order = np.flatnonzero(self.companion_count[owners] < COMPANIONS)
