@@ -51,13 +51,14 @@ def add_followers(followers: Followers, counts: Counts, lists: Ints, others: Int
         for place in range(len(members) if new else 0):
             old_claims[place] = _claim(own, place)
         for rank in range(min(new, len(members))):
-            pair, place = start + new_claims[start:stop].argmax(), old_claims.argmin()
-            if rank >= _NEWCOMERS and new_claims[pair] < old_claims[place]:
+            strongest = start + new_claims[start:stop].argmax()
+            weakest = old_claims.argmin()
+            if rank >= _NEWCOMERS and new_claims[strongest] < old_claims[weakest]:
                 break
-            members[place] = others[pair]
+            members[weakest] = others[strongest]
             for kind in range(_KINDS):
-                own[place, kind] = weights[pair, kind]
-            new_claims[pair], old_claims[place] = -1, np.inf
+                own[weakest, kind] = weights[strongest, kind]
+            new_claims[strongest], old_claims[weakest] = -1, np.inf
         start = stop
 
 
