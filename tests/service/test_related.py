@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("related")
     shop = write_shop(folder, T0)
-    train(DataFiles(shop.events, shop.items), folder / "bundle", Settings(epochs=2, width=32, live=False))
+    train(DataFiles(shop.events, shop.items), folder / "bundle", Settings(epochs=3, width=32, live=False))
     with serving(folder / "bundle", f"sqlite:///{folder}/store.db") as server, shop.items.open() as file:
         server.catalog = {row["item"]: row for row in csv.DictReader(file)}
         yield server
@@ -94,6 +94,6 @@ def test_the_client_gets_names_and_variety(server, user):
             t["id"]: t["name"] for t in threads(server, user)["threads"]
         }
         assert {row["name"] for row in rows} == {"Camping", "Guitar"}
-        plain, varied = (tents(items_of(client.similar("tent", k=5, variety=level))) for level in (0, 1))
-        assert varied < plain
+        plain, varied = (tents(items_of(client.similar("tent", k=3, variety=level))) for level in (0, 1))
+        assert (plain, varied) == (2, 1)
         assert client.recommend(user, strategy="together", item="tent")["source"] == "together"
