@@ -29,6 +29,7 @@ _TRIAL_POOL, _INTEREST_ITEMS = 20_000, 50
 _SPREAD_WEIGHT = 0.45
 _RECALL = 0.99  # of the top ten. Real users are harder than made-up ones, and should still get 0.95
 _LEAST_DEPTH = 2048
+_SHORTLIST = 100
 
 
 def build_index(runtime: Runtime, scan: Graph) -> Index:
@@ -100,8 +101,11 @@ def _depth(index: Index, scan: Graph, runtime: Runtime, batch: QueryBatch) -> in
     sizes, needed = np.bincount(arrays.lists), []
     everything = Mask(np.arange(len(arrays.lists) + 1) < len(arrays.lists))
     seen = np.split(batch.history.items, batch.bounds()[1:-1])
-    nearest = Scan(runtime).nearest(batch, [Search(10, everything, items) for items in seen], 10)
-    nearest, _ = nearest.best(10, runtime.rows.tie_breaks)
+    # A scan's scores are rough, so the ten best are chosen from its shortlist by their exact ones.
+    near = Scan(runtime).nearest(batch, [Search(10, everything, items) for items in seen], _SHORTLIST)
+    by_slot = np.vecdot(batch.queries[near.rows], tables.vectors[near.items, None]) + batch.gates[near.rows]
+    scores = np.logaddexp.reduce(by_slot, 1) + tables.terms[near.items, BIAS]
+    nearest, _ = near._replace(scores=scores).best(10, runtime.rows.tie_breaks)
     for row in range(batch.size):
         query = QuantizedQuery(index, scan, batch.queries[row], batch.gates[row])
         order = np.argsort(-query.estimate(arrays.center_codes) - arrays.center_terms[:, BIAS])
