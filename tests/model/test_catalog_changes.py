@@ -95,6 +95,7 @@ def test_one_change_and_the_next_request_do_not_pass_over_the_catalog(large, see
     assert max(peaks) < usual + SIZE  # a list of one category's items alone would take 2.7 bytes for each of SIZE
 
 
+@pytest.mark.slow
 def test_what_is_cached_for_categories_is_bounded(large):
     top_ten = lister(large, [3, 4])
     held = [

@@ -64,6 +64,7 @@ def test_pure_noise_stays_at_chance():
     assert recall([rng.permutation(55)[:6] for _ in range(400)], small(epochs=3)) == pytest.approx(5 / 50, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_habit_of_repeating_is_learned():
     rng = np.random.default_rng(0)
     split = split_for_test(histories_from([np.tile(rng.permutation(200)[:3], 3) for _ in range(150)]), "last")
@@ -71,6 +72,7 @@ def test_a_habit_of_repeating_is_learned():
     assert result.models["splitrec"].figures["recall@5"] > 0.95
 
 
+@pytest.mark.slow
 def test_the_model_learns_from_the_newest_events_too():
     """Item 40 is only ever a user's last event, which validation holds out."""
     trained = Fitting(histories_from(chains() + [[5, 6, 7, 40]] * 60), small(neighbors=0, trend=False)).run()
@@ -104,6 +106,7 @@ def test_the_tails_new_items_are_learned_in_short_epochs_that_resume(tmp_path, m
     torch.testing.assert_close(resumed.network.state_dict(), trained.network.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_model():
     first, again, other = (Fitting(histories_from(chains()), small(epochs=1, seed=seed)).run() for seed in (1, 1, 2))
     torch.testing.assert_close(first.network.state_dict(), again.network.state_dict(), rtol=0, atol=0)
@@ -123,6 +126,7 @@ class Interrupted(Progress):
 
 
 @pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_and_gives_the_same_model(tmp_path, sparse):
     def run(progress, path=tmp_path / "checkpoint", seed=0):
         settings = small(epochs=3, sparse_updates=sparse, seed=seed)
@@ -163,6 +167,7 @@ def test_training_stops_early():
     assert search.figures["ndcg@10"] == figures[search.epochs - 1] == max(figures) > figures[-1]
 
 
+@pytest.mark.slow
 def test_reinforce_alone_teaches_the_allocator():
     def threads_opened(w2):
         settings = small(responsibility=0, curriculum="constant", w2=w2, epochs=3, learning_rate=0.03)

@@ -75,6 +75,7 @@ def visit(server, *events, **body):
     return ok(server.post("/recommend", json={"events": events, "at": T0 + 60 * len(events), **body}))
 
 
+@pytest.mark.slow
 def test_the_bundle_keeps_its_types_and_their_roles(typed):
     types = typed.bundle.runtime.types
     assert (types.names[0], set(types.names), types.low_ratings) == (
@@ -85,6 +86,7 @@ def test_the_bundle_keeps_its_types_and_their_roles(typed):
     assert typed.bundle.manifest.settings.goal_types == ("buy",)
 
 
+@pytest.mark.slow
 def test_what_a_type_means_is_learned(typed):
     def own_topic(kind):
         return sum(item.startswith("t2") for item in items_of(visit(typed, ("t2-0", kind), k=7)))
@@ -94,12 +96,14 @@ def test_what_a_type_means_is_learned(typed):
 
 
 @pytest.mark.parametrize("carted", range(3))
+@pytest.mark.slow
 def test_a_goal_ranks_by_the_chance_of_that_type(typed, carted):
     events = [(f"t1-{n}", "cart" if n == carted else "view") for n in range(4)]
     assert items_of(visit(typed, *events, goal="buy", hide_type=["buy"]))[0] == f"t1-{carted}"
     assert items_of(visit(typed, *events, goal="view", include_seen=True))[0] not in {item for item, _ in events}
 
 
+@pytest.mark.slow
 def test_trending_with_a_goal_gives_the_logs_best_sellers(typed):
     bought = Counter()
     for _, item, time_s, kind, _ in typed_rows():
@@ -108,10 +112,12 @@ def test_trending_with_a_goal_gives_the_logs_best_sellers(typed):
     assert "counted" in visit(typed, strategy="trending", goal="wish")["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_goal_that_the_model_lacks_is_warned_of(typed):
     assert "'wish'" in visit(typed, ("t1-0", "view"), goal="wish")["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_rating_of_one_does_not_draw_in_its_like(typed):
     def of_topic(rating):
         return [
@@ -127,6 +133,7 @@ def test_a_rating_of_one_does_not_draw_in_its_like(typed):
     assert "t3-0" not in of_topic(1)
 
 
+@pytest.mark.slow
 def test_a_stored_user_gets_the_list_of_a_visitor_with_the_same_types_and_values(typed):
     events = [
         {"item": f"t{n % 2}-{n % 8}", "type": ["rate", "cart"][n % 2], "value": 1 + n % 5, "timestamp": T0 + n}
@@ -147,6 +154,7 @@ def test_a_stored_user_gets_the_list_of_a_visitor_with_the_same_types_and_values
 
 
 @pytest.mark.parametrize("value", ["5", True, 1e16, [1]])
+@pytest.mark.slow
 def test_a_value_must_be_a_number_in_range(typed, value):
     reply = typed.post("/events", json={"user": "u", "item": "t0-0", "value": value})
     assert (reply.status_code, reply.json()["detail"][0]["loc"][-1]) == (422, "value")
