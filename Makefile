@@ -13,7 +13,7 @@ PROCESSES ?= 2
 # The tests start many servers, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all programs lint check-deploy install pins
+.PHONY: demo test test-slow test-all programs bench lint check-deploy install pins
 
 demo: install
 	$(BIN)/splitrec demo $(ARGS)
@@ -29,6 +29,10 @@ test-all: install programs
 
 programs:
 	@.ci/install-programs || echo "*** redis-server, Chromium or Node could not be installed: the tests that need them will be SKIPPED ***"
+
+# It needs Linux, two quiet cores, wrk and redis-server. DATA is the folder of docs/accuracy.md, and is optional.
+bench: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.check $(DATA) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -70,13 +70,15 @@ def _judged(
 
     For some cases, it adds to `recalls` the share of the top ten of all eligible items that are candidates.
     """
-    ranker, rows = pipeline.ranker, pipeline.runtime.rows
+    ranker, rows, names = pipeline.ranker, pipeline.runtime.rows, pipeline.ranker.scorer.weights.names
     for number, cases in enumerate(LiveReplay(pipeline, split, items).cases(RecommendRequest(None, 0))):
         batch = pipeline.queries(cases.requests, cases.states, cases.histories)
         searches = list(map(pipeline.search, cases.requests, cases.histories))
-        context = ranker.scorer.context(batch)
-        candidates = ranker.sources.candidates(context, searches, pipeline.runtime.policy.tiers[0][1])
-        features = ranker.scorer.features(Candidates(context, candidates))
+        context = ranker.context(batch)
+        candidates = ranker.candidates(context, searches, pipeline.runtime.policy.tiers[0][1])
+        matrix = ranker.scorer.features(Candidates(context, candidates))
+        places = [matrix.layout.names.index(name) if name in matrix.layout.names else -1 for name in names]
+        features = np.pad(matrix.values, ((0, 0), (0, 1), (0, 0)))[:, places].mT
         for row, column in zip(*(candidates == cases.targets[:, None]).nonzero(), strict=True):
             yield features[row, candidates[row] < rows.blank].astype(np.float16), int(column)
         if number % _EXHAUSTIVE_EVERY == 0:

@@ -1,12 +1,13 @@
-"""Times retrieval on a GPU: alone, with the ranking on the host that follows it, and against a plain scan in torch.
+"""The GPU's tests and benchmarks, in under five minutes. It needs neither FastAPI nor Redis, nor any data.
 
-It needs neither FastAPI nor Redis.
-
-python -m benchmarks.gpu BUNDLE [--items N] [--users N] [--device D]
+python -m benchmarks.gpu [--items N] [--users N] [--events N] [--device D] [--no-tests]
 """
 
 import argparse
 import json
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,69 +15,72 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.catalogs import grown
-from splitrec.model.attributes.filters import AVAILABLE
-from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.catalog.tables import BIAS, Tables
-from splitrec.model.inference.query import NEVER, HistoryBatch, QueryBatch
+from benchmarks.catalogs import grown, half_to_offspring
+from benchmarks.generated import generated_log
+from benchmarks.results import Result
+from splitrec.model.bundle.bundle import Bundle, open_bundle
+from splitrec.model.gpu.link import CardLink, in_this_process
+from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.retrieval.gpu import GpuRetriever
-from splitrec.model.retrieval.scan import Retriever
-from splitrec.model.retrieval.search import Search
-from splitrec.model.state_layout import FIELDS
+from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.settings import Settings
+from splitrec.training.data.histories import Histories
+from splitrec.training.export.onnx_export import write_bundle
+from splitrec.training.features.live_counts import batch_of
+from splitrec.training.fit import Fitting
 
-_THREADS, _SLOTS, _EVENTS = 4, 7, 20
-_QUERY_LENGTH = 6
-_PLAIN_USERS_AT_ONCE = 128
-_CANDIDATES = 128
-
-
-def made_up_queries(tables: Tables, users: int) -> QueryBatch:
-    """Gives each user 20 events on items that have neighbors, and four threads, each aimed at one of those items."""
-    rng = np.random.default_rng(0)
-    items = rng.choice(tables.neighbor_rows.nonzero()[0], (users, _EVENTS))
-    queries = tables.vectors[items[:, :_SLOTS]]
-    queries[:, -1] = tables.vectors[items].mean(1)
-    queries *= _QUERY_LENGTH / np.linalg.norm(queries, axis=-1, keepdims=True)
-    gates = rng.standard_normal((users, _SLOTS), np.float32)
-    gates[:, _THREADS:-1] = NEVER
-    zeros, ones = np.zeros(items.size, np.int64), np.ones(items.size, np.float32)
-    history = HistoryBatch(np.arange(users).repeat(_EVENTS), items.ravel(), ones, zeros, zeros, ones, ones)
-    counters = np.zeros((users, _SLOTS, FIELDS), np.int64)
-    return QueryBatch(queries, gates, counters, zeros[:users], zeros[:users], np.zeros(users, bool), history)
+_TESTS = ("tests/model/test_gpu.py", "tests/training/test_devices.py")
+_EVENTS, _COMPARED_USERS, _TIMED_S = 20, 32, 3
 
 
-class Plain:
-    """The baseline, which scores every item in torch at one precision and takes the best."""
-
-    def __init__(self, tables: Tables, device: str, precision: torch.dtype) -> None:
-        self._like = torch.empty(0, device=device, dtype=precision)
-        self._vectors = torch.tensor(tables.vectors).to(self._like)
-        self._biases = torch.tensor(tables.terms[:, BIAS]).to(self._like)
-
-    def top(self, batch: QueryBatch, count: int) -> np.ndarray:
-        in_use, found = batch.gates[0] > NEVER, []
-        queries, gates = (torch.tensor(array[:, in_use]).to(self._like) for array in (batch.queries, batch.gates))
-        for some, some_gates in zip(
-            queries.split(_PLAIN_USERS_AT_ONCE), gates.split(_PLAIN_USERS_AT_ONCE), strict=True
-        ):
-            scores = (some @ self._vectors.T + some_gates[..., None]).logsumexp(1) + self._biases
-            found.append(scores.topk(count).indices)
-        return torch.cat(found).cpu().numpy()
+def training(histories: Histories, device: str) -> Result:
+    """The first epoch loads the kernels, so the second is timed. The CPU has one core."""
+    torch.set_num_threads(1)
+    fitting = Fitting(histories, Settings(epochs=2), device=device, validation_users=1000)
+    search = fitting.search()
+    (first_s, _), (second_s, _) = search.curve
+    per_s = round(len(fitting.validation.early) / (second_s - first_s))
+    return {"lanes": search.trained.network.settings.lanes, "events/s": per_s, **search.figures}
 
 
-def recall(retriever: Retriever, tables: Tables, batch: QueryBatch, search: Search) -> float:
-    """The share of the top ten by 32-bit scoring of every item that are among a retriever's candidates."""
-    found = retriever.nearest(batch, [search] * batch.size, _CANDIDATES)
-    expected = Plain(tables, retriever.device, torch.float32).top(batch, 10)
-    return float(np.mean([np.isin(items, found.items[found.rows == row]) for row, items in enumerate(expected)]))
+def ranking(bundle: Bundle, histories: Histories, items: int, users: int, device: str) -> Result:
+    """Under the built-in ranker, with live counts, in a catalog that is grown from the bundle's."""
+    catalog, tables = grown(bundle.tables, items)
+    pipeline = Pipeline(bundle.runtime.with_items(tables, catalog))
+    counted = batch_of(histories, np.sort(histories.time_us.argsort()[-20_000:]))
+    pipeline.live.trends.add(counted._replace(ids=[catalog.ids[bundle.catalog.index[item]] for item in counted.ids]))
+    pipeline.live.catch_up()
+
+    now_us, lines = int(histories.time_us.max()), np.resize(histories.items, (users, _EVENTS))
+    events = [
+        History(own, now_us + 10**8 * np.arange(-_EVENTS, 0))
+        for own in half_to_offspring(lines, len(bundle.catalog), items)
+    ]
+    states, allocations = pipeline.runtime.advance(pipeline.runtime.start([""] * users), events)
+    threaded = [ThreadedHistory(history, own.threads) for history, own in zip(events, allocations, strict=True)]
+    requests = [RecommendRequest("", now_us)] * users
+    batch, searches = pipeline.queries(requests, states, threaded), list(map(pipeline.search, requests, threaded))
+
+    few = range(min(users, _COMPARED_USERS))
+    pipeline.ranker.nearest.is_exhaustive = True
+    on_cpu = pipeline.ranker.top(batch.take(few), searches[: len(few)])
+    link = CardLink(pipeline, in_this_process(device), bundle)
+    pipeline.ranker.run = lambda job: link.start(job).result()
+    on_card = pipeline.ranker.top(batch, searches)
+    return {
+        "items": items,
+        "ranked users/s": round(users * _calls_per_s(lambda: pipeline.ranker.top(batch, searches))),
+        "whole lists/s": round(users * _calls_per_s(lambda: pipeline.recommend(requests, states, threaded))),
+        "one user, ms": round(1000 / _calls_per_s(lambda: pipeline.ranker.top(batch.take([0]), searches[:1])), 1),
+        "items in common with the CPU": float(np.mean([np.isin(on_cpu[row].items, on_card[row].items) for row in few])),
+    }
 
 
 def _calls_per_s(call: Callable[[], object]) -> float:
     """No synchronization is needed, because each call ends by copying its answer to the host."""
     call()
     calls, started_s = 0, time.monotonic()
-    while time.monotonic() < started_s + 3:
+    while time.monotonic() < started_s + _TIMED_S:
         call()
         calls += 1
     return calls / (time.monotonic() - started_s)
@@ -84,29 +88,26 @@ def _calls_per_s(call: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("bundle", type=Path, help="a trained bundle, from which the catalog is grown")
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--users", type=int, default=1024, help="in a batch")
+    parser.add_argument("--events", type=int, default=200_000, help="to train on")
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--no-tests", action="store_true")
     flags = parser.parse_args()
-    bundle = open_bundle(flags.bundle)
-    catalog, tables = grown(bundle.tables, flags.items)
-    pipeline = Pipeline(bundle.runtime.with_items(tables, catalog), bundle.ranker)
-    retriever, plain = GpuRetriever(tables, flags.device), Plain(tables, flags.device, torch.float16)
-    pipeline.ranker.sources.retrievers = [retriever]
-    batch, search = made_up_queries(tables, flags.users), Search(10, pipeline.catalog.matches.of(AVAILABLE))
-    timed: dict[str, Callable[[], object]] = {
-        "retrieved users/s": lambda: retriever.nearest(batch, [search] * batch.size, _CANDIDATES),
-        "ranked users/s": lambda: pipeline.ranker.top(batch, [search] * batch.size),
-        "plain users/s": lambda: plain.top(batch, _CANDIDATES),
-    }
-    figures = {
-        "device": torch.cuda.get_device_name() if flags.device == "cuda" else flags.device,
-        "items": flags.items,
-        **{name: round(flags.users * _calls_per_s(call)) for name, call in timed.items()},
-        "recall@10": recall(retriever, tables, batch.take(range(min(256, flags.users))), search),
-    }
-    print(json.dumps(figures))
+    if not flags.no_tests:
+        subprocess.run([sys.executable, "-m", "pytest", "--noconftest", "-q", *_TESTS], check=True)
+    print(torch.cuda.get_device_name() if flags.device == "cuda" else "No card: CPU tensors stand in for one")
+    histories = generated_log(flags.events)
+    for device in dict.fromkeys([flags.device, "cpu"]):
+        print(json.dumps({"training on": device, **training(histories, device)}), flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        trained = Fitting(histories, Settings(epochs=1, ranker=False), device=flags.device, validation_users=100).run()
+        write_bundle(trained, Path(scratch, "bundle"))
+        bundle = open_bundle(Path(scratch, "bundle"))
+    bundle.runtime.settings = bundle.runtime.settings.model_copy(update={"ranker": True})
+    print(
+        json.dumps({"ranking on": flags.device, **ranking(bundle, histories, flags.items, flags.users, flags.device)})
+    )
 
 
 if __name__ == "__main__":

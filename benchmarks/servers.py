@@ -60,6 +60,11 @@ class Server(httpx.Client):
         models = {line["pid"]: line["model"] for line in self.logged() if line["message"] == "serving"}
         return [pid for pid, served in models.items() if model in (None, served)]
 
+    def cpu_s(self) -> float:
+        """The processor time that it has used so far. Linux only."""
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def memory_mb(self) -> dict[str, float]:
         """The most that was ever resident, and what is now its own. The rest is mapped files, which workers share."""
         status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{self.process.pid}/status").read_text()))

@@ -12,13 +12,16 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Codes = NDArray[np.int32]
 Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+TieBreaks = NDArray[np.uint32]
 
 NO_ITEMS: Ints = np.empty(0, np.int64)
+NO_FLOATS: Floats = np.empty(0, np.float32)
 
 
 def unit(vectors: Floats) -> Floats:
     """The vectors along the last axis, at a length of 1. One of zeros stays so."""
-    return vectors / np.sqrt(np.vecdot(vectors, vectors)[..., None]).clip(min=1e-9)
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)[..., None]), 1e-9)
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:

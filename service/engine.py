@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.event_types import NamedTypes, Roles
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.service.card import open_link
 from splitrec.service.catalog.replica import CatalogReplica
 from splitrec.service.events import IncomingEvent
 from splitrec.service.experiments.tracker import Tracker
@@ -52,7 +53,8 @@ class Engine:
         self.named_types, self.roles = named_types, _roles(bundle, named_types or settings.named_types)
         self.bundle, self.store, self.settings, self.now_us = bundle, store, settings, now_us
         self.tracker = tracker or Tracker(store, now_us)
-        self.pipeline = Pipeline.of(bundle, settings.device)
+        self.pipeline = Pipeline.of(bundle)
+        self.card = open_link(self.pipeline, bundle, settings.device)
         self.replica = CatalogReplica(self.pipeline, store)
         self.trends = TrendReplica(self.pipeline, self.replica, store)
         self.recorder = recorder or TrendRecorder(store, now_us)
@@ -73,11 +75,13 @@ class Engine:
         self.ingestion = Ingestion(
             store, cache, updater, snapshots, replayer, replays, *writers, recorder, settings, now_us
         )
-        self.recommender = Recommender(self.pipeline, store, cache, updater, replays, settings.store_timeout_s)
+        self.recommender = Recommender(
+            self.pipeline, self.card, self.replica.changing, store, cache, updater, replays, settings.store_timeout_s
+        )
 
     @property
     def device(self) -> str:
-        return self.pipeline.device
+        return "cuda" if self.card and self.card.is_up else "cpu"
 
     async def visit(self, events: Sequence[IncomingEvent]) -> Replay:
         """Replays an anonymous visitor's events as a new user's. Nothing is stored."""

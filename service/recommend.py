@@ -1,11 +1,13 @@
 """Answering requests for recommendations. Concurrent ones share one read of the store and one run of the pipeline."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from splitrec.model.errors import NotFoundError
+from splitrec.model.gpu.link import USERS_AT_ONCE, CardLink
 from splitrec.model.ranking.pipeline import Pipeline, Ranking
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.warnings import warnings_for
@@ -13,14 +15,17 @@ from splitrec.model.ranking.why_not import Verdict
 from splitrec.model.times import format_time
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
+from splitrec.service.card import on_card
 from splitrec.service.errors import UnavailableError
 from splitrec.service.history.rebuild import Replays
 from splitrec.service.responses import Neighbor, RecommendReply, RowsReply, SimilarReply, Source
 from splitrec.service.state.cache import CacheEntry, StateCache
-from splitrec.service.state.user_state import StateUpdater, UserState
+from splitrec.service.state.user_state import EMPTY, StateUpdater, UserState
 from splitrec.service.stores.base import Store
 
 Reply = RecommendReply | RowsReply
+
+_USERS_AT_ONCE = 32
 
 
 class _Job(NamedTuple):
@@ -32,6 +37,8 @@ class Recommender:
     def __init__(
         self,
         pipeline: Pipeline,
+        card: CardLink | None,
+        catalog_changing: asyncio.Lock,
         store: Store,
         cache: StateCache,
         updater: StateUpdater,
@@ -40,8 +47,10 @@ class Recommender:
     ) -> None:
         self._pipeline, self._store, self._cache = pipeline, store, cache
         self._updater, self._replays = updater, replays
+        self._card, self._catalog_changing = card, catalog_changing
+        self.users_at_once = USERS_AT_ONCE if card else _USERS_AT_ONCE
         self.in_hand = 0  # how many requests are being answered, apart from any that wait for a rebuild
-        limits: dict[str, Any] = {"keys": 32, "lanes": 2, "limit": 2**12, "max_wait_s": max_wait_s}
+        limits: dict[str, Any] = {"keys": self.users_at_once, "lanes": 2, "limit": 2**12, "max_wait_s": max_wait_s}
         new_batcher = partial(Batcher, "recommendations", self._answer_batch, cost=attrgetter("request.cost"), **limits)
         self.queue: NodeBatchers[_Job, Reply | CacheEntry] = NodeBatchers(store.node_of, new_batcher)
 
@@ -59,10 +68,24 @@ class Recommender:
             answer = await self.queue.of(user).do(_Job(request, await self._replays.rebuild(user)))
         return answer
 
-    def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
-        row = self._pipeline.similar(item, request)
-        found = [Neighbor(each.item, each.score, each.title, each.attributes) for each in row.items]
-        return SimilarReply(item, self._cache.model_id, found, warnings_for(request, [row], self._pipeline))
+    async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
+        """The items whose vectors are nearest to this one's, scored by cosine."""
+        reply = await self.recommend(request._replace(strategy="similar", items=[item]), EMPTY)
+        assert isinstance(reply, RecommendReply)
+        sharpness = self._pipeline.runtime.policy.similar_sharpness
+        found = [Neighbor(own.item, round(own.score / sharpness, 5), own.title, own.attributes) for own in reply.items]
+        return SimilarReply(item, reply.model, found, reply.warnings)
+
+    async def rankings(
+        self, requests: Sequence[RecommendRequest], users: Sequence[UserState]
+    ) -> tuple[list[Ranking], list[ThreadedHistory]]:
+        """With the users' histories."""
+        if not (self._card and self._card.is_up):
+            states, histories = self._updater.unpack(users)
+            return self._pipeline.recommend(requests, states, histories), histories
+        async with self._catalog_changing:
+            states, histories = self._updater.unpack(users)
+            return await on_card(self._pipeline.steps(requests, states, histories), self._card), histories
 
     def why_not(self, item: str, request: RecommendRequest, state: UserState) -> Verdict:
         states, (history,) = self._updater.unpack([state])
@@ -85,15 +108,17 @@ class Recommender:
             if state:
                 ready[at] = (request, state)
         if ready:
-            answers.update(zip(ready, self._replies(*zip(*ready.values(), strict=True)), strict=True))
+            answers.update(zip(ready, await self._replies(*zip(*ready.values(), strict=True)), strict=True))
         return [answers[at] for at in range(len(jobs))]
 
-    def _replies(self, requests: Sequence[RecommendRequest], users: Sequence[UserState]) -> list[Reply | NotFoundError]:
-        states, histories = self._updater.unpack(users)
+    async def _replies(
+        self, requests: Sequence[RecommendRequest], users: Sequence[UserState]
+    ) -> list[Reply | NotFoundError]:
+        rankings, histories = await self.rankings(requests, users)
         sources = list(map(_source_of, requests, users, histories))
         for source in set(sources):
             metrics.LISTS_BY_SOURCE[source].inc(sources.count(source))
-        return list(map(self._reply, requests, sources, self._pipeline.recommend(requests, states, histories)))
+        return list(map(self._reply, requests, sources, rankings))
 
     def _reply(self, request: RecommendRequest, source: Source, rows: Ranking) -> Reply | NotFoundError:
         if isinstance(rows, NotFoundError):

@@ -12,6 +12,7 @@ from uvicorn.config import STARTUP_FAILURE
 
 from splitrec.model.errors import SplitrecError
 from splitrec.service import log_config as logs
+from splitrec.service.card import shared_card
 from splitrec.service.errors import UnavailableError
 from splitrec.service.http.connections import raise_file_limit
 from splitrec.service.http.protocol import LimitedProtocol
@@ -69,7 +70,7 @@ def serve(settings: ServiceSettings, factory: str = "splitrec.service.http.app:c
     )
     with config.bind_socket() as bound:
         listeners = [bound.dup() for _ in range(_LISTENERS)]
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), shared_card(settings.device):
         if settings.workers == 1:
             uvicorn.Server(config).run(listeners)
         else:

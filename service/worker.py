@@ -17,7 +17,7 @@ from splitrec.model.bundle.registry import is_published, open_newest, published_
 from splitrec.model.bundle.shared_arrays import release_copies
 from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
 from splitrec.model.errors import SplitrecError
-from splitrec.model.retrieval.factory import check_device
+from splitrec.model.gpu.choice import check_device
 from splitrec.service import metrics
 from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError

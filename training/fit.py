@@ -28,7 +28,7 @@ from splitrec.training.data.splits import (
 )
 from splitrec.training.data.windows import Spans, recent_spans, whole_histories
 from splitrec.training.evaluation import metrics
-from splitrec.training.evaluation.ranking import top_lists
+from splitrec.training.evaluation.ranking import best_items
 from splitrec.training.export.onnx_export import exported_pipeline
 from splitrec.training.export.refresh import with_new_items
 from splitrec.training.features.attributes import informative_attributes
@@ -36,6 +36,7 @@ from splitrec.training.features.baskets import find_partners
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, no_neighbors, recent_counts_by_type
 from splitrec.training.features.event_types import known_types
+from splitrec.training.features.spectral import spectral_vectors
 from splitrec.training.loop import distributed
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
 from splitrec.training.loop.devices import keep_freed_memory, pick_device
@@ -236,7 +237,7 @@ class Fitting:
     def _validate(self, trained: Trained) -> dict[str, float]:
         """Compute the validation metrics. Each process ranks a share of the cases, and all get the same result."""
         own = self.validation.cases[distributed.rank() :: distributed.size()]
-        lists = top_lists(trained.pipeline, own, self._keep_seen)
+        lists = best_items(trained.pipeline, own, self._keep_seen)
         return metrics.means(
             np.concatenate(distributed.gather(metrics.target_ranks(lists, [case.target for case in own])))
         )
@@ -283,6 +284,9 @@ class Fitting:
         histories, settings = self._histories, with_auto_values(self._settings, self._histories)
         sizes = (len(histories.user_ids), len(histories.item_ids), len(self._features))
         network = Network(settings, time_encoding_of(histories), *sizes, self._known_types())
+        if settings.scoring == "softmax":
+            directions = spectral_vectors(self.validation.early, settings.width, settings.seed)
+            network.items.start_from(torch.from_numpy(directions))
         return Trainer(network.to(self._device), self._content, topical=self._topical)
 
     def _known_types(self) -> KnownTypes:

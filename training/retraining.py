@@ -14,7 +14,7 @@ from splitrec.training.data.dataset import Dataset
 from splitrec.training.data.splits import Split, split_at
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.live import live_lists
-from splitrec.training.evaluation.live_replay import send_item
+from splitrec.training.evaluation.live_replay import as_listed
 from splitrec.training.fit import TooFewEventsError
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.train import train_on_dataset
@@ -72,7 +72,7 @@ def _ndcgs(bundle: Bundle, split: Split, items: Catalog | None, keep_seen: bool,
     runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_rules(bundle.content.attribute_names))
     pipeline = Pipeline.of(replace(bundle, runtime=runtime))
     if items:
-        for row in range(len(items)):
-            send_item(pipeline, items, row)
+        pipeline.catalog.put_all({item: as_listed(items, row) for row, item in enumerate(items.ids)})
+        pipeline.live.catch_up()
     lists = [own.items for own in live_lists(pipeline, split, items, keep_seen, progress=progress)]
     return metrics.per_case(metrics.target_ranks(lists, split.whole.items[split.targets].tolist()))[metrics.HEADLINE]

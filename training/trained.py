@@ -13,6 +13,7 @@ from splitrec.model.bundle.bundle import LOG_END
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel, attribute_names_in
 from splitrec.model.catalog.tables import NO_TYPE_POPULARITY, LogEnd, Neighbors, Tables
+from splitrec.model.gpu.link import CardLink, in_this_process
 from splitrec.model.inference.graphs import Graphs
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.items import Content
@@ -47,7 +48,10 @@ class Trained:
     @cached_property
     def pipeline(self) -> Pipeline:
         """The service's pipeline, with no index, on the network's device."""
-        return self._pipeline_of(self.runtime, self.network.items.ids.device.type)
+        pipeline = self._pipeline_of(self.runtime)
+        if self.network.items.ids.is_cuda and self.network.settings.has_bounded_products:
+            pipeline.ranker.run = CardLink(pipeline, in_this_process(str(self.network.items.ids.device))).run
+        return pipeline
 
     @property
     def weights(self) -> dict[str, NDArray[Any]]:
@@ -59,7 +63,7 @@ class Trained:
 
     def pipeline_with(self, graphs: Graphs) -> Pipeline:
         """A new pipeline that runs these exported graphs, which are much quicker than torch for few users."""
-        return self._pipeline_of(self._runtime_of(graphs), "cpu").warmed_up()
+        return self._pipeline_of(self._runtime_of(graphs)).warmed_up()
 
     def without_items(self, is_dropped: Bools) -> "Trained":
         """The model as if it had never met these items."""
@@ -92,9 +96,9 @@ class Trained:
             type_popularity=self.type_popularity,
         )
 
-    def _pipeline_of(self, runtime: Runtime, device: str) -> Pipeline:
+    def _pipeline_of(self, runtime: Runtime) -> Pipeline:
         content = ContentModel(self.features, self.network.items.features.detach().cpu().numpy())
-        return Pipeline(runtime, self.ranker, content, self.partners, device=device)
+        return Pipeline(runtime, self.ranker, content, self.partners)
 
 
 @torch.no_grad()

@@ -19,6 +19,7 @@ from splitrec.model.counts.trends import DAYS_7, HALF_LIVES_S, decay
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.network.network import Network
+from splitrec.model.network.time_scales import time_encoding_in
 from splitrec.model.ranker.weights import RankerWeights, built_in_weights
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
@@ -26,7 +27,6 @@ from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Split, split_for_validation, tail_start_us
 from splitrec.training.data.windows import Spans, recent_spans
-from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe
 from splitrec.training.features.cooccurrence import Ease
 from splitrec.training.features.live_counts import counted_events

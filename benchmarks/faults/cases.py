@@ -156,7 +156,7 @@ def overload(bundle: Bundle, result: Result) -> None:
         serving(bundle.folder, redis.url, command=[*pinned(SERVER_CORE), *SPLITREC]) as server,
         _trial(bundle, result, server),
     ):
-        capacity = figures_of(Load(server, "recommend", "user-", USERS).start(4))["per_s"]
+        capacity = figures_of(Load(server, "/recommend/user-<user>", users=USERS).start(4))["per_s"]
         arguments = (server.base_url.port, USERS, _OVERLOAD_S, round(_OVERLOAD * capacity))
         flood = [*pinned(LOAD_CORE), sys.executable, "-m", "benchmarks.faults.flood", *map(str, arguments)]
         memory_mb = [server.memory_mb()["private_mb"]]

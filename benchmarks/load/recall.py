@@ -14,34 +14,29 @@ from splitrec.model.counts.counting import CountBatch, CountedEvent
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import ThreadedHistory
-from splitrec.model.retrieval.scan import Scan
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service.requests.list_requests import RecommendQuery
 
-_USERS = 300
+_USERS = 200
 
 
 def recalls(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
-    """For the whole catalog, one category of the hundred, and ten of them."""
+    """With no rules, in some categories, and under rules that want other items than the user's taste leads to."""
 
     def in_categories(count: int, user: int) -> dict[str, Any]:
         return {"category": [f"category-{(user + n) % 100}" for n in range(count)]}
 
-    counts = {"all": 0, "10%": 10, "1%": 1}
-    return _recalls(bundle, histories, now_us, {name: partial(in_categories, n) for name, n in counts.items()})
-
-
-def recalls_under_rules(bundle: Bundle, histories: Ints, now_us: int) -> dict[str, float]:
-    """For the benchmark's rules, and for rules that want other items than the user's taste leads to."""
     far = [{"filter": {"price": {"$gte": 200}}, "factor": 1000}]
     both = [{"filter": {"brand": "own"}, "factor": 30}, {"filter": {"rating": {"$gte": 4.8}}, "factor": 30}]
-    asked: dict[str, dict[str, Any]] = {
-        "rules": RULES,
-        "narrow filter": RULES | {"filter": {"price": {"$gte": 150}, "stock": "DE"}},
-        "strong boost": RULES | {"filter": {"stock": "DE"}, "boosts": far},
-        "two boosts": RULES | {"boosts": both},
+    asked = {
+        "No rules": partial(_same, {}),
+        "10% allowed": partial(in_categories, 10),
+        "1% allowed": partial(in_categories, 1),
+        "Those rules": partial(_same, RULES),
+        "A strong boost": partial(_same, RULES | {"filter": {"stock": "DE"}, "boosts": far}),
+        "Two boosts": partial(_same, RULES | {"boosts": both}),
     }
-    return _recalls(bundle, histories, now_us, {name: partial(_same, own) for name, own in asked.items()})
+    return _recalls(bundle, histories, now_us, asked)
 
 
 def _same(parameters: dict[str, Any], _: int) -> dict[str, Any]:
@@ -53,8 +48,6 @@ def _recalls(
 ) -> dict[str, float]:
     """`asked` has functions from a user's number to a request's parameters."""
     runtime, pipeline = bundle.runtime, Pipeline.of(bundle)
-    sources = pipeline.ranker.sources
-    indexed, exact = sources.retrievers, [Scan(pipeline.runtime)]
     for start in range(0, len(histories), 100):  # the users' own events are what is trending
         events = [
             CountedEvent(now_us // SECOND_US - 600 * ago, item_id(item), ())
@@ -69,10 +62,9 @@ def _recalls(
         states, (allocations,) = runtime.advance(runtime.blank, [history])
         for name, parameters in asked.items():
             request, lists = RecommendQuery(**parameters(user)).request(None, now_us), []
-            for sources.retrievers in (exact, indexed):
+            for pipeline.ranker.nearest.is_exhaustive in (True, False):
                 (rows,) = pipeline.recommend([request], states, [ThreadedHistory(history, allocations.threads)])
                 assert isinstance(rows, list)
                 lists.append({entry.item for entry in rows[0].items})
             found.setdefault(name, []).append(len(lists[0] & lists[1]) / len(lists[0]))
-    assert bundle.index
-    return {"depth": bundle.index.depth} | {name: float(np.mean(shares)) for name, shares in found.items()}
+    return {name: float(np.mean(shares)) for name, shares in found.items()}

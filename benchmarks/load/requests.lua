@@ -1,37 +1,32 @@
--- wrk's script. Arguments: the kind of request, the users' prefix, how many users, how many items, and a query.
-local kind, prefix, users, items, query
-local turn = 0
+-- wrk's script. Arguments: the method, the path, the body, how many users and items, and how often [[a part]] repeats.
+-- rig.py says what stands for what in the path and the body.
+local method, path, body, users, items
+local turn, began = 0, os.time()
+
+local values = {
+  user = function() turn = turn + 1; return turn % users end,
+  item = function() return math.random(items) - 1 end,
+  percent = function() return math.random(100) - 1 end,
+  fraction = function() return string.format('%.6f', 9.99 * math.random()) end,
+  time = os.time,
+  new = function() turn = turn + 1; return began .. '-' .. turn end,
+}
+
+local function filled(text)
+  return (text:gsub('<(%a+)>', function(name) return values[name]() end))
+end
 
 function init(args)
-  kind, prefix, users, items, query = args[1], args[2], tonumber(args[3]), tonumber(args[4]), args[5]
-  math.randomseed(os.time())
-  if kind == 'event' or kind == 'batch' then
+  method, path, users, items = args[1], args[2], tonumber(args[4]), tonumber(args[5])
+  body = args[3]:gsub('%[%[(.-)%]%]', function(part) return '[' .. (part .. ','):rep(args[6] - 1) .. part .. ']' end)
+  math.randomseed(began)
+  if body ~= '' then
     wrk.headers['Content-Type'] = 'application/json'
   end
 end
 
-local function next_user()
-  turn = turn + 1
-  return prefix .. turn % users
-end
-
-local function events(count)
-  local bodies = {}
-  for at = 1, count do
-    local item = math.random(items) - 1
-    bodies[at] = string.format('{"user": "%s", "item": "item-%d", "timestamp": %d}', next_user(), item, os.time())
-  end
-  return wrk.format('POST', '/events', nil, '[' .. table.concat(bodies, ', ') .. ']')
-end
-
 function request()
-  if kind == 'floor' then
-    return wrk.format('GET', '/health/ready')
-  elseif kind == 'recommend' then
-    local filled = query:gsub('N', math.random(100) - 1):gsub('R', string.format('%.6f', 9.99 * math.random()))
-    return wrk.format('GET', '/recommend/' .. next_user() .. filled)
-  end
-  return events(kind == 'batch' and 500 or 1)
+  return wrk.format(method, filled(path), nil, body ~= '' and filled(body) or nil)
 end
 
 function done(summary, latency)

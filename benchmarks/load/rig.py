@@ -4,14 +4,17 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.load import floor
 from benchmarks.redis_servers import RedisServer
+from benchmarks.results import Result
 from benchmarks.servers import Server, free_port, pinned, running
 
 SERVER_CORE, LOAD_CORE = 0, 1
@@ -19,23 +22,40 @@ SERVER_CORE, LOAD_CORE = 0, 1
 
 @dataclass(frozen=True)
 class Load:
-    """The arguments of requests.lua. In the query, N is a random integer below 100, and R a fraction below 10."""
+    """Requests of one kind. In the path and the body, these stand for numbers:
+
+    <user> each in turn, <item> any, <percent> any below 100, <fraction> any below 10, <time> now, and <new> one that has
+    not come before. In the body, [[a part]] is a list that has the part `repeats` times.
+    """
 
     server: Server
-    kind: str
-    prefix: str = ""
+    path: str
+    method: str = "GET"
+    body: str = ""
     users: int = 1
     items: int = 1
-    query: str = ""
+    repeats: int = 1
     connections: int = 64
 
     def start(self, seconds: int) -> "subprocess.Popen[str]":
         script = Path(__file__).with_name("requests.lua")
         wrk = ["wrk", "-t1", f"-c{self.connections}", f"-d{seconds}s", "--timeout=60s", "-s", script, self.server.url]
-        if key := self.server.headers.get("Authorization"):
-            wrk += ["-H", f"Authorization: {key}"]
-        command = [*pinned(LOAD_CORE), *wrk, "--", self.kind, self.prefix, self.users, self.items, self.query]
+        arguments = self.method, self.path, self.body, self.users, self.items, self.repeats
+        command = [*pinned(LOAD_CORE), *wrk, "--", *arguments]
         return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
+
+
+def in_turn(
+    works: Mapping[str, Load], rounds: int, seconds: int, beside: Mapping[str, Callable[[], Any]] | None = None
+) -> Result:
+    """The median figures of each. One may run within a context that `beside` makes."""
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in works}
+    for _ in range(rounds):
+        for name, load in works.items():
+            with (beside or {}).get(name, nullcontext)():
+                runs[name].append(figures := figures_of(load.start(seconds)))
+            time.sleep(0.2 + 1.5 * figures["p99_ms"] / 1000)  # for what wrk left unanswered
+    return {name: {key: median(run[key] for run in own) for key in own[0]} for name, own in runs.items()}
 
 
 def figures_of(wrk: "subprocess.Popen[str]") -> dict[str, float]:
@@ -53,10 +73,9 @@ def redis_server() -> Iterator[str]:
 
 
 @contextmanager
-def server(bundle: Path, store: str, *module: str, key: str = "") -> Iterator[Server]:
+def server(bundle: Path, store: str, *module: str) -> Iterator[Server]:
     port = free_port()
-    settings = {"MODEL": bundle, "STORE": store, "PORT": port, "DEVICE": "cpu", "ADMIN_KEYS": key}
+    settings = {"MODEL": bundle, "STORE": store, "PORT": port, "DEVICE": "cpu"}
     variables: dict[str, Any] = {f"SPLITREC_{name}": str(value) for name, value in settings.items()}
     with running([*pinned(SERVER_CORE), sys.executable, "-m", *module], port, **variables) as started:
-        started.headers.update({"Authorization": f"Bearer {key}"} if key else {})
         yield started

@@ -30,9 +30,14 @@ RULES: dict[str, Any] = {
 
 
 def query(**changes: Any) -> str:
-    """A value of "R" stands for a random number from 0 to 10, and "4R" for one from 40 to 50."""
     texts = {name: json.dumps(value, separators=(",", ":")) for name, value in (RULES | changes).items()}
-    return "?" + urlencode({name: text.replace('"R"', "R").replace('"4R"', "4R") for name, text in texts.items()})
+    return "?" + urlencode(texts)
+
+
+def varying_query() -> str:
+    """With another range of prices in every request: from under 10, to between 40 and 50."""
+    prices = {"price": {"$gte": 111, "$lte": 222}}
+    return query(filter=FILTER | prices).replace("111", "<fraction>").replace("222", "4<fraction>")
 
 
 def with_attributes(catalog: Catalog, trained: int) -> Catalog:

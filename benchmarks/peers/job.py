@@ -18,7 +18,7 @@ import torch
 
 from benchmarks.peers.models import Sequential, Settings, fit_ease, top_ten
 
-_FIRST_TRY: dict[str, Settings] = {
+FIRST_TRY: dict[str, Settings] = {
     "sasrec": {"n_factors": 64, "n_blocks": 2, "n_heads": 1, "dropout_rate": 0.4, "lr": 0.003},
     "hstu": {
         "n_factors": 64,
@@ -65,7 +65,7 @@ class Job:
         study = optuna.create_study(
             direction="maximize", sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=4)
         )
-        study.enqueue_trial(_FIRST_TRY[self.name])
+        study.enqueue_trial(FIRST_TRY[self.name])
         study.optimize(self._trial, timeout=self.spec["budget_s"])
         settings = study.best_params | study.best_trial.user_attrs
         return {"settings": settings, "validation": study.best_value, "trials": len(study.trials)}

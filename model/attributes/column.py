@@ -44,20 +44,25 @@ class Column:
         number = self.numbers.item(row)
         return int(number) if number.is_integer() else number
 
-    def set(self, row: int, value: Value | None) -> bool:
-        """Gives whether that was a change."""
-        old = self.get(row)
-        if old == value and isinstance(old, bool) == isinstance(value, bool):
-            return False
-        if is_number(value) or is_number(old):
-            self.numbers[row], self._has_number[row] = (value, True) if is_number(value) else (0, False)
-        code = self._code(value)
-        self.number_count += is_number(value) - is_number(old)
-        self.other_count += bool(code) - bool(self.codes.item(row))
-        self.codes[row] = code
+    def set(self, rows: Ints, values: Sequence[Any]) -> Bools:
+        """The rows are distinct. Gives whether each has changed."""
+        has_number = list(map(is_number, values))
+        numbers = np.array([value if is_one else 0 for value, is_one in zip(values, has_number, strict=True)], float)
+        codes = np.array(
+            [0 if is_one else self._code(own) for own, is_one in zip(values, has_number, strict=True)], np.int32
+        )
+        old_codes, had_number = self.codes[rows], self._has_number[rows]
+        has_other_number = (had_number != has_number) | (self.numbers[rows] != numbers)
+        has_other_code = old_codes != codes
+        # Only what differs is written, as a row that is never written takes no memory.
+        self.numbers[rows[has_other_number]] = numbers[has_other_number]
+        self._has_number[rows[has_other_number]] = np.array(has_number)[has_other_number]
+        self.codes[rows[has_other_code]] = codes[has_other_code]
+        self.number_count += sum(has_number) - int(np.count_nonzero(had_number))
+        self.other_count += int(np.count_nonzero(codes) - np.count_nonzero(old_codes))
         if len(self._values) > 2 * self._codes_kept + len(self.codes) // 1024:
             self._drop_unused_codes()
-        return True
+        return has_other_number | has_other_code
 
     def exists(self, rows: Rows) -> Bools:
         return (self.codes[rows] > 0) | self._has_number[rows]
@@ -106,6 +111,9 @@ class Column:
     def _drop_unused_codes(self) -> None:
         values, rows = self._values, np.flatnonzero(self.codes)
         used = np.flatnonzero(np.bincount(self.codes[rows]))
+        if len(used) + 1 == len(values):
+            self._codes_kept = len(values)
+            return
         self._start_codes()
         renumbered = np.zeros(len(values), np.int32)
         renumbered[used] = [self._code(values[code]) for code in used.tolist()]

@@ -18,8 +18,8 @@ class Groups:
     def __bool__(self) -> bool:
         return self._column.other_count > 0
 
-    def note_change(self, row: int) -> None:
-        self._changed.add(row)
+    def note_changes(self, rows: Ints) -> None:
+        self._changed.update(rows.tolist())
 
     def product_keys(self, items: Ints) -> Ints:
         """A number for each item, which only its variants share."""

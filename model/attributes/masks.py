@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Codes, Floats, Ints
+from splitrec.model.arrays import Bools, Bytes, Codes, Floats, Ints
 
 
 class Mask:
@@ -16,7 +16,6 @@ class Mask:
 
     def __init__(self, array: Bools) -> None:
         self.array = array
-        self._has_all_below: dict[int, bool] = {}
 
     @cached_property
     def count(self) -> int:
@@ -29,10 +28,10 @@ class Mask:
     def has(self, items: Ints | Codes) -> Bools:
         return self.array.take(items, mode="clip")
 
-    def has_all_below(self, size: int) -> bool:
-        if size not in self._has_all_below:
-            self._has_all_below[size] = bool(self.array[:size].all())
-        return self._has_all_below[size]
+    @cached_property
+    def bits(self) -> Bytes:
+        """The array at eight rows to a byte, from the lowest bit. A byte of zeros follows."""
+        return np.append(np.packbits(self.array, bitorder="little"), np.uint8(0))
 
     def among(self, items: Ints) -> "Mask":
         """The mask of those of these items that this one has."""
@@ -46,20 +45,7 @@ class Boosts:
     def __init__(self, masks: Sequence[Mask], gains: Sequence[float]) -> None:
         """A gain is the logarithm of a factor."""
         self.masks = masks
-        self._gains = np.array(gains, np.float32)
+        self.gains = np.array(gains, np.float32)
 
     def of(self, items: Ints) -> Floats:
-        return self.by_row.take(items, mode="clip")
-
-    @cached_property
-    def by_row(self) -> Floats:
-        return np.sum([gain * mask.array for mask, gain in zip(self.masks, self._gains, strict=True)], 0)
-
-    @cached_property
-    def favored(self) -> list[tuple[Mask, float]]:
-        """Sets of items, each with its lead over the others: one for each boost, and one for them all."""
-        pairs = zip(self.masks, self._gains.tolist(), strict=True)
-        found = [(mask if gain > 0 else Mask(~mask.array), abs(gain)) for mask, gain in pairs]
-        if len(found) > 1:
-            found.append((Mask(self.by_row == self.by_row.max()), float(self.by_row.max() - self.by_row.mean())))
-        return found
+        return np.sum([gain * mask.has(items) for mask, gain in zip(self.masks, self.gains, strict=True)], 0)

@@ -67,10 +67,10 @@ class MatchCache:
         self._parts = _Recent[Filter, _Matches](_PARTS_PER_MASK * limit)
         self._boosts = _Recent[tuple[Boost, ...], Boosts](max(limit // 4, 4))
 
-    def note_change(self, row: int) -> None:
+    def note_changes(self, rows: Sequence[int]) -> None:
         """Once there have been many changes, testing every item again costs no more than testing those."""
-        self._changed.append(row)
-        if row + 1 >= self._rows or len(self._changed) > self._rows // 8:
+        self._changed += rows
+        if (row := max(rows)) + 1 >= self._rows or len(self._changed) > self._rows // 8:
             self._start_afresh(max(self._rows, row + _SPARE_ROWS))
 
     def of(self, filter: Filter) -> Mask:

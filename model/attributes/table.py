@@ -1,6 +1,7 @@
 """Every item's fields as they stand now, by the model's rows, and which rows a filter matches."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,18 +38,21 @@ class FieldTable:
     def of_item(self, row: int) -> dict[str, Value]:
         return {name: value for name, column in self.columns.items() if (value := column.get(row)) is not None}
 
-    def set(self, row: int, fields: Mapping[str, Any]) -> bool:
-        """Replaces all of an item's fields, and gives whether that was a change."""
-        for name, value in fields.items():
-            if name not in self.columns and value is not None:
+    def set(self, rows: Ints, fields: Sequence[Mapping[str, Any]]) -> Bools:
+        """Replaces all of some distinct items' fields, and gives whether that was a change for each."""
+        has_changed = np.zeros(len(rows), bool)
+        for name in dict.fromkeys(chain(self.columns, *fields)):
+            values = [own.get(name) for own in fields]
+            if name not in self.columns:
+                if values.count(None) == len(values):
+                    continue
                 self.columns[name] = Column(len(self._available))
-        changed = [name for name, column in self.columns.items() if column.set(row, fields.get(name))]
-        for name in changed:
+            has_changed |= (differs := self.columns[name].set(rows, values))
             if name == GROUP:
-                self.groups.note_change(row)
+                self.groups.note_changes(rows[differs])
             elif not len(self.columns[name]) and name not in RESERVED_NAMES:
                 del self.columns[name]
-        return bool(changed)
+        return has_changed
 
     def matches(self, filter: Filter, rows: Rows, of_part: Callable[[Filter], Bools] | None = None) -> Bools:
         """A new array. `of_part` gives the matches of a filter's parts, where the caller has them at hand."""

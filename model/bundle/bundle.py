@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ from splitrec.model.catalog.content import ContentModel
 from splitrec.model.catalog.tables import LogEnd, Neighbors, Tables
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
-from splitrec.model.inference.graphs import GRAPH_INPUTS, Graph, load_graph, load_graphs
+from splitrec.model.inference.graphs import GRAPH_INPUTS, load_graphs
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.policy import DEFAULT_POLICY, Policy
 from splitrec.model.ranker.weights import RankerWeights
@@ -55,9 +55,9 @@ RANKER = "ranker.json"
 POLICY = "policy.json"
 LOG_END = ("blend.end_us", "blend.half_life_s")  # the stored names of `LogEnd`'s fields, among the weights
 PARTNERS = tuple(f"partner_{name}" for name in Neighbors._fields)  # arrays
-SCAN = "scan.onnx"
 INDEX = "index.json"
-RETRIEVAL_FILES = [SCAN, INDEX, *(f"{name}.npy" for name in IndexArrays._fields)]
+# Formats 1 and 2 have a graph beside the index, which is not read.
+RETRIEVAL_FILES = ["scan.onnx", INDEX, *(f"{name}.npy" for name in IndexArrays._fields)]
 PUBLISHED = "published.json"  # it lies beside the bundles of a registry
 
 
@@ -66,12 +66,14 @@ class Bundle:
     folder: Path
     manifest: Manifest
     runtime: Runtime
-    scan: Graph | None  # only a large catalog has these two
-    index: Index | None
+    index: Index | None  # only a large catalog has one
     size_bytes: int
     content: ContentModel
     ranker: RankerWeights | None  # None where the built-in weights serve
     partners: Neighbors | None = None  # None if its log had no baskets
+    # From these two, a GPU builds the network in torch.
+    weights: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    step_graph: bytes = b""
 
     @property
     def id(self) -> str:
@@ -106,13 +108,13 @@ def open_bundle(folder: Path) -> Bundle:
     runtime = Runtime(graphs, tables, catalog, manifest.settings, users, types, weights, log_end, policy, *by_type)
     content = ContentModel(orjson.loads(read(FEATURES)), weights["items.features"])
     ranker = RankerWeights.unpack(read(RANKER)) if RANKER in manifest.sha256 else None
-    scan, index = None, None
+    index = None
     if INDEX in manifest.sha256:
-        scan, stored = load_graph(read(SCAN)), orjson.loads(read(INDEX))
+        stored = orjson.loads(read(INDEX))
         index = Index(IndexArrays(*arrays(IndexArrays._fields)), stored["step"], stored["depth"])
     size_bytes = sum((folder / name).stat().st_size for name in [MANIFEST, *manifest.sha256])
     partners = Neighbors(*arrays(PARTNERS)) if f"{PARTNERS[0]}.npy" in manifest.sha256 else None
-    return Bundle(folder, manifest, runtime, scan, index, size_bytes, content, ranker, partners)
+    return Bundle(folder, manifest, runtime, index, size_bytes, content, ranker, partners, weights, read("step.onnx"))
 
 
 def verify(folder: Path) -> Manifest:

@@ -31,11 +31,12 @@ _IDLE_PENALTY = 0.2  # off a thread's gate, for each event that has gone elsewhe
 
 
 class _HashedContent(ContentModel):
-    def _embeddings_of(self, features: Sequence[str]) -> Floats:
-        digests = b"".join(blake2b(name.encode(), digest_size=_SETTINGS.width // 8).digest() for name in features)
-        embeddings = np.zeros((len(features), _SETTINGS.width + 1), np.float32)
-        embeddings[:, :-1] = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, _SETTINGS.width) - 0.5
-        return embeddings
+    def _rows_of(self, features: Sequence[str]) -> tuple[Floats, Ints]:
+        rows = {name: row for row, name in enumerate(dict.fromkeys(features))}
+        digests = b"".join(blake2b(name.encode(), digest_size=_SETTINGS.width // 8).digest() for name in rows)
+        table = np.zeros((len(rows), _SETTINGS.width + 1), np.float32)
+        table[:, :-1] = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, _SETTINGS.width) - 0.5
+        return table, np.array([rows[name] for name in features], np.int64)
 
 
 def starter_bundle() -> Bundle:
@@ -43,7 +44,7 @@ def starter_bundle() -> Bundle:
     tables = blank_tables(width=_SETTINGS.width)
     manifest = Manifest.model_construct(format=FORMAT, id=UNTRAINED, sha256={}, settings=_SETTINGS, training={})
     runtime = Runtime(graphs, tables, Catalog([], [], []), _SETTINGS)
-    return Bundle(Path(), manifest, runtime, None, None, 0, _HashedContent([], tables.vectors), None)
+    return Bundle(Path(), manifest, runtime, None, 0, _HashedContent([], tables.vectors), None)
 
 
 def _init(user_rows: Ints) -> list[NDArray[Any]]:

@@ -4,20 +4,26 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
 
-from splitrec.model.arrays import Floats
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.attributes.values import RESERVED_NAMES, is_number
+from splitrec.model.compiling import FloatMatrix, kernel
 
 _CATEGORY, _WORD = "category:", "word:"
 _ATTRIBUTE = "attribute"  # it, a name and a value are joined by tabs, which no name can have
 _LONGEST_VALUE = 64  # longer text is a description, and no label
+_GROUPS = 3
+_TITLE_WORD = re.compile(r"\w{2,}")
+
+Description = tuple[str | None, Sequence[str], Sequence[str]]  # a title, categories and `known_attribute_features`
 
 
 def title_words(title: str | None) -> list[str]:
-    return re.findall(r"\w{2,}", (title or "").casefold())
+    return _TITLE_WORD.findall(title.casefold()) if title else []
 
 
 def feature_groups(title: str | None, categories: Sequence[str]) -> list[list[str]]:
@@ -28,13 +34,13 @@ def feature_groups(title: str | None, categories: Sequence[str]) -> list[list[st
 
 def attribute_features(fields: Mapping[str, Any]) -> list[str]:
     """The third group of features. An item's own fields, such as its URL, give none."""
-    found = {
-        f"{_ATTRIBUTE}\t{name}\t{label}"
-        for name, value in fields.items()
-        if value is not None and name not in RESERVED_NAMES
-        for label in _labels(value)
-    }
-    return sorted(found)
+    return sorted({feature for name, value in fields.items() for feature in _features_of(name, value)})
+
+
+def _features_of(name: str, value: Any) -> Sequence[str]:
+    if value is None or name in RESERVED_NAMES:
+        return ()
+    return [f"{_ATTRIBUTE}\t{name}\t{label}" for label in _labels(value)]
 
 
 def is_another_product(
@@ -74,21 +80,45 @@ class ContentModel:
         return attribute_names_in(self.features)
 
     def known_attribute_features(self, fields: Mapping[str, Any]) -> list[str]:
-        features = attribute_features({name: fields.get(name) for name in self.attribute_names})
-        return [feature for feature in features if feature in self._index]
+        index = self._index
+        return sorted(
+            {own for name in self.attribute_names for own in _features_of(name, fields.get(name)) if own in index}
+        )
 
-    def embed(self, title: str | None, categories: Sequence[str], of_attributes: Sequence[str] = ()) -> Floats | None:
-        """The sum of the features' embeddings, or None if the model knows none of them."""
-        features = [*feature_groups(title, categories), of_attributes]
-        groups = [rows for group in features if len(rows := self._embeddings_of(group))]
-        return np.sum([rows.sum(0) * len(rows) ** -0.5 for rows in groups], 0) if groups else None
+    def embed(self, descriptions: Sequence[Description]) -> tuple[Floats, Bools]:
+        """The sum of each one's features' embeddings, and whether the model knows any of its features."""
+        groups = [
+            group
+            for title, categories, of_attributes in descriptions
+            for group in (*feature_groups(title, categories), of_attributes)
+        ]
+        table, rows = self._rows_of([feature for group in groups for feature in group])
+        sums, counts = _sums_of_groups(rows, np.array([0, *accumulate(map(len, groups))]), table, _GROUPS)
+        return sums, counts > 0
 
-    def _embeddings_of(self, features: Sequence[str]) -> Floats:
-        return self.embeddings.take([self._index[name] for name in features if name in self._index], 0)
+    def _rows_of(self, features: Sequence[str]) -> tuple[Floats, Ints]:
+        """A table of embeddings, and each feature's row in it, or -1."""
+        return self.embeddings, np.fromiter(map(self._index.get, features, repeat(-1)), np.int64, len(features))
 
     @cached_property
     def _index(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.features)}
+
+
+@kernel
+def _sums_of_groups(rows: Ints, bounds: Ints, table: FloatMatrix, groups: int) -> tuple[Floats, Ints]:
+    """For each item's groups, the sum of their known rows, each divided by the root of its group's count of those."""
+    sums = np.zeros(((len(bounds) - 1) // groups, table.shape[1]), np.float32)
+    counts = np.zeros(len(sums), np.int64)
+    for group in range(len(bounds) - 1):
+        own, total, known = rows[bounds[group] : bounds[group + 1]], sums[group // groups], 0
+        for row in own:
+            known += row >= 0
+        counts[group // groups] += known
+        for row in own:
+            for axis in range(len(total) if row >= 0 else 0):
+                total[axis] += table[row, axis] * np.float32(1 / np.sqrt(known))
+    return sums, counts
 
 
 NO_CONTENT = ContentModel([], np.empty((0, 0), np.float32))

@@ -10,17 +10,19 @@ import numpy as np
 from splitrec.model.arrays import NO_ITEMS, Ints
 from splitrec.model.attributes.matching import MatchCache
 from splitrec.model.attributes.table import FieldTable
-from splitrec.model.attributes.values import ADDED_AT, CATEGORY, Value
+from splitrec.model.attributes.values import CATEGORY, Value
 from splitrec.model.catalog.catalog import Catalog
-from splitrec.model.catalog.content import NO_CONTENT, is_another_product
+from splitrec.model.catalog.content import NO_CONTENT, Description, is_another_product
 from splitrec.model.catalog.item_rows import ItemRows
 from splitrec.model.catalog.live_items import LiveItems
 from splitrec.model.catalog.lookalikes import Lookalikes
 from splitrec.model.catalog.tables import blank_tables
 
 Fields = Mapping[str, Value | None]
+Listed = tuple[str | None, list[str], bool, Fields]  # an item's title, categories, availability and fields
 
 _NO_FIELDS: Fields = MappingProxyType({})
+_REMOVED: Listed = (None, [], False, _NO_FIELDS)
 
 
 class LiveCatalog:
@@ -38,48 +40,47 @@ class LiveCatalog:
         self.matches = MatchCache(self.fields)
         self.lookalikes = Lookalikes(self.fields, self.rows, self.live_items.content)
         self.deleted: set[str] = set()
-        for at in self.indexes(sorted(catalog.unavailable)).tolist():
-            self._set(at, catalog.titles[at], catalog.categories[at], False, catalog.fields_of(at))
+        self.version = 0  # it rises whenever an item changes
+        self.available[self.indexes(list(catalog.unavailable))] = False
 
     def put(
         self, item: str, title: str | None, categories: list[str], available: bool, fields: Fields = _NO_FIELDS
     ) -> None:
-        """Sets an item's description. One that the bundle lacks becomes live, if there is a row left for it."""
-        self.deleted.discard(item)
-        live = self.live_items
-        is_new = self.find(item) is None
-        if is_new and live.is_full:
-            return
-        at = self._bundled.index[item] if item in self._bundled.index else live.add(item)
-        if at == len(self.ids):
-            self.ids.append(item)
-            self.titles.append(None)
-            self.categories.append([])
-        self.ids[at] = item
-        if at < self.trained:
-            is_another = is_another_product(self._bundled.titles[at], self._bundled.categories[at], title, categories)
-            if is_another:
-                attributes = live.content.known_attribute_features(fields)
-                self.rows.replace(at, live.embedding_of(title, categories, attributes))
-            elif at in self.rows.replaced:
-                self.rows.replace(at, None)
-        else:
-            # A new vector has a live item's users replayed, so a price that stays within its ranges makes none.
-            description = (title, categories, live.content.known_attribute_features(fields))
-            if is_new or description != self._description_of(at):
-                live.describe(item, *description)
-        self._set(at, title, categories, available, fields)
+        self.put_all({item: (title, categories, available, fields)})
+
+    def put_all(self, items: Mapping[str, Listed]) -> None:
+        """Sets the items' descriptions. One that the bundle lacks becomes live, if there is a row left for it."""
+        live, content = self.live_items, self.live_items.content
+        self.deleted.difference_update(items)
+        by_row: dict[int, Listed] = {}
+        described: dict[str, Description] = {}
+        for item, listed in items.items():
+            title, categories, _, fields = listed
+            if (at := self._bundled.index.get(item)) is not None:
+                self._describe_trained(at, title, categories, fields)
+            elif (is_new := item not in live.row_of) and live.is_full:
+                continue
+            else:
+                at = self._live_row(item)
+                # A new vector has a live item's users replayed, so a price that stays within its ranges makes none.
+                description = (title, categories, content.known_attribute_features(fields))
+                if is_new or description != self._description_of(at):
+                    described[item] = description
+            by_row[at] = listed
+        if described:
+            live.describe(described)
+        self._set(by_row)
 
     def delete(self, item: str) -> None:
         """A trained item keeps its row, by which histories know it."""
         if (at := self._bundled.index.get(item)) is not None:
-            self._set(at, None, [], False, _NO_FIELDS)
+            self._set({at: _REMOVED})
         self.remove_live(item)
         self.deleted.add(item)
 
     def remove_live(self, item: str) -> None:
         if (at := self.live_items.row_of.get(item)) is not None:
-            self._set(at, None, [], False, _NO_FIELDS)
+            self._set({at: _REMOVED})
             self.live_items.remove(item)
 
     def find(self, item: str) -> int | None:
@@ -93,30 +94,58 @@ class LiveCatalog:
         """The indexes of these ids, leaving out those that the model lacks."""
         return np.array([at for at in map(self.find, ids) if at is not None], np.int64) if ids else NO_ITEMS
 
-    def first_seen_s(self, items: Ints, first_counted_s: Ints) -> Ints:
-        """When each item first had an event, or 0 if that is not known. Counts may begin long after a trained one's."""
-        if (column := self.fields.columns.get(ADDED_AT)) is None:
-            return first_counted_s
-        return np.where(items < self.trained, column.numbers.take(items).astype(np.int64), first_counted_s)
+    def _live_row(self, item: str) -> int:
+        if (at := self.live_items.add(item)) == len(self.ids):
+            self.ids.append(item)
+            self.titles.append(None)
+            self.categories.append([])
+        self.ids[at] = item
+        return at
 
-    def _description_of(self, at: int) -> tuple[str | None, list[str], list[str]]:
+    def _describe_trained(self, at: int, title: str | None, categories: list[str], fields: Fields) -> None:
+        """It stays as it was trained, unless its id has gone to another product of which the model knows something."""
+        live, old_title, old_categories = self.live_items, self._bundled.titles[at], self._bundled.categories[at]
+        if (title, categories) != (old_title, old_categories) and is_another_product(
+            old_title, old_categories, title, categories
+        ):
+            *embedding, is_known = live.embeddings_of(
+                [(title, categories, live.content.known_attribute_features(fields))]
+            )
+            if is_known.all():
+                self.rows.set_vectors(np.array([at]), *embedding)
+                return
+        self.rows.unset_vector(at)
+
+    def _description_of(self, at: int) -> Description:
         content = self.live_items.content
         attributes = {name: self.fields.get(at, name) for name in content.attribute_names}
         return self.titles[at], self.categories[at], content.known_attribute_features(attributes)
 
-    def _set(self, at: int, title: str | None, categories: list[str], available: bool, fields: Fields) -> None:
-        # Values that are equal stay shared with the bundle's catalog.
-        if title != self.titles[at]:
-            self.titles[at] = title
-        if categories != self.categories[at]:
-            self.category_sizes.update(categories)
-            for name in self.categories[at]:
-                self.category_sizes[name] -= 1
-                if not self.category_sizes[name]:
-                    del self.category_sizes[name]
-            self.categories[at] = categories
-        has_changed = self.fields.set(at, {**fields, CATEGORY: tuple(categories) or None})
-        if has_changed or available != self.available[at] or at >= self.trained:
-            self.available[at] = available
-            self.matches.note_change(at)
-            self.lookalikes.note_change(at)
+    def _set(self, by_row: Mapping[int, Listed]) -> None:
+        if not by_row:
+            return
+        for at, (title, categories, _, _) in by_row.items():
+            # Values that are equal stay shared with the bundle's catalog.
+            if title != self.titles[at]:
+                self.titles[at] = title
+            if categories != self.categories[at]:
+                self._move(at, categories)
+        rows = np.fromiter(by_row, np.int64, len(by_row))
+        available = np.array([listed[2] for listed in by_row.values()], bool)
+        fields = [{**own, CATEGORY: tuple(categories) or None} for _, categories, _, own in by_row.values()]
+        has_changed = self.fields.set(rows, fields) | (available != self.available[rows]) | (rows >= self.trained)
+        self.available[rows] = available
+        if changed := rows[has_changed].tolist():
+            self.version += 1
+            self.matches.note_changes(changed)
+            self.lookalikes.note_changes(changed)
+
+    def _move(self, at: int, categories: list[str]) -> None:
+        sizes = self.category_sizes
+        for name in categories:
+            sizes[name] += 1
+        for name in self.categories[at]:
+            sizes[name] -= 1
+            if not sizes[name]:
+                del sizes[name]
+        self.categories[at] = categories

@@ -5,13 +5,13 @@ vector was made from. A state that holds an outdated code was made with another 
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
-from splitrec.model.catalog.content import ContentModel
+from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.catalog.content import ContentModel, Description
 from splitrec.model.catalog.item_rows import ITEM_LENGTH, LIVE_ROWS, ItemRows
 
 KEY_BITS = 48
@@ -60,36 +60,43 @@ class LiveItems:
         self.current_codes.discard(code := self.codes.item(row - self.rows.trained))
         del self.row_of_key[code & KEY_MASK]
         self.lacks_content[row - self.rows.trained] = False
+        self.rows.unset_vector(row)
         self.changed.add(item)
 
-    def describe(self, item: str, title: str | None, categories: Sequence[str], of_attributes: Sequence[str]) -> None:
-        at = self.row_of[item] - self.rows.trained
-        embedding = self.content.embed(title, categories, of_attributes)
-        self.lacks_content[at] = embedding is None
-        self.changed.add(item)
-        if embedding is None:
-            self.place_among(at, np.empty(0, np.int64))
-        else:
-            source = repr((title, sorted(categories), *of_attributes)).encode()
-            self._set(at, embedding[:-1], float(embedding[-1]), source)
+    def describe(self, descriptions: Mapping[str, Description]) -> None:
+        """Gives these items the vectors of their descriptions, or zeros where the model knows nothing in one."""
+        places = np.array([self.row_of[item] for item in descriptions]) - self.rows.trained
+        vectors, biases, is_known = self.embeddings_of(list(descriptions.values()))
+        self.lacks_content[places] = ~is_known
+        self.changed.update(descriptions)
+        sources = [
+            repr((title, sorted(categories), *of_attributes)).encode() if known else b""
+            for (title, categories, of_attributes), known in zip(descriptions.values(), is_known.tolist(), strict=True)
+        ]
+        self._set(places, vectors, biases, sources)
 
-    def embedding_of(self, title: str | None, categories: Sequence[str], of_attributes: Sequence[str]) -> Floats | None:
-        """The vector and the bias that a description gives, or None if the model knows nothing in it."""
-        embedding = self.content.embed(title, categories, of_attributes)
-        return None if embedding is None else np.append(self._scaled(embedding[:-1]), embedding[-1])
+    def embeddings_of(self, descriptions: Sequence[Description]) -> tuple[Floats, Floats, Bools]:
+        """Their vectors and biases, and whether the model knows anything in each."""
+        embeddings, is_known = self.content.embed(descriptions)
+        if not is_known.any():  # a model without content has embeddings of no width
+            embeddings = np.zeros((len(descriptions), self.rows.tables.vectors.shape[1] + 1), np.float32)
+        return self._scaled(embeddings[:, :-1]), embeddings[:, -1], is_known
 
-    def place_among(self, at: int, companions: Ints) -> None:
-        """Gives an item without content the mean vector of these trained items. With none, it has zeros."""
-        vector = self.rows.event_vectors(companions).sum(0) / max(1, len(companions))
-        self._set(at, vector, 0.0, companions.astype("<i4").tobytes())
+    def place_among(self, places: Ints, companions: Sequence[Ints]) -> None:
+        """Gives each of some items without content the mean vector of its trained companions, or zeros."""
+        means = [self.rows.event_vectors(own).sum(0) / max(1, len(own)) for own in companions]
+        sources = [own.astype("<i4").tobytes() for own in companions]
+        self._set(places, self._scaled(np.array(means)), np.zeros(len(places), np.float32), sources)
 
-    def _set(self, at: int, vector: Floats, bias: float, source: bytes) -> None:
-        """The stamp is of the vector's source, because processors may round the vector itself differently."""
-        self.current_codes.discard(old := self.codes.item(at))
-        self.codes[at] = code = old & KEY_MASK | (zlib.crc32(source) & _STAMP_MASK) << KEY_BITS
-        self.current_codes.add(code)
-        self.rows.live_vectors[at] = self._scaled(vector)
-        self.rows.biases[self.rows.trained + at] = bias + _TIE_BREAK * (code & 0xFFFF) / 2**16
+    def _set(self, places: Ints, vectors: Floats, biases: Floats, sources: Sequence[bytes]) -> None:
+        """A stamp is of the vector's source, because processors may round the vector itself differently."""
+        self.current_codes.difference_update((old := self.codes[places]).tolist())
+        stamps = np.fromiter(map(zlib.crc32, sources), np.int64, len(sources)) & _STAMP_MASK
+        self.codes[places] = codes = old & KEY_MASK | stamps << KEY_BITS
+        self.current_codes.update(codes.tolist())
+        self.rows.set_vectors(self.rows.trained + places, vectors, biases + _TIE_BREAK * (codes & 0xFFFF) / 2**16)
 
-    def _scaled(self, vector: Floats) -> Floats:
-        return vector * (ITEM_LENGTH / max(float(vector @ vector) ** 0.5, 1e-4)) if self._unit_vectors else vector
+    def _scaled(self, vectors: Floats) -> Floats:
+        if not self._unit_vectors:
+            return vectors
+        return vectors * (ITEM_LENGTH / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-4))[:, None]

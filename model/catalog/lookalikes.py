@@ -3,10 +3,12 @@
 It learns nothing, so it knows a new item, or a new category, as well as an old one.
 """
 
-from array import array
-from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from splitrec.model.arrays import Codes, Floats, Ints
 from splitrec.model.attributes.column import Column
@@ -14,12 +16,37 @@ from splitrec.model.attributes.table import FieldTable
 from splitrec.model.attributes.values import BRAND, CATEGORY, PRICE
 from splitrec.model.catalog.content import ContentModel
 from splitrec.model.catalog.item_rows import ItemRows
+from splitrec.model.elementwise import log1p
 
 # A sort key is a category's code, then a price, then an item's tie break.
 _PRICE_BITS, _TIE_BITS = 11, 30
 _PRICE_STEPS = 64  # to a factor of e
-_SORTED_IN = 256  # changes. With more, sorting all of the items again is quicker
-_NO_COLUMN = Column(1)
+_IN_CATEGORY = 2 ** (_PRICE_BITS + _TIE_BITS) - 1
+_HIGHEST_PRICE = 1e12
+_MOVED_AT_MOST = 2000  # items. With more changes, sorting all of them again is quicker
+
+
+class Descriptions(NamedTuple):
+    """The first three are by item, with 0 for no value. Each is None if no item has one."""
+
+    categories: Codes | None  # a code for the item's whole list of them
+    brands: Codes | None  # without that attribute, a learned one of text stands in
+    prices: NDArray[np.float64] | None  # without that attribute, a learned number stands in
+    by_price: Codes  # the items that have a category: those of each together, and from the cheapest
+
+
+class Shelves(NamedTuple):
+    """For some items, the stretch of `by_price` around each that is within its category."""
+
+    starts: Ints
+    lengths: Ints
+    places: Ints  # the item's own, within the stretch
+    longest: int
+
+
+def log_prices(prices: NDArray[np.float64], items: Ints) -> Floats:
+    """It is 0 for an item with no price."""
+    return log1p(np.minimum(prices.take(items), _HIGHEST_PRICE))
 
 
 class Lookalikes:
@@ -27,78 +54,90 @@ class Lookalikes:
         self._fields = fields
         self._rows = rows
         self._learned = sorted(content.attribute_names)
-        # The items that have a category, in the order of their keys.
-        self._keys, self._items = array("q"), array("q")
+        # The first `_size` of these two are the items that have a category, in the order of their keys.
+        self._keys, self._by_price, self._size = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int32), 0
         self._key_by_row = np.zeros(len(rows), np.int64)
-        self._sorted_by: tuple[int, Column] | None = None
+        self._sorted_by: tuple[int, Column | None] | None = None
         self._changed: set[int] = set()
 
-    @property
-    def has_categories(self) -> bool:
-        return len(self._fields.columns[CATEGORY]) > 0
+    def note_changes(self, items: Iterable[int]) -> None:
+        self._changed.update(items)
 
-    def categories(self, items: Ints) -> Codes:
-        """A code for each item's whole list of categories, or 0 for none."""
-        return self._fields.columns[CATEGORY].codes.take(items)
-
-    def brands(self, items: Ints) -> Codes:
-        """A code for each item's brand, or 0 for none. Without that attribute, a learned one of text stands in."""
-        return self._column(BRAND, is_number=False).codes.take(items, mode="clip")
-
-    def log_prices(self, items: Ints) -> Floats:
-        """It is 0 for an item with no price. Without that attribute, a learned number stands in."""
-        prices = self._column(PRICE, is_number=True).numbers.take(items, mode="clip")
-        return np.log(1 + np.clip(prices, 0, 1e12).astype(np.float32))
-
-    def note_change(self, item: int) -> None:
-        self._changed.add(item)
-
-    def nearest(self, items: Ints, count: int) -> Ints:
-        """[N, count] the items of each one's category that are nearest to it in price, and blanks if there are few."""
+    def descriptions(self) -> Descriptions:
         self._catch_up()
-        keys, wanted = np.frombuffer(self._keys, np.int64), self._key_by_row.take(items)
-        places = keys.searchsorted(wanted)[:, None] + np.arange(-count // 2, count // 2)
-        is_alike = (keys.take(places, mode="clip") ^ wanted[:, None]) >> (_PRICE_BITS + _TIE_BITS) == 0
-        is_alike &= (places >= 0) & (places < len(keys))
-        return np.where(is_alike, np.frombuffer(self._items, np.int64).take(places, mode="clip"), self._rows.blank)
+        categories, brands, prices = self._fields.columns[CATEGORY], self._column(BRAND), self._column(PRICE)
+        return Descriptions(
+            categories=categories.codes if categories else None,
+            brands=brands.codes if brands else None,
+            prices=prices.numbers if prices else None,
+            by_price=self._by_price[: self._size],
+        )
 
-    def _column(self, usual_name: str, is_number: bool) -> Column:
+    def shelves(self, items: Ints, reach: int) -> Shelves:
+        """Each has up to `reach` items. Call `descriptions` first, if the catalog has changed."""
+        keys = self._key_by_row.take(items)
+        first, own, last = self._keys[: self._size].searchsorted([keys & ~_IN_CATEGORY, keys, keys | _IN_CATEGORY])
+        starts = np.maximum(first, own - reach // 2)
+        lengths = np.minimum(last, own + reach // 2) - starts
+        return Shelves(starts, lengths, own - starts, int(lengths.max(initial=0)))
+
+    def _column(self, usual_name: str) -> Column | None:
         for name in (usual_name, *self._learned):
-            column = self._fields.columns.get(name, _NO_COLUMN)
-            if column.number_count if is_number else column.other_count > column.number_count:
+            column = self._fields.columns.get(name)
+            if column and (column.number_count if usual_name == PRICE else column.other_count > column.number_count):
                 return column
-        return _NO_COLUMN
+        return None
 
     def _keys_of(self, items: Ints) -> Ints:
-        prices = (self.log_prices(items) * _PRICE_STEPS).astype(np.int64)
-        tie_breaks = self._rows.tie_breaks.take(items) & (2**_TIE_BITS - 1)
-        categories = self.categories(items).astype(np.int64)
+        column = self._column(PRICE)
+        prices = (log_prices(column.numbers, items) * _PRICE_STEPS).astype(np.int64) if column else 0
+        tie_breaks = self._rows.tie_breaks.take(items) % (2**_TIE_BITS - 1)
+        categories = self._fields.columns[CATEGORY].codes.take(items).astype(np.int64)
         return ((categories << _PRICE_BITS | prices) << _TIE_BITS | tie_breaks) * (categories > 0)
 
     def _catch_up(self) -> None:
         """Moves the changed items to their places. If the keys have come to mean something else, it sorts them all."""
-        sorted_by = self._fields.columns[CATEGORY].numbering, self._column(PRICE, is_number=True)
-        if sorted_by != self._sorted_by:
-            self._sort_all(sorted_by)
-        if not self._changed:
-            return
+        sorted_by = self._fields.columns[CATEGORY].numbering, self._column(PRICE)
         changed, self._changed = np.fromiter(self._changed, np.int64), set()
-        keys = self._keys_of(changed)
-        has_moved = keys != self._key_by_row.take(changed)
-        if has_moved.sum() > _SORTED_IN:
-            self._sort_all(sorted_by)
+        if sorted_by == self._sorted_by and not len(changed):
             return
-        for item, key in zip(changed[has_moved].tolist(), keys[has_moved].tolist(), strict=True):
-            if old := self._key_by_row.item(item):
-                at = self._items.index(item, bisect_left(self._keys, old))
-                del self._keys[at], self._items[at]
-            if key:
-                self._keys.insert(at := bisect_left(self._keys, key), key)
-                self._items.insert(at, item)
-            self._key_by_row[item] = key
+        keys = self._keys_of(changed)
+        (moved,) = (keys != self._key_by_row.take(changed)).nonzero()
+        if sorted_by != self._sorted_by or len(moved) > _MOVED_AT_MOST:
+            self._sorted_by = sorted_by
+            self._sort_all()
+        elif len(moved):
+            moved = moved[keys[moved].argsort()]
+            self._take_out(changed[moved])
+            self._key_by_row[changed[moved]] = keys[moved]
+            self._put_in(changed[moved[keys[moved] > 0]])
 
-    def _sort_all(self, sorted_by: tuple[int, Column]) -> None:
-        self._sorted_by, self._changed = sorted_by, set()
+    def _take_out(self, items: Ints) -> None:
+        """The stretches between them close up, so that each other item is moved only once."""
+        items = items[self._key_by_row.take(items) > 0]
+        places = self._keys[: self._size].searchsorted(self._key_by_row.take(items))
+        while (is_twin := self._by_price.take(places) != items).any():  # two items may have one key
+            places += is_twin
+        for gone, (place, stop) in enumerate(pairwise([*sorted(places.tolist()), self._size]), 1):
+            self._shift(place + 1, stop, -gone)
+        self._size -= len(items)
+
+    def _put_in(self, items: Ints) -> None:
+        """They come in the order of their keys."""
+        keys = self._key_by_row.take(items)
+        places = self._keys[: self._size].searchsorted(keys)
+        for before, (place, stop) in reversed(list(enumerate(pairwise([*places.tolist(), self._size]), 1))):
+            self._shift(place, stop, before)
+        places += np.arange(len(items))
+        self._keys[places], self._by_price[places] = keys, items
+        self._size += len(items)
+
+    def _shift(self, start: int, stop: int, by: int) -> None:
+        for column in (self._keys, self._by_price):
+            column[start + by : stop + by] = column[start:stop]
+
+    def _sort_all(self) -> None:
         self._key_by_row[: self._rows.used] = keys = self._keys_of(np.arange(self._rows.used))
-        order = keys.argsort()[len(keys) - np.count_nonzero(keys) :]
-        self._keys, self._items = array("q", keys[order].tobytes()), array("q", order.tobytes())
+        self._size = int(np.count_nonzero(keys))
+        self._by_price[: self._size] = order = keys.argsort()[len(keys) - self._size :]
+        self._keys[: self._size] = keys[order]

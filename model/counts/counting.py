@@ -40,12 +40,11 @@ class CountBatch(NamedTuple):
 
     @staticmethod
     def of(events: Sequence[CountedEvent]) -> "CountBatch":
-        places: dict[str, int] = {}
+        named = [item for event in events for item in (event.item, *event.before)]
+        places = {item: place for place, item in enumerate(dict.fromkeys(named))}
         rows = np.full((len(events), 1 + FOLLOWS_WITHIN), -1, np.int64)
-        for row, event in zip(rows, events, strict=True):
-            row[: 1 + len(event.before)] = [
-                places.setdefault(item, len(places)) for item in (event.item, *event.before)
-            ]
+        lengths = np.array([len(event.before) for event in events], np.int64)
+        rows[np.arange(1 + FOLLOWS_WITHIN) <= lengths[:, None]] = list(map(places.__getitem__, named))
         return CountBatch(
             ids=list(places),
             time_s=np.array([event.time_s for event in events], np.int64),

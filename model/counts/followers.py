@@ -3,9 +3,8 @@
 from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Codes, Floats, Ints
 from splitrec.model.compiling import WRITTEN, FloatMatrix, inlined, kernel
 
 # A pair's claim to its place, by kind. One of today's visits outweighs several of last week's.
@@ -13,7 +12,7 @@ _CLAIMS = np.array([8, 1, 0.3], np.float32)
 _KINDS = len(_CLAIMS)
 _NEWCOMERS = 4  # so many new pairs of a batch get a place however weak they are, or none could ever grow
 
-Followers = Annotated[NDArray[np.uint16], 2, WRITTEN]  # [lists, places]
+Followers = Annotated[Codes, 2, WRITTEN]  # [lists, places]
 Counts = Annotated[Floats, 3, WRITTEN]  # [lists, places, kinds]
 
 

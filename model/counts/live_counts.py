@@ -1,14 +1,34 @@
 """The live counts, by the catalog's rows. A request only reads them, as they have decayed by its own time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Codes, Floats, Ints
 from splitrec.model.catalog.live_catalog import LiveCatalog
-from splitrec.model.counts.trends import COMPANIONS, FOLLOWERS, HALF_LIVES_S, PAIR_HALF_LIVES_S, Trends, decay
-from splitrec.model.entries import Lists
+from splitrec.model.counts.trends import COMPANIONS, Trends
 
-_DIRECTIONS = np.arange(2)
-_PAIR_PRIOR = 2  # added to the total that a pair's count is a share of, so that one pair of one is not a certainty
+
+class Counts(NamedTuple):
+    """What ranking reads of them. From `items` on, each has a row for each counted item, as in `Trends`."""
+
+    numbering: int  # it rises when the rows are numbered anew
+    newest_s: int
+    totals: Floats
+    rows: Ints  # by the catalog's rows. It is 0 for an item that is not counted
+    items: Codes  # the catalog's rows. It is blank for an item that the catalog lacks
+    time_s: Ints
+    first_s: Ints
+    last_s: Ints
+    users: Ints
+    counts: Floats
+    openings: Floats
+    pair_totals: Floats
+    followers: Codes
+    pair_counts: Floats
+
+    def users_of(self, items: Ints) -> Ints:
+        return self.users.take(self.rows.take(items))
 
 
 class LiveCounts:
@@ -17,9 +37,10 @@ class LiveCounts:
         self._rows = rows = catalog.rows
         self.trends = Trends()
         self.version = 0  # it rises whenever the counts or the live items change
-        self.trend_rows = np.zeros(len(rows), np.int32)  # by the catalog's rows
-        self.item_rows = np.full(len(self.trends.users), rows.blank)  # by the trends' rows
-        self._companions_used = np.zeros(len(rows.live_vectors), np.int64)
+        self._renumberings = 0
+        self.trend_rows = np.zeros(len(rows), np.int64)  # by the catalog's rows
+        self.item_rows = np.full(len(self.trends.users), rows.blank, np.int32)  # by the trends' rows
+        self._companions_used = np.zeros(len(rows) - rows.trained, np.int64)
         # The trends that the two kinds of rows were linked for, their numbering, size and version.
         self._linked, self._numbering, self._size, self._version = self.trends, 0, 1, 0
 
@@ -30,6 +51,7 @@ class LiveCounts:
         if not (is_renumbered or live.changed or trends.version != self._version):
             return
         if is_renumbered:
+            self._renumberings += 1
             self.trend_rows[self.item_rows] = 0
             self.item_rows[:] = rows.blank
             self._companions_used[: rows.live] = -1
@@ -56,35 +78,15 @@ class LiveCounts:
 
     def counted_items(self) -> Ints:
         """The catalog's row for each of the trends' rows. It is blank for an item that the catalog lacks."""
-        return self.item_rows[: self._size]
+        return self.item_rows[: self._size].astype(np.int64)
 
-    def clock_s(self, at_s: Ints) -> Ints:
-        """The time that counts are decayed to for each request. It is never before the latest of them."""
-        return np.maximum(at_s, self.trends.newest_s)
-
-    def totals_at(self, clock_s: Ints) -> Floats:
-        """[B, half-lives] the sum of all items' counts."""
-        return self.trends.totals * decay(clock_s - self.trends.newest_s, HALF_LIVES_S)
-
-    def users_of(self, items: Ints) -> Ints:
-        return self.trends.users.take(self.trend_rows.take(items))
-
-    def covisits(self, rows: Ints, places: Ints, items: Ints, clock_s: Ints) -> Lists:
-        """Two lists for each of these items: what users had just after it, and just before it.
-
-        A list's place is twice its item's, plus that direction. Its amounts are shares of its total, by kind.
-        """
-        trends, own = self.trends, self.trend_rows.take(items)
-        left = decay(clock_s - trends.time_s.take(own), PAIR_HALF_LIVES_S)[:, None]
-        scales = np.divide(left, trends.pair_totals.take(own, 0) * left + _PAIR_PRIOR)
-        return Lists(
-            rows=rows.repeat(2),
-            places=(2 * places[:, None] + _DIRECTIONS).ravel(),
-            items=self.item_rows.take(trends.followers.take(own, 0)).reshape(-1, FOLLOWERS),
-            table=trends.pair_counts.reshape(-1, FOLLOWERS, len(PAIR_HALF_LIVES_S)),
-            table_rows=(2 * own[:, None] + _DIRECTIONS).ravel(),
-            scales=scales.reshape(-1, len(PAIR_HALF_LIVES_S)),
+    def current(self) -> Counts:
+        """Views of the counts, which hold until these change."""
+        columns = (
+            getattr(self.trends, name)[: self._size] for name in Counts._fields[Counts._fields.index("time_s") :]
         )
+        rows = self.trend_rows, self.item_rows[: self._size]
+        return Counts(self._renumberings, self.trends.newest_s, self.trends.totals, *rows, *columns)
 
     def _place_by_users(self) -> None:
         """Gives the live items that have no content their vectors from their first 1, 2, 4 and so on companions.
@@ -95,8 +97,9 @@ class LiveCounts:
         (places,) = (live.lacks_content[:count] & (self._companions_used[:count] < COMPANIONS)).nonzero()
         rows = self.trend_rows[trained + places]
         counts = 2 ** np.frexp(self.trends.companion_count[rows])[1] // 2
-        is_due = counts != self._companions_used[places]
-        for at, row, count in zip(*(column[is_due].tolist() for column in (places, rows, counts)), strict=True):
-            companions = self.item_rows[self.trends.companions[row, :count]]
-            live.place_among(at, companions[companions < trained])
-            self._companions_used[at] = count
+        if (is_due := counts != self._companions_used[places]).any():
+            places, rows, counts = places[is_due], rows[is_due], counts[is_due]
+            companions = self.item_rows[self.trends.companions[rows]].astype(np.int64)
+            is_used = (np.arange(COMPANIONS) < counts[:, None]) & (companions < trained)
+            live.place_among(places, list(map(np.extract, is_used, companions)))
+            self._companions_used[places] = counts

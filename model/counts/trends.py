@@ -47,7 +47,7 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "openings": (np.float32, (len(HALF_LIVES_S),)),  # the counts of the events that began a visit
     "goal_counts": (np.float32, (MAX_GOALS,)),  # for each of `goals`
     # The second axis of these three is the direction: what came after the item, and what came before it.
-    "followers": (np.uint16, (2, FOLLOWERS)),
+    "followers": (np.int32, (2, FOLLOWERS)),
     "pair_counts": (np.float32, (2, FOLLOWERS, len(PAIR_HALF_LIVES_S))),
     "pair_totals": (np.float32, (2, len(PAIR_HALF_LIVES_S))),  # with the pairs that have lost their places
     "companions": (np.uint16, (COMPANIONS,)),  # the first items that were had next to it
@@ -66,7 +66,7 @@ class Trends:
     counts: Floats
     openings: Floats
     goal_counts: Floats
-    followers: NDArray[np.uint16]
+    followers: Codes
     pair_counts: Floats
     pair_totals: Floats
     companions: NDArray[np.uint16]
@@ -147,6 +147,7 @@ class Trends:
     def pack(self) -> bytes:
         file, columns = io.BytesIO(), {name: getattr(self, name)[: len(self.ids)] for name in _COLUMNS}
         columns["pair_counts"] = columns["pair_counts"][columns["followers"] > 0]
+        columns["followers"] = columns["followers"].astype(np.uint16)
         ids, goals = (np.frombuffer(orjson.dumps(names), np.uint8) for names in (self.ids, self.goals))
         np.savez(file, ids=ids, goals=goals, **columns)
         return file.getvalue()
@@ -276,8 +277,8 @@ def _from_format_2(stored: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
 
 
 def decay(passed_s: Ints, half_lives_s: Floats) -> Floats:
-    """[N, half-lives] what is left of a count. It stops at 2**-60, as far smaller numbers slow a processor down."""
-    return _left(passed_s.astype(np.float32)[:, None] / half_lives_s)
+    """[..., half-lives] what is left of a count. It stops at 2**-60, as far smaller numbers slow a processor down."""
+    return _left(passed_s.astype(np.float32)[..., None] / half_lives_s)
 
 
 def _left(half_lives: Floats) -> Floats:

@@ -1,114 +1,68 @@
-"""A batch of users, with what is known of their recent items. Sources of candidates and features both read it."""
+"""A batch of users, with what is known of their recent items. Sources of candidates and features both read it.
+
+From here to the causes, the arrays may be on a GPU. So no shape and no branch depends on an array's values, except
+through `any`, and that only to skip work whose result would be zeros. model/gpu/arrays.py lists what may be called.
+"""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
-from splitrec.model.catalog.live_catalog import LiveCatalog
-from splitrec.model.counts.live_counts import LiveCounts
-from splitrec.model.counts.trends import DAYS_7, HOURS_12, MINUTES_30
+from splitrec.model.arrays import Ints
+from splitrec.model.counts.traffic import Traffic
+from splitrec.model.counts.trends import FOLLOWERS, PAIR_HALF_LIVES_S, decay
 from splitrec.model.entries import Lists
-from splitrec.model.history import VISIT_GAP_S
+from splitrec.model.inference.knowledge import Facts
 from splitrec.model.inference.query import QueryBatch
-from splitrec.model.inference.recent import RECENT_ITEMS, Recent
-from splitrec.model.inference.runtime import Runtime
+from splitrec.model.inference.recent import Recent
 
 COVISITED_ITEMS = 12  # co-visitation is looked up for so many of a user's newest items
-_BY_ORDER = (np.arange(1, 2 * RECENT_ITEMS + 1) ** -0.7).astype(np.float32)
-
-
-class Knowledge(NamedTuple):
-    """All that a worker knows, apart from its users."""
-
-    runtime: Runtime
-    catalog: LiveCatalog
-    counts: LiveCounts
+_DIRECTIONS = np.arange(2)[:, None]
+_PAIR_PRIOR = 2  # added to the total that a pair's count is a share of, so that one pair of one is not a certainty
 
 
 class Context:
     """Each part is worked out when it is first needed, so a ranker pays only for the features that it has."""
 
-    def __init__(self, knowledge: Knowledge, batch: QueryBatch, usual_totals: Floats | None) -> None:
-        """`usual_totals` are the live counts' totals that the ranker was fitted on. With None, it takes no counts."""
-        self.runtime, self.catalog, self.counts = knowledge
-        self.rows = self.catalog.rows
-        self.policy = self.runtime.policy
+    def __init__(self, facts: Facts, batch: QueryBatch, recent: Recent, traffic: Traffic | None) -> None:
+        """With no `traffic`, the live counts are not used."""
+        self.facts = facts
+        self.counts = facts.counts
+        self.policy = facts.policy
         self.batch = batch
-        self._usual_totals = usual_totals
-        self.is_live = usual_totals is not None and self.counts.has_counts
+        self.recent = recent
+        self.traffic = traffic
+        self.users = np.arange(batch.size)[:, None]
 
     @cached_property
-    def recent(self) -> Recent:
-        return Recent.of(self.batch, self.rows.blank)
+    def bounds(self) -> Ints:
+        return self.batch.bounds()
 
     @cached_property
-    def in_last_visit(self) -> Floats:
-        """[B, E] 1 for the items since the user's last long pause, and otherwise 0."""
-        age_s = self.recent.age_s
-        is_in = np.ones(age_s.shape, bool)
-        is_in[:, 1:] = np.logical_and.accumulate(age_s[:, 1:] - age_s[:, :-1] <= VISIT_GAP_S, 1)
-        return (is_in & (self.recent.items < self.rows.blank)).astype(np.float32)
-
-    @cached_property
-    def recency(self) -> Floats:
-        """[B, E] each recent item's weight, which falls with its place, and by half before the last visit."""
-        weights = self.recent.weights
-        return np.multiply(weights * _BY_ORDER[: weights.shape[1]], (1 + self.in_last_visit) / 2)
-
-    @cached_property
-    def presence(self) -> Floats:
-        """[B, E, 1] 1 for a recent item, less for one that has faded or counts for little, and 0 for padding."""
-        return np.minimum(2 * self.recent.weights, 1)[:, :, None]
-
-    @cached_property
-    def views(self) -> Floats:
-        """[B, 4, E] ways to weigh the recent items: the last alone, by recency, the last visit's, and all alike."""
-        weights = self.recent.weights
-        views = np.stack(
-            [weights * (np.arange(weights.shape[1]) == 0), self.recency, weights * self.in_last_visit, weights], 1
-        )
-        return views / np.maximum(views.sum(2, keepdims=True), 1)
-
-    @cached_property
-    def clock_s(self) -> Ints:
-        return self.counts.clock_s(self.batch.at_s)
-
-    @cached_property
-    def totals(self) -> Floats:
-        return self.counts.totals_at(self.clock_s)
-
-    @cached_property
-    def trust(self) -> Floats:
-        """[B] from 0 to 1: how far the live counts count. They fade where there are few events, or only old ones."""
-        assert self._usual_totals is not None
-        enough = np.maximum(self.policy.enough_traffic * self._usual_totals, self.policy.enough_events)
-        return np.minimum((self.totals / enough)[:, MINUTES_30 : DAYS_7 + 1].max(1), 1)
-
-    @cached_property
-    def count_scales(self) -> Floats:
-        """[B, half-lives] what brings the counts of a far busier service within the range that the ranker knows."""
-        assert self._usual_totals is not None
-        most = np.where(self._usual_totals > 0, self.policy.most_traffic * self._usual_totals, np.float32(1e30))
-        scales = np.divide(most, np.maximum(self.totals, most))
-        scales[:, :HOURS_12] = scales[:, HOURS_12, None]  # a burst of minutes is no sign of a busier service
-        return scales
+    def recent_rows(self) -> Ints:
+        """[B, E] of the counts."""
+        return self.counts.rows.take(self.recent.items)
 
     @cached_property
     def covisits(self) -> Lists:
-        rows, places = self.recent.weights[:, :COVISITED_ITEMS].nonzero()
-        return self.counts.covisits(rows, places, self.recent.items[rows, places], self.clock_s.take(rows))
+        """What users had just after each of the newest items, and then what they had just before each.
+
+        A list's amounts are shares of its total, by kind.
+        """
+        assert self.traffic
+        counts, users, kinds = self.counts, self.batch.size, len(PAIR_HALF_LIVES_S)
+        own = self.recent_rows[:, :COVISITED_ITEMS]
+        left = decay(self.traffic.clock_s - counts.time_s.take(own), PAIR_HALF_LIVES_S)
+        left = (left * (self.recent.weights[:, :COVISITED_ITEMS, None] > 0))[:, None]
+        rows = 2 * own[:, None] + _DIRECTIONS
+        scales = left / (counts.pair_totals.reshape(-1, kinds).take(rows, 0) * left + _PAIR_PRIOR)
+        table = counts.followers.reshape(-1, FOLLOWERS), counts.pair_counts.reshape(-1, FOLLOWERS, kinds)
+        return Lists(*table, counts.items, rows.reshape(users, -1), scales.reshape(users, -1, kinds), self.facts.blank)
 
     @cached_property
     def neighbors(self) -> Lists:
-        """Of the recent items that have any. An item's strongest neighbor typically has an amount of 1."""
-        tables = self.rows.tables
-        table_rows = self.rows.neighbor_rows.take(self.recent.items) * (self.recent.weights > 0)
-        rows, places = table_rows.nonzero()
-        table_rows = table_rows[rows, places]
-        items = tables.neighbors.take(table_rows, 0).astype(np.int64)
-        if self.rows.replaced:
-            items[self.rows.is_replaced.take(items)] = self.rows.blank
-        scales = np.full((len(rows), 1), 1 / self.runtime.typical_neighbor_weight, np.float32)
-        return Lists(rows, places, items, tables.neighbor_weights[..., None], table_rows, scales)
+        """Of the recent items. An item's strongest neighbor typically has an amount of 1."""
+        facts = self.facts
+        rows = facts.neighbor_rows.take(self.recent.items)
+        scales = (rows * self.recent.weights > 0)[..., None].astype(np.float32) / facts.typical_neighbor_weight
+        return Lists(facts.neighbors, facts.neighbor_weights[..., None], facts.bundled_items, rows, scales, facts.blank)

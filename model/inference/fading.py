@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
-from splitrec.model.inference.query import NEVER, QueryBatch
+from splitrec.model.inference.query import QueryBatch
 from splitrec.model.policy import Policy
 from splitrec.model.state_layout import LAST_TIME_US
 from splitrec.model.times import DAY_US
@@ -57,7 +57,7 @@ class Fading:
         left_us = self._newest_us.take(history.rows) - self._time_us
         of_events = self._weights_after(left_us, self._powers.take(history.rows))
         history = history._replace(weights=history.weights * of_events, masses=history.masses * of_events)
-        return batch._replace(gates=np.maximum(batch.gates + np.log(of_slots), NEVER), history=history)
+        return batch._replace(gates=batch.gates + np.log(of_slots), history=history)
 
     def _weights_after(self, left_us: Ints, powers: Floats) -> Floats:
         """It is exactly 1 for what is recent, so a user's list does not depend on who else is in the batch."""

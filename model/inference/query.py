@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import NO_ITEMS, Bools, Floats, Ints, ranges
-from splitrec.model.entries import NO_ENTRIES, Entries
-from splitrec.model.state_layout import FIELDS
+from splitrec.model.arrays import NO_FLOATS, NO_ITEMS, Bools, Floats, Ints, ranges
+from splitrec.model.entries import Entries
+from splitrec.model.inference.graphs import Graph
+from splitrec.model.state_layout import FIELDS, FIRST_STEP
 
 # The logit of what cannot be chosen. It is finite, so that a product with a zero probability stays zero.
 NEVER = -1e4
 NO_SLOT = -1
+THREAD_MASK = 0xFFFF  # a stored history keeps only these bits of an event's thread
 
 
 class HistoryBatch(NamedTuple):
@@ -38,7 +40,31 @@ class Focus(NamedTuple):
 
     weight: float
     toward: Floats  # [B, D]
-    gains: Entries = NO_ENTRIES  # each cell at most once
+    gains: Entries | None = None  # each of a user's items at most once
+
+    @staticmethod
+    def join(parts: Sequence["Focus"], blank: int) -> "Focus":
+        """Each part is of one user, and all have one weight."""
+        toward = np.concatenate([part.toward for part in parts])
+        if not (size := max(part.gains.items.size if part.gains else 0 for part in parts)):
+            return Focus(parts[0].weight, toward)
+        gains = Entries(np.full((len(parts), size), blank), np.zeros((len(parts), size), np.float32))
+        for row, part in enumerate(parts):
+            for whole, own in zip(gains, part.gains or (), strict=False):
+                whole[row, : own.size] = own
+        return Focus(parts[0].weight, toward, gains)
+
+    def take(self, rows: Ints) -> "Focus":
+        return Focus(self.weight, self.toward[rows], self.gains and Entries(*(part[rows] for part in self.gains)))
+
+
+class QueryInputs(NamedTuple):
+    """What the `query` graph takes, besides a batch's counters and goals."""
+
+    user: Floats
+    threads: Floats
+    last_items: Floats
+    at_us: Ints
 
 
 class QueryBatch(NamedTuple):
@@ -50,19 +76,22 @@ class QueryBatch(NamedTuple):
     may_repeat: Bools  # [B] whether an item of the history may be listed
     history: HistoryBatch
     focus: Focus | None = None
+    # With these, the network has yet to be run. Until then there are no queries, and the gates are added to its own.
+    pending: QueryInputs | None = None
 
     @staticmethod
-    def of_nobody(width: int, at_s: int) -> "QueryBatch":
-        """A batch of one user who has no history."""
-        no_floats = np.empty(0, np.float32)
+    def of_nobody(focus: Focus, at_s: Ints) -> "QueryBatch":
+        """A batch of users who have no history."""
+        users, width = focus.toward.shape
         return QueryBatch(
-            queries=np.zeros((1, 1, width), np.float32),
-            gates=np.zeros((1, 1), np.float32),
-            counters=np.zeros((1, 1, FIELDS), np.int64),
-            at_s=np.array([at_s]),
-            goals=np.zeros(1, np.int64),
-            may_repeat=np.zeros(1, bool),
-            history=HistoryBatch(NO_ITEMS, NO_ITEMS, no_floats, NO_ITEMS, NO_ITEMS, no_floats, no_floats),
+            queries=np.zeros((users, 1, width), np.float32),
+            gates=np.zeros((users, 1), np.float32),
+            counters=np.zeros((users, 1, FIELDS), np.int64),
+            at_s=at_s,
+            goals=np.zeros(users, np.int64),
+            may_repeat=np.zeros(users, bool),
+            history=HistoryBatch(NO_ITEMS, NO_ITEMS, NO_FLOATS, NO_ITEMS, NO_ITEMS, NO_FLOATS, NO_FLOATS),
+            focus=focus,
         )
 
     @property
@@ -73,27 +102,28 @@ class QueryBatch(NamedTuple):
         """[B + 1] where each user's events start, and then where the last one's end."""
         return self.history.rows.searchsorted(np.arange(self.size + 1))
 
+    def finished(self, query: Graph) -> "QueryBatch":
+        if self.pending is None:
+            return self
+        user, threads, last_items, at_us = self.pending
+        queries, gates, *_ = query(user, threads, self.counters, last_items, at_us, self.goals)
+        return self._replace(queries=queries, gates=np.maximum(gates + self.gates, NEVER), pending=None)
+
     def take(self, rows: Sequence[int] | Ints) -> "QueryBatch":
-        """The batch of only these users, each at most once."""
+        """The batch of these users."""
         chosen, bounds = np.array(rows, np.int64), self.bounds()
-        lengths = np.diff(bounds)[chosen]
-        history = self.history.take(ranges(bounds[chosen], lengths), np.arange(len(chosen)).repeat(lengths))
-        focus = self.focus
-        if focus:
-            new_rows = np.full(self.size, -1)
-            new_rows[chosen] = np.arange(len(chosen))
-            gains = focus.gains._replace(rows=new_rows[focus.gains.rows])
-            focus = Focus(focus.weight, focus.toward[chosen], gains.take(gains.rows >= 0))
-        return self._of_users(chosen, history, focus)
-
-    def of_threads(self, row: int, slots: Sequence[int], own_events: Sequence[Bools]) -> "QueryBatch":
-        """A batch that has one user several times: each time with only one of these slots, and its own events."""
-        threads, events = np.nonzero(own_events)
-        history = self.history.take(events + self.history.rows.searchsorted(row), threads)
-        batch = self._of_users(np.full(len(slots), row), history, None)
-        is_own = np.arange(self.gates.shape[1]) == np.array(slots)[:, None]
-        return batch._replace(gates=np.where(is_own, batch.gates, NEVER))
-
-    def _of_users(self, users: Ints, history: HistoryBatch, focus: Focus | None) -> "QueryBatch":
+        starts = bounds[chosen]
+        lengths = bounds[chosen + 1] - starts
+        history = self.history.take(ranges(starts, lengths), np.arange(len(chosen)).repeat(lengths))
         by_user = (self.queries, self.gates, self.counters, self.at_s, self.goals, self.may_repeat)
-        return QueryBatch._make([*(column[users] for column in by_user), history, focus])
+        pending = self.pending and QueryInputs(*(part[chosen] for part in self.pending))
+        focus = self.focus and self.focus.take(chosen)
+        return QueryBatch._make([*(column[chosen] for column in by_user), history, focus, pending])
+
+    def of_threads(self, rows: Sequence[int], slots: Sequence[int]) -> "QueryBatch":
+        """A batch of these users, each with only this one of their slots, and with only that thread's events."""
+        batch, own = self.take(rows), np.array(slots)
+        history, threads = batch.history, batch.counters[np.arange(len(own)), own, FIRST_STEP]
+        (events,) = ((history.threads ^ threads.take(history.rows)) & THREAD_MASK == 0).nonzero()
+        gates = np.where(np.arange(self.gates.shape[1]) == own[:, None], batch.gates, NEVER)
+        return batch._replace(gates=gates, history=history.take(events, history.rows.take(events)))

@@ -16,7 +16,7 @@ from splitrec.model.history import History
 from splitrec.model.inference.event_inputs import NO_TYPES, EventInputs, KnownTypes
 from splitrec.model.inference.fading import Fading
 from splitrec.model.inference.graphs import Graphs
-from splitrec.model.inference.query import NEVER, HistoryBatch, QueryBatch
+from splitrec.model.inference.query import NEVER, HistoryBatch, QueryBatch, QueryInputs
 from splitrec.model.policy import DEFAULT_POLICY, Policy
 from splitrec.model.settings import Settings
 from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM, LAST_STEP, LAST_TIME_US
@@ -159,7 +159,7 @@ class Runtime:
         may_repeat: Bools,
         goals: Ints,
     ) -> QueryBatch:
-        """The users' queries at these times. A time before a user's newest event counts as that event's time.
+        """The users' queries at these times, pending. A time before a user's newest event counts as that event's.
 
         `threads` has each event's thread, and `goals` are as `KnownTypes.goal` gives them.
         """
@@ -187,18 +187,20 @@ class Runtime:
         fading = Fading.of(events.time_us, lengths, self.policy) if self.settings.fades else None
         if fading:
             states = states._replace(user=fading.user_states(states.user, events.items, self.rows.event_vectors))
-        queries, gates, *_ = self.graphs["query"](*states, last_items, at_us, goals)
+        pending = QueryInputs(states.user, states.threads, last_items, at_us)
+        gates = np.zeros(counters.shape[:2], np.float32)
         age_s = (age_us / SECOND_US).astype(np.float32)
         history = HistoryBatch(
             rows, events.items, age_s, types, np.concatenate(threads, dtype=np.int64), weights, masses
         )
-        batch = QueryBatch(queries, gates, counters, at_us // SECOND_US, goals, may_repeat, history)
+        batch = QueryBatch(gates[:, :0], gates, counters, at_us // SECOND_US, goals, may_repeat, history, None, pending)
         return fading.faded(batch) if fading else batch
 
+    def finished(self, batch: QueryBatch) -> QueryBatch:
+        return batch.finished(self.graphs["query"])
+
     def affinities(self, queries: Floats, gates: Floats, vectors: Floats) -> Floats:
-        """[B, K + 1, N] each slot's affinity to vectors [B or 1, N, D]. One not in use has about NEVER."""
-        if queries.shape[-1] == vectors.shape[-1]:
-            return queries @ vectors.mT + gates[..., None]
+        """[B, K + 1, N] by the `score` graph, to vectors [B or 1, N, D]. A slot that is not in use has NEVER."""
         head = self.graphs["score"]
         vectors = np.broadcast_to(vectors, (len(gates), *vectors.shape[1:]))
         by_user = [head(queries[[row]], gates[[row]], np.array(vectors[row]))[0] for row in range(len(gates))]

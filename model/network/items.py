@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from splitrec.model.catalog.item_rows import ITEM_LENGTH
 from splitrec.model.settings import Settings
 
+_DEVIATION = 0.05  # of an embedding's values, at first
+_RANDOM_SHARE = 0.3
+
 
 def squared_length(vectors: Tensor) -> Tensor:
     """Return each vector's squared length, kept above zero so that dividing by it is safe."""
@@ -62,8 +65,14 @@ class Items(nn.Module):
     def __init__(self, settings: Settings, items: int, features: int) -> None:
         super().__init__()
         self.settings = settings
-        self.ids = nn.Parameter(0.05 * torch.randn(items, settings.width + 1))
-        self.features = nn.Parameter(0.05 * torch.randn(features, settings.width + 1))
+        self.ids = nn.Parameter(_DEVIATION * torch.randn(items, settings.width + 1))
+        self.features = nn.Parameter(_DEVIATION * torch.randn(features, settings.width + 1))
+
+    @torch.no_grad()
+    def start_from(self, directions: Tensor) -> None:
+        """Give the ids these directions [V, D], at the length of their random vectors, of which a little is kept."""
+        vectors = self.ids[:, :-1]
+        vectors.mul_(_RANDOM_SHARE).add_(directions, alpha=_DEVIATION * self.settings.width**0.5)
 
     def forward(self, content: Content) -> tuple[Tensor, Tensor]:
         """Return every item's vector [V, D] and bias [V]."""

@@ -1,86 +1,130 @@
 """The score of a candidate, and its parts. This is the score's only definition."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Floats
-from splitrec.model.inference.context import Context, Knowledge
-from splitrec.model.inference.query import QueryBatch
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.elementwise import rectified
 from splitrec.model.ranker.candidates import Candidates
-from splitrec.model.ranker.features import ABOUT_USER, GROUPS, LIVE_GROUPS, features_of, plain_item
-from splitrec.model.ranker.weights import RankerWeights
+from splitrec.model.ranker.features import ABOUT_USER, GROUPS, LIVE_GROUPS, Names, features_of
+from splitrec.model.ranker.weights import Layers, RankerWeights
 
 PARTS = list(GROUPS)[1:]  # the user's own features are in every part
 
+Keys = tuple[tuple[str, tuple[str | Names, ...]], ...]  # each group that a batch has, with its features' names
 
-class Scorer:
-    def __init__(self, knowledge: Knowledge, weights: RankerWeights) -> None:
-        self.knowledge = knowledge
-        self.weights = weights
-        self.groups = set(weights.groups)
-        if not knowledge.runtime.settings.live:
-            self.groups -= set(LIVE_GROUPS)
-        self._places: dict[str, dict[str, int]] = {group: {} for group in weights.groups}
-        for place, name in enumerate(weights.names):
-            group, _, feature = name.partition(": ")
-            self._places[group][feature] = place
-        self._is_live = np.isin(weights.groups, LIVE_GROUPS)
 
-    def context(self, batch: QueryBatch) -> Context:
-        takes_counts = not self.groups.isdisjoint(LIVE_GROUPS)
-        return Context(self.knowledge, batch, self.weights.usual_totals if takes_counts else None)
+class _Layout(NamedTuple):
+    """Where a batch's features go in its matrix: first those about the user, and then each part's together."""
 
-    def features(self, candidates: Candidates) -> Floats:
-        """[B, C, F] in the order of the weights' names."""
-        users, count = candidates.items.shape
-        context, values = candidates.context, np.zeros((users, len(self.weights.names), count), np.float32)
-        if context.batch.focus and not context.batch.focus.weight:
-            return values.mT
-        for group, features in features_of(candidates, self.groups).items():
-            places = self._places[group]
-            for name, feature in features.items():
-                if name in places:
-                    values[:, places[name]] = feature
-        if context.is_live and context.trust.min() < 1:
-            values *= np.where(self._is_live, context.trust[:, None], 1)[:, :, None]
-        return values.mT
+    names: list[str]
+    places: list[int | slice]  # for each array of features, in the order in which they come
+    parts: list[slice]
+    live: list[slice]
+    layers: Layers
+    linear_by_part: Floats  # [1 + parts, F] the linear weights of each part's features, and of those before it
+    plain_item: Floats  # [F] the features of an item of middling popularity, which has nothing to do with the user
 
-    def scores(self, candidates: Candidates, features: Floats) -> Floats:
+
+class FeatureMatrix(NamedTuple):
+    values: Floats  # [B, F, C]
+    layout: _Layout
+
+    def scores(self) -> Floats:
         """[B, C]"""
-        scores, focus = self.weights.layers.scores(features), candidates.context.batch.focus
-        return focus.weight * scores + focus_gains(candidates) if focus else scores
+        return self.layout.layers.scores(self.values.mT, rectified)
 
-    def totals(self, features: Floats) -> Floats:
-        """[B, 1 + parts, N] the scores of a plain item, as one group after another gives it the features [B, N, F].
+    def has(self, part: int) -> bool:
+        """Whether there are features in this one of `PARTS`."""
+        span = self.layout.parts[1 + part]
+        return span.stop > span.start
+
+    def totals(self, columns: Ints) -> Floats:
+        """[1 + parts, B, N] the scores of a plain item, as one part after another gives it the features of these columns.
 
         The differences are a score's parts.
         """
-        users, count, width = features.shape
-        mixed = np.where(self._is_in_first_groups, features[:, None], self._plain_item)
-        return self.weights.layers.scores(mixed.reshape(users, -1, width)).reshape(users, len(GROUPS), count)
+        layout, (users, count) = self.layout, columns.shape
+        changes = self.values[np.arange(users)[:, None], :, columns].reshape(users * count, -1) - layout.plain_item
+        layers = layout.layers
+        sums = np.empty((len(layout.parts), users * count, len(layers.first_bias)), np.float32, like=changes)
+        total = layout.plain_item @ layers.first
+        for at, part in enumerate(layout.parts):
+            added = changes[:, part] @ layers.first[part] if part.stop > part.start else 0
+            total = np.add(added, total, out=sums[at])
+        linear = layout.linear_by_part @ changes.mT + float(layout.plain_item @ layers.linear)
+        hidden = layers.of_sums(sums.reshape(linear.size, len(layers.first_bias)), rectified)
+        return (linear.ravel() + hidden).reshape(-1, users, count)
 
-    @cached_property
-    def _is_in_first_groups(self) -> Bools:
-        """[groups, 1, F]"""
-        places = [
-            0 if name.startswith(ABOUT_USER) else list(GROUPS).index(group)
-            for name, group in zip(self.weights.names, self.weights.groups, strict=True)
+
+class Scorer:
+    def __init__(self, weights: RankerWeights, takes_counts: bool, plain_item: Mapping[str, float]) -> None:
+        self.weights = weights
+        self.groups = set(weights.groups) - set(() if takes_counts else LIVE_GROUPS)
+        self.takes_counts = not self.groups.isdisjoint(LIVE_GROUPS)
+        self._plain_item = plain_item
+        self._layouts: dict[Keys, _Layout] = {}
+
+    def features(self, candidates: Candidates) -> FeatureMatrix:
+        context, (users, count) = candidates.context, candidates.items.shape
+        is_unused = context.batch.focus and not context.batch.focus.weight
+        groups = features_of(candidates, () if is_unused else self.groups)
+        keys = tuple((name, tuple(features)) for name, features in groups.items())
+        layout = self._layouts.get(keys) or self._layouts.setdefault(keys, self._layout(keys))
+        values = np.empty((users, len(layout.names), count), np.float32, like=candidates.items)
+        arrays = (array for features in groups.values() for array in features.values())
+        for place, array in zip(layout.places, arrays, strict=True):
+            values[:, place] = array
+        if context.traffic and not context.traffic.is_trusted:
+            for span in layout.live:
+                values[:, span] *= context.traffic.trust[:, None, None]
+        return FeatureMatrix(values, layout)
+
+    def scores(self, candidates: Candidates, features: FeatureMatrix) -> Floats:
+        """[B, C]"""
+        focus = candidates.context.batch.focus
+        if focus is None:
+            return features.scores()
+        return focus_gains(candidates) + focus.weight * features.scores() if focus.weight else focus_gains(candidates)
+
+    def _layout(self, keys: Keys) -> _Layout:
+        blocks = [
+            [f"{group}: {name}" for name in ([key] if isinstance(key, str) else key)]
+            for group, own in keys
+            for key in own
         ]
-        return np.array(places) <= np.arange(len(GROUPS))[:, None, None]
+        parts = [_part_of(block[0]) for block in blocks]
+        names = [name for at in np.argsort(parts, kind="stable") for name in blocks[at]]
+        spans = [slice(start := names.index(block[0]), start + len(block)) for block in blocks]
+        is_single = [isinstance(key, str) for _, own in keys for key in own]
+        bounds = np.searchsorted(list(map(_part_of, names)), np.arange(len(GROUPS) + 1)).tolist()
+        is_live = np.array([False, *(name.startswith(LIVE_GROUPS) for name in names), False])
+        layers = self.weights.with_features(names).layers
+        return _Layout(
+            names=names,
+            places=[span.start if alone else span for span, alone in zip(spans, is_single, strict=True)],
+            parts=[slice(*pair) for pair in pairwise(bounds)],
+            live=[slice(*pair) for pair in np.diff(is_live).nonzero()[0].reshape(-1, 2).tolist()],
+            layers=layers,
+            linear_by_part=layers.linear * (np.arange(len(names)) < np.array(bounds[1:])[:, None]),
+            plain_item=np.array([self._plain_item.get(name, 0) for name in names], np.float32),
+        )
 
-    @cached_property
-    def _plain_item(self) -> Floats:
-        """[F] the features of an item of middling popularity, which has nothing to do with the user."""
-        features = plain_item(self.knowledge.runtime.tables)
-        return np.array([features.get(name, 0) for name in self.weights.names], np.float32)
+
+def _part_of(name: str) -> int:
+    return 0 if name.startswith(ABOUT_USER) else list(GROUPS).index(name.partition(":")[0])
 
 
 def focus_gains(candidates: Candidates) -> Floats:
     """[B, C] what a batch's focus adds to the ranker's scores."""
     focus = candidates.context.batch.focus
     assert focus
-    gains = np.vecdot(candidates.vectors, focus.toward[:, None]) * candidates.inverse_lengths
-    found, columns = candidates.columns.find(focus.gains.rows, focus.gains.items)
-    gains[focus.gains.rows.take(found), columns] += focus.gains.scores.take(found)
-    return gains
+    gains = candidates.cosines_to(focus.toward[:, None])[:, 0]
+    if focus.gains is None:
+        return gains
+    items, amounts = focus.gains
+    rows = np.arange(items.size, like=items) // items.shape[1]
+    return gains + candidates.total(candidates.cells(rows, items.ravel()), amounts.ravel())

@@ -1,6 +1,6 @@
 """The ranker's network: a linear term, and two hidden layers beside it. Training and serving run this one function."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import resources
@@ -11,6 +11,12 @@ import orjson
 
 from splitrec.model.arrays import Floats
 from splitrec.model.counts.trends import HALF_LIVES_S
+
+Rectify = Callable[[Any, Any], Any]  # a layer's outputs from its sums and its biases
+
+
+def _rectify(sums: Any, biases: Any) -> Any:
+    return (sums + biases).clip(min=0)
 
 
 class Layers(NamedTuple):
@@ -23,11 +29,13 @@ class Layers(NamedTuple):
     second_bias: Any
     output: Any  # [H']
 
-    def scores(self, features: Any) -> Any:
+    def scores(self, features: Any, rectify: Rectify = _rectify) -> Any:
         """[...] from features [..., F]."""
-        hidden = (features @ self.first + self.first_bias).clip(min=0)
-        hidden = (hidden @ self.second + self.second_bias).clip(min=0)
-        return features @ self.linear + hidden @ self.output
+        return features @ self.linear + self.of_sums(features @ self.first, rectify)
+
+    def of_sums(self, sums: Any, rectify: Rectify = _rectify) -> Any:
+        """[...] what the hidden layers add, given the features' products [..., H] with the first one's weights."""
+        return rectify(rectify(sums, self.first_bias) @ self.second, self.second_bias) @ self.output
 
 
 @dataclass(frozen=True)

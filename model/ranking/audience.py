@@ -29,8 +29,9 @@ def audience_scores(
     if not (rows and pipeline.runtime.rows.vectors(np.array([item])).any()):
         return found
     batch = pipeline.queries([request] * len(rows), states.take(np.array(rows)), [histories[row] for row in rows])
+    batch = pipeline.runtime.finished(batch)
     scores = pipeline.ranker.scores(batch, np.full((len(rows), 1), item))[:, 0]
-    tops = pipeline.ranker.top(batch, [searches[row]._replace(length=_RIVALS) for row in rows])
+    tops = pipeline.ranker.top(batch, [searches[row]._replace(length=_RIVALS) for row in rows], with_causes=False)
     for row, score, top in zip(rows, scores, tops, strict=True):
         log_share = float(score - np.logaddexp.reduce(top.scores[top.items != item], initial=score))
         found[row] *= np.exp(policy.audience_power * log_share)

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from splitrec.model.arrays import Bools, Floats
+from splitrec.model.arrays import Floats
 from splitrec.model.catalog.live_catalog import LiveCatalog
+from splitrec.model.inference.runtime import States
 from splitrec.model.ranking import top_k
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.top_k import TopK
@@ -54,17 +55,19 @@ class Row:
 class Threads(NamedTuple):
     """One user's active threads, by their slots."""
 
-    counters: list[list[int]]  # of the user's state
+    steps: list[int]  # of each slot's first event, or -1 for a slot that is free
     history: ThreadedHistory
 
+    @staticmethod
+    def first_steps(states: States) -> list[list[int]]:
+        slots = states.counters[:, :-1]
+        return np.where(slots[..., COUNT], slots[..., FIRST_STEP], -1).tolist()
+
     def slots(self) -> list[int]:
-        return [slot for slot, own in enumerate(self.counters[:-1]) if own[COUNT]]
+        return [slot for slot, step in enumerate(self.steps) if step >= 0]
 
     def id(self, slot: int) -> str:
-        return self.history.thread_id(self.counters[slot][FIRST_STEP])
-
-    def events(self, slot: int) -> Bools:
-        return self.history.in_thread(self.counters[slot][FIRST_STEP])
+        return self.history.thread_id(self.steps[slot])
 
 
 def explained(
@@ -72,19 +75,12 @@ def explained(
 ) -> list[Recommendation]:
     """`with_cause` is the reason of an item that has one."""
     ids, titles, slots = catalog.ids, catalog.titles, top.slots.tolist()
-    # The last slot is the user's general taste, and no thread.
-    thread_ids = (
-        {slot: threads.id(slot) for slot in set(slots) if 0 <= slot < len(threads.counters) - 1} if threads else {}
-    )
+    # The slot after the last is the user's general taste, and no thread.
+    thread_ids = {slot: threads.id(slot) for slot in set(slots) if 0 <= slot < len(threads.steps)} if threads else {}
     return [
-        Recommendation(
-            ids[item],
-            score,
-            thread_ids.get(slot),
-            ids[cause] if cause >= 0 else None,
-            titles[item],
-            _REASONS.get(cause, with_cause),
-        )
+        Recommendation(ids[item], score, thread_ids.get(slot), ids[cause], titles[item], with_cause)
+        if cause >= 0
+        else Recommendation(ids[item], score, thread_ids.get(slot), None, titles[item], _REASONS[cause])
         for item, score, slot, cause in zip(
             top.items.tolist(), _rounded(top.scores), slots, top.causes.tolist(), strict=True
         )

@@ -43,7 +43,7 @@ class Listing(NamedTuple):
     context: RuleContext
     search: Search  # as `first_round` gives them
     order: Order
-    by_thread: Callable[[], list[tuple[int, Order]]] = list  # each active thread's slot and order, likeliest first
+    by_thread: Sequence[tuple[int, Order]] = ()  # each active thread's slot and order, likeliest first
     to_explore: Rank | None = None
 
 
@@ -126,7 +126,7 @@ class Placer:
         if not (share := self._request.diversity):
             yield from overall
             return
-        queues = {slot: self._varied(order) for slot, order in self._listing.by_thread()}
+        queues = {slot: self._varied(order) for slot, order in self._listing.by_thread}
         served = dict.fromkeys(queues, 0)  # for the threads that still have items to give
         for at in count():
             entry = None
@@ -157,7 +157,7 @@ class Placer:
             yield from others
             return
         items = np.array(list(self._pins.values()))
-        scores = self._listing.order.scored(items).boosted(self._listing.search.boosts).scores
+        scores = self._listing.order.scored(items).with_gains(self._listing.search).scores
         pinned = TopK.without_threads(items, scores, PINNED)
         waiting = dict(zip(self._pins, _entries(pinned), strict=True))
         for position in count(1):

@@ -9,6 +9,7 @@ from splitrec.model.counts.trends import PAIR_KINDS
 from splitrec.model.entries import Entries
 from splitrec.model.inference.query import Focus, QueryBatch
 from splitrec.model.ranking.ranker import Ranker
+from splitrec.model.retrieval.batch_rules import BatchRules
 from splitrec.model.retrieval.search import Search
 
 
@@ -17,7 +18,11 @@ class Related:
 
     def __init__(self, ranker: Ranker, partners: Neighbors | None) -> None:
         self._ranker = ranker
-        runtime, self._catalog, self._counts = ranker.scorer.knowledge
+        runtime, self._catalog, self._counts = (
+            ranker.knowledge.runtime,
+            ranker.knowledge.catalog,
+            ranker.knowledge.counts,
+        )
         self._rows = runtime.rows
         self._policy = runtime.policy
         self._partners = partners or _from_neighbors(runtime.tables)
@@ -30,13 +35,14 @@ class Related:
     def together(self, items: Ints) -> Focus | None:
         """The items' partners come first. The focus points at those, so that what follows is no alternative either."""
         partners, weights = map(np.concatenate, zip(*map(self._partners_of, items.tolist()), strict=True))
-        gains = Entries(np.zeros_like(partners), partners, weights).summed()
-        toward = self._toward(gains.items, gains.scores**2) if len(partners) else self._toward(items)
+        partners, places = np.unique(partners, return_inverse=True)
+        weights = np.bincount(places, weights).astype(np.float32)
+        toward = self._toward(partners, weights**2) if len(partners) else self._toward(items)
         if not (len(partners) or toward.any()):
             return None
         policy = self._policy
-        amounts = policy.partner_gain + policy.partner_power * np.log1p(policy.partner_scale * gains.scores)
-        return Focus(1, policy.together_sharpness * toward, gains._replace(scores=amounts.astype(np.float32)))
+        amounts = policy.partner_gain + policy.partner_power * np.log1p(policy.partner_scale * weights)
+        return Focus(1, policy.together_sharpness * toward, Entries(partners[None], amounts[None]))
 
     def causes(self, listed: Ints, items: Ints, are_partners: bool) -> Ints:
         """For each listed item, the one of `items` that did most for it."""
@@ -59,26 +65,30 @@ class Related:
         if len((found := self._stored(items))[0]):
             return found
         if not (self._rows.trained and (focus := self.similar(items, has_user=False))):
-            return self._covisited(items)
-        batch = QueryBatch.of_nobody(focus.toward.shape[1], 0)._replace(focus=focus)
+            return self._covisited(item)
         count = self._policy.partner_lenders
-        (lenders,) = self._ranker.top(batch, [Search(count, self._catalog.matches.of(AVAILABLE))])
-        partners, weights = self._stored(lenders.items)
+        batch, searches = (
+            QueryBatch.of_nobody(focus, np.zeros(1, np.int64)),
+            [Search(count, self._catalog.matches.of(AVAILABLE))],
+        )
+        partners, weights = self._stored(self._ranker.nearest.find(batch, searches, BatchRules.of(searches), count)[0])
         return partners, weights / np.float32(count)
 
     def _stored(self, items: Ints) -> tuple[Ints, Floats]:
         rows, partners, weights = self._partners
-        lists = rows[items[(items < len(rows)) & ~self._rows.is_replaced.take(items)]]
-        is_partner = (weights[lists] > 0) & ~self._rows.is_replaced.take(partners[lists])
+        lists = rows[items[(items < len(rows)) & ~self._rows.is_replaced(items)]]
+        is_partner = (weights[lists] > 0) & ~self._rows.is_replaced(partners[lists])
         return partners[lists][is_partner].astype(np.int64), weights[lists][is_partner]
 
-    def _covisited(self, items: Ints) -> tuple[Ints, Floats]:
+    def _covisited(self, item: int) -> tuple[Ints, Floats]:
         """What users have had just before or after the item, with its count as a share of the highest."""
-        zero = np.zeros(1, np.int64)
-        lists = self._counts.covisits(zero, zero, items, zero)
-        counts = lists.table[lists.table_rows, :, PAIR_KINDS.index("next")]
-        is_known = (lists.items < self._rows.blank) & (counts > 0)
-        return lists.items[is_known], counts[is_known] / counts[is_known].max(initial=1e-30)
+        trends, row = self._counts.trends, self._counts.trend_rows[item]
+        items, counts = (
+            self._counts.item_rows.take(trends.followers[row]),
+            trends.pair_counts[row, ..., PAIR_KINDS.index("next")],
+        )
+        is_known = (items < self._rows.blank) & (counts > 0)
+        return items[is_known].astype(np.int64), counts[is_known] / counts[is_known].max(initial=1e-30)
 
 
 def _from_neighbors(tables: Tables) -> Neighbors:

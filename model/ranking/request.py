@@ -153,8 +153,5 @@ class ThreadedHistory(NamedTuple):
         _, newest = np.unique(key_of(newest_first), return_index=True)
         return newest_first[newest[is_negative[newest]]]
 
-    def in_thread(self, first_step: int) -> Bools:
-        return self.threads == np.array(first_step).astype(self.threads.dtype)
-
 
 NO_HISTORY = ThreadedHistory(History(NO_ITEMS, NO_ITEMS), NO_ITEMS)

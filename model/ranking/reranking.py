@@ -28,7 +28,7 @@ class BlendedCandidates:
 
     def top(self, search: Search) -> TopK:
         found = self._all.take(np.flatnonzero(search.is_eligible(self._all.items)))
-        return found.boosted(search.boosts).first(search.length)
+        return found.with_gains(search).first(search.length)
 
     def scored(self, items: Ints) -> TopK:
         found, is_candidate = self._order.scored(items), np.isin(items, self._all.items)

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
 from splitrec.model.ranking.rules import RuleContext
-from splitrec.model.ranking.strategies import Order
-from splitrec.model.ranking.top_k import TopK
 from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import DAY_US, HOUR_US
 
@@ -35,38 +32,22 @@ def _newest(shown: Iterable[Shown], room: int, after_us: int) -> Iterator[Shown]
             room -= len(items)
 
 
-def penalties_of(context: RuleContext) -> dict[int, float]:
+def with_penalties(search: Search, context: RuleContext) -> Search:
     """Only lists from before the request's time count, so pages with one `at` agree.
 
     An event on an item clears the showings before it.
     """
-    request, events = context.request, context.history.events
-    had_us, found = dict(zip(events.items.tolist(), events.time_us.tolist(), strict=True)), dict[int, float]()
+    request, events, ids = context.request, context.history.events, context.catalog.ids
     earlier = [(time_us, items) for time_us, items in request.shown if time_us < request.at_us]
+    by_id: dict[str, float] = {}
     for time_us, items in _newest(earlier, _COUNTED_ITEMS, request.at_us - _COUNTED_FOR_US):
         penalty = context.policy.rotation_penalty * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
-        for item in context.catalog.indexes(items).tolist():
-            if had_us.get(item, 0) < time_us:
-                found[item] = found.get(item, 0) + penalty
-    return found
-
-
-class Rotated:
-    def __init__(self, order: Order, penalties: dict[int, float]) -> None:
-        self._order, self._penalties = order, penalties
-
-    def top(self, search: Search) -> TopK:
-        """The lowered items are scored apart, so that the others need not be ranked any further down."""
-        lowered = np.array(list(self._penalties))
-        found = self.scored(lowered[search.is_eligible(lowered)]).boosted(search.boosts)
-        return TopK.join([self._order.top(search.hiding(lowered)), found]).first(search.length)
-
-    def scored(self, items: Ints) -> TopK:
-        return self._lowered(self._order.scored(items))
-
-    def parts(self, item: int) -> dict[str, float]:
-        return self._order.parts(item) | {"rotation": -self._penalties.get(item, 0.0)}
-
-    def _lowered(self, top: TopK) -> TopK:
-        penalties: Floats = np.array([self._penalties.get(item, 0) for item in top.items.tolist()], np.float32)
-        return top._replace(scores=top.scores - penalties)
+        if len(events) and events.time_us.item(-1) >= time_us:
+            had = {ids[item] for item in events.items[events.time_us >= time_us].tolist() if item < len(ids)}
+            items = [item for item in items if item not in had]
+        for item in items:
+            by_id[item] = by_id.get(item, 0) + penalty
+    found = dict(zip(map(context.catalog.find, by_id), by_id.values(), strict=True))
+    lowered = sorted(item for item in found if item is not None)
+    penalties = np.array([found[item] for item in lowered], np.float32)
+    return search._replace(lowered=np.array(lowered, np.int64), penalties=penalties)

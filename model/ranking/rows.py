@@ -5,8 +5,10 @@ as the thread lies idle. A row therefore mixes it with the thread's *anchor*: it
 under.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +20,18 @@ from splitrec.model.inference.query import Focus, QueryBatch
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.ranking.names import thread_name
 from splitrec.model.ranking.request import ALL_FIELDS
+from splitrec.model.ranking.strategies import ByRanker
 
 _LEAST_WEIGHT = 1e-3
+
+Heading = tuple[str | None, str | None, str | None]  # the id and the title of a thread's anchor, and the thread's name
+
+
+class ThreadRow(NamedTuple):
+    slot: int
+    heading: Heading
+    strength: float
+    order: ByRanker
 
 
 def anchors(batch: QueryBatch) -> Ints:
@@ -37,33 +49,31 @@ def anchored(batch: QueryBatch, runtime: Runtime) -> QueryBatch:
     items = np.where(events >= 0, batch.history.items[events], rows.blank)
     share = min(policy.anchor_most_share, policy.anchor_sharpness / sharpness)
     lists = rows.neighbor_rows.take(items)
-    weights = tables.neighbor_weights[lists] * ~rows.is_replaced.take(tables.neighbors[lists])
+    neighbors = rows.bundled_items.take(tables.neighbors[lists]).astype(np.int64)
+    weights = tables.neighbor_weights[lists] * (neighbors < rows.blank)
     gains = policy.anchor_neighbor_gain * np.sqrt(
         weights.clip(min=0) / weights.max(1, keepdims=True, initial=_LEAST_WEIGHT)
     )
-    neighbors = Entries.of(np.arange(batch.size), tables.neighbors[lists].astype(np.int64), gains)
-    return batch._replace(focus=Focus(1 - share, share * sharpness * rows.directions(items), neighbors))
+    toward = share * sharpness * rows.directions(items)
+    return batch._replace(focus=Focus(1 - share, toward, Entries(neighbors, gains) if gains.size else None))
 
 
 def thread_headings(
-    batch: QueryBatch, catalog: LiveCatalog, public_fields: frozenset[str] | None
-) -> list[tuple[str | None, str | None, str | None]]:
-    """The id and the title of each thread's anchor, and the thread's name.
-
-    A token can send an event on any id. So given `public_fields`, nothing is told of an unavailable item.
-    """
-    items, bounds = batch.history.items.tolist(), batch.bounds()
-    is_told = [public_fields is None or available for available in catalog.available.take(batch.history.items).tolist()]
-    by_category = public_fields is None or not public_fields.isdisjoint((CATEGORY, ALL_FIELDS))
-    headings = []
-    for event, (start, end) in zip(anchors(batch).tolist(), pairwise(bounds.tolist()), strict=True):
+    batch: QueryBatch, catalog: LiveCatalog, public_fields: Sequence[frozenset[str] | None]
+) -> list[Heading]:
+    """A token can send an event on any id. So for a thread with `public_fields`, nothing is told of an unavailable item."""
+    items, is_available = batch.history.items.tolist(), catalog.available.take(batch.history.items).tolist()
+    spans, headings = pairwise(batch.bounds().tolist()), []
+    for event, (start, end), public in zip(anchors(batch).tolist(), spans, public_fields, strict=True):
         anchor = catalog.ids[items[event]] if event >= 0 else None
-        title = catalog.titles[items[event]] if event >= 0 and is_told[event] else None
-        told = list(compress(items[start:end], is_told[start:end]))
+        title = catalog.titles[items[event]] if event >= 0 and (public is None or is_available[event]) else None
+        told = items[start:end] if public is None else list(compress(items[start:end], is_available[start:end]))
+        by_category = public is None or not public.isdisjoint((CATEGORY, ALL_FIELDS))
         headings.append((anchor, title, thread_name(reversed(told), catalog, by_category)))
     return headings
 
 
 def strengths(gates: Sequence[float]) -> list[float]:
     """Given the gates of a user's active threads, the odds of each against the likeliest."""
-    return np.exp(np.subtract(gates, max(gates))).round(4).tolist()
+    highest = max(gates, default=0)
+    return [round(math.exp(gate - highest), 4) for gate in gates]

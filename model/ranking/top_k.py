@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import NO_ITEMS, Floats, Ints
-from splitrec.model.attributes.masks import Boosts
 from splitrec.model.inference.query import NO_SLOT
+from splitrec.model.retrieval.search import Search
 
 # These stand in place of a cause, for an item that no one past item accounts for.
 TASTE, REPEAT, TRENDING, POPULAR, NEW, EXPLORED, PINNED = range(-1, -8, -1)
@@ -31,8 +31,8 @@ class TopK(NamedTuple):
     def take(self, places: Ints | slice) -> "TopK":
         return TopK(self.items[places], self.scores[places], self.slots[places], self.causes[places])
 
-    def boosted(self, boosts: Boosts | None) -> "TopK":
-        return self._replace(scores=self.scores + boosts.of(self.items)) if boosts else self
+    def with_gains(self, search: Search) -> "TopK":
+        return self._replace(scores=self.scores + search.gains_of(self.items))
 
     def first(self, count: int) -> "TopK":
         """The highest scores. Ties keep their order."""

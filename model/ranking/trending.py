@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from splitrec.model.arrays import NO_ITEMS, Bools, Floats, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.counts.trends import DAYS_7, HOURS_2, HOURS_12
-from splitrec.model.inference.context import Knowledge
+from splitrec.model.inference.knowledge import Knowledge
 from splitrec.model.ranking.top_k import NEW, POPULAR, TRENDING, TopK
 from splitrec.model.retrieval.ordering import Ordering
 from splitrec.model.retrieval.search import Search
@@ -72,15 +72,13 @@ class TrendingList:
 
     def top(self, search: Search) -> TopK:
         items = search.mask.items if search.mask.count <= _SCORED_WHOLE else self._leaders(search)
-        top = self.scored(np.setdiff1d(items, search.hidden)).boosted(search.boosts)
-        keys = descending(top.scores, self._trending.rows.tie_breaks.take(top.items), NO_ITEMS)
-        return top.take(keys.argsort()[: search.length])
+        top = self.scored(np.setdiff1d(items, search.hidden)).with_gains(search)
+        return top.take(descending(top.scores, top.items, self._trending.rows.tie_breaks)[: search.length])
 
     def _leaders(self, search: Search) -> Ints:
         orderings = self._trending.popular, self._trending.ordering(self._clock_s)
-        return np.concatenate(
-            [order.first(search.length + len(search.hidden), search.mask, search.boosts) for order in orderings]
-        )
+        count = search.length + len(search.hidden) + len(search.lowered)
+        return np.concatenate([order.first(count, search.mask, search.boosts) for order in orderings])
 
     def scored(self, items: Ints) -> TopK:
         scores, is_trending = self._trending.scores(items, self._clock_s)

@@ -17,7 +17,7 @@ _MOST_NAMED = 5
 def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline) -> list[str]:
     catalog, found = pipeline.catalog, []
     if request.goal and request.strategy == "trending":
-        if not pipeline.has_best_sellers(request.goal):
+        if not pipeline.planner.has_best_sellers(request.goal):
             found.append(f"no events of the type {quoted(request.goal)} have been counted, so `goal` has no effect")
     elif request.goal and request.strategy == "newest":
         found.append("`goal` has no effect on the newest items")

@@ -35,8 +35,9 @@ def verdict(item: int, listing: Listing) -> Verdict:
     context, search, order = listing[:3]
     request, name, items = context.request, context.catalog.ids[item], np.array([item])
     boost = float(search.boosts.of(items)[0]) if search.boosts else 0
-    score = float(order.scored(items).scores[0]) + boost
-    parts = {part: round(value, 5) for part, value in (order.parts(item) | {"boosts": boost}).items()}
+    score = float(order.scored(items).with_gains(search).scores[0])
+    gains = {"rotation": -float(search.penalties_of(items)[0]) or 0.0} if len(search.lowered) else {}
+    parts = {part: round(value, 5) for part, value in (order.parts(item) | gains | {"boosts": boost}).items()}
 
     def found(rank: int | None, rule: str | None, explanation: str) -> Verdict:
         is_listed = rank is not None and 0 < rank - request.offset <= request.k

@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from splitrec.model.arrays import NO_ITEMS, Floats, Ints
+from splitrec.model.arrays import Floats, Ints
 from splitrec.model.attributes.masks import Boosts, Mask
 from splitrec.model.catalog.item_rows import ItemRows
 from splitrec.model.topk import descending, near_top
@@ -36,6 +36,6 @@ class Ordering:
     def _leading(self, count: int) -> Ints:
         if len(self._sorted) < min(count, len(self._items)):
             places = near_top(self._scores, count)
-            keys = descending(self._scores.take(places), self._rows.tie_breaks.take(self._items.take(places)), NO_ITEMS)
-            self._sorted = self._items.take(places.take(keys.argsort()))
+            items = self._items.take(places)
+            self._sorted = items.take(descending(self._scores.take(places), items, self._rows.tie_breaks))
         return self._sorted[:count]

@@ -1,13 +1,12 @@
-"""What a list asks of the catalog: how many items, which are eligible, and which are boosted."""
+"""What a list asks of the catalog: how many items, which are eligible, and which are boosted or lowered."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import NO_ITEMS, Bools, Ints
+from splitrec.model.arrays import NO_FLOATS, NO_ITEMS, Bools, Floats, Ints
 from splitrec.model.attributes.masks import Boosts, Mask
-from splitrec.model.entries import Entries
 
 MAX_RANK = 500  # no request looks further down a list
 
@@ -20,12 +19,25 @@ class Search(NamedTuple):
     hidden: Ints = NO_ITEMS  # the few items that this request leaves out besides
     boosts: Boosts | None = None
     is_reranking: bool = False  # whether the mask is the caller's own candidates, which are then all ranked
+    lowered: Ints = NO_ITEMS  # ascending: the few items whose scores this request lowers
+    penalties: Floats = NO_FLOATS  # by how much
 
     def is_eligible(self, items: Ints) -> Bools:
         return self.mask.has(items) & ~np.isin(items, self.hidden)
 
     def hiding(self, items: Ints) -> "Search":
         return self._replace(hidden=np.concatenate([self.hidden, items]))
+
+    def gains_of(self, items: Ints) -> Floats:
+        """What the boosts and the penalties add to these items' scores."""
+        gains = self.boosts.of(items) if self.boosts else np.zeros(len(items), np.float32)
+        return gains - self.penalties_of(items) if len(self.lowered) else gains
+
+    def penalties_of(self, items: Ints) -> Floats:
+        if not len(self.lowered):
+            return np.zeros(len(items), np.float32)
+        places = self.lowered.searchsorted(items)
+        return self.penalties.take(places, mode="clip") * (self.lowered.take(places, mode="clip") == items)
 
 
 def by_rules(searches: Sequence[Search]) -> dict[tuple[Mask, Boosts | None], list[int]]:
@@ -34,9 +46,3 @@ def by_rules(searches: Sequence[Search]) -> dict[tuple[Mask, Boosts | None], lis
     for row, search in enumerate(searches):
         groups.setdefault((search.mask, search.boosts), []).append(row)
     return groups
-
-
-def hidden_entries(searches: Sequence[Search]) -> Entries:
-    items = np.concatenate([search.hidden for search in searches])
-    rows = np.arange(len(searches)).repeat([len(search.hidden) for search in searches])
-    return Entries(rows, items, np.full(len(items), -np.inf, np.float32))

@@ -1,78 +1,89 @@
 """The sources of candidates, and how their nominations are merged. To add one, put its function in `SOURCES`.
 
-A source gives entries with scores above zero, which only order its own nominations. An item may come several times.
+A source gives entries, whose scores only order its own nominations, or None if it has none.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Floats, Ints
-from splitrec.model.attributes.filters import AVAILABLE
-from splitrec.model.counts.trends import DAYS_7, FOLLOWERS, HOURS_12, MINUTES_30
-from splitrec.model.entries import NO_ENTRIES, Columns, Entries
-from splitrec.model.inference.context import Context, Knowledge
-from splitrec.model.retrieval.ordering import Ordering
-from splitrec.model.retrieval.scan import Retriever
-from splitrec.model.retrieval.search import Search, by_rules, hidden_entries
-from splitrec.model.topk import best
+from splitrec.model.arrays import Floats, Ints
+from splitrec.model.catalog.lookalikes import Shelves
+from splitrec.model.counts.trends import FOLLOWERS
+from splitrec.model.elementwise import log1p
+from splitrec.model.entries import Entries, list_entries, marks_for
+from splitrec.model.inference.context import COVISITED_ITEMS, Context
+from splitrec.model.retrieval.batch_rules import BatchRules, leaders
+from splitrec.model.topk import best_of_rows
 
 
-def covisits(context: Context) -> Entries:
+class Draw(NamedTuple):
+    """How many candidates to draw for each of a batch's users, and what the worker has looked up for that."""
+
+    count: int
+    shelves: Shelves | None  # of the newest items
+    trending: Entries | None  # the boosts are already in their order
+    longest_history: int
+
+
+def covisits(context: Context, _: Draw) -> Entries | None:
     """What other users have lately had just after and just before the recent items."""
-    if not context.is_live:
-        return NO_ENTRIES
-    lists = context.covisits
-    places, directions = np.divmod(lists.places, 2)
-    weights = context.recency[lists.rows, places] * np.array(context.policy.covisit_weights, np.float32)[directions]
-    return lists.entries(weights, FOLLOWERS)
+    if not context.traffic:
+        return None
+    by_direction = np.array(context.policy.covisit_weights, np.float32)[:, None]
+    weights = context.recent.recency[:, None, :COVISITED_ITEMS] * by_direction
+    return Entries(*list_entries(weights.reshape(len(weights), -1), context.covisits, FOLLOWERS))
 
 
-def neighbors(context: Context) -> Entries:
+def neighbors(context: Context, _: Draw) -> Entries | None:
     """What the users of the recent items also had, in the training log."""
-    lists = context.neighbors
-    return lists.entries(context.recency[lists.rows, lists.places], context.policy.neighbor_nominees)
+    if not context.facts.neighbors.size:
+        return None
+    return Entries(*list_entries(context.recent.recency, context.neighbors, context.policy.neighbor_nominees))
 
 
-def category(context: Context) -> Entries:
+def category(context: Context, draw: Draw) -> Entries | None:
     """Items of the newest items' categories at about their prices: the popular ones, and those of the same brand."""
-    lookalikes, policy = context.catalog.lookalikes, context.policy
-    if not lookalikes.has_categories:
-        return NO_ENTRIES
-    newest = context.recent.items[:, : policy.category_items]
-    cells = (lookalikes.categories(newest) * context.recency[:, : policy.category_items]).nonzero()
-    items = lookalikes.nearest(newest[cells], policy.category_reach)
-    brands = lookalikes.brands(newest[cells])[:, None]
-    scores = 1 + context.rows.log_counts.take(items)
-    if context.is_live:
-        scores += np.log(1 + context.counts.users_of(items), dtype=np.float32)
-    scores *= 1 + ((lookalikes.brands(items) == brands) & (brands > 0))
-    scores *= _by_price_rank(policy.category_reach) * (items < context.rows.blank)
-    floors = np.sort(scores)[:, -policy.category_nominees, None]
-    return Entries.of(cells[0], items, scores * (scores >= floors) * context.recency[cells][:, None])
+    if not (draw.shelves and draw.shelves.longest):
+        return None
+    facts, policy, (_, brands, _, by_price) = context.facts, context.policy, context.facts.descriptions
+    starts, lengths, places = (part.reshape(-1, 1) for part in draw.shelves[:3])
+    steps = np.arange(draw.shelves.longest, dtype=np.int32)
+    items = by_price.take(starts + steps, mode="clip").astype(np.int64)
+    scores = 1 + facts.log_counts.take(items)
+    if context.traffic:
+        scores += log1p(context.counts.users_of(items))
+    if brands is not None:
+        wanted = brands.take(context.recent.items[:, : policy.category_items]).reshape(-1, 1)
+        scores += scores * (brands.take(items) == wanted - (wanted == 0))
+    apart = np.abs(steps.astype(np.float32) - places.astype(np.float32))
+    scores *= (steps < lengths) / (1 + apart * (4 / policy.category_reach))
+    if len(steps) > policy.category_nominees:
+        items, scores, _ = best_of_rows(scores, items, facts.tie_breaks, policy.category_nominees, facts.blank)
+    scores *= context.recent.recency[:, : policy.category_items].reshape(-1, 1)
+    return Entries(items.reshape(context.batch.size, -1), scores.reshape(context.batch.size, -1))
 
 
-@cache
-def _by_price_rank(reach: int) -> Floats:
-    return 1 / (1 + 2 * np.abs(np.linspace(-1, 1, reach, dtype=np.float32)))
-
-
-def own_items(context: Context) -> Entries:
+def own_items(context: Context, draw: Draw) -> Entries | None:
     """What the user has had, for a list that may repeat it."""
     batch, events = context.batch, context.batch.history
-    if not batch.may_repeat.any():
-        return NO_ENTRIES
-    events_ago = (batch.bounds().take(events.rows + 1) - np.arange(len(events.rows))).astype(np.float32)
-    shares = events.masses / (np.bincount(events.rows, events.masses).take(events.rows) + 1e-30)
-    return Entries.of(events.rows, events.items, (1 / events_ago + shares).astype(np.float32))
+    if not (draw.longest_history and batch.may_repeat.any()):
+        return None
+    events_ago = np.arange(draw.longest_history, 0, -1)
+    places = context.bounds[1:, None] - events_ago
+    is_event = places >= context.bounds[:-1, None]
+    masses = events.masses.take(places, mode="clip") * is_event
+    scores = is_event / events_ago.astype(np.float32) + masses / (masses.sum(1, keepdims=True) + 1e-30)
+    return Entries(events.items.take(places, mode="clip"), scores)
 
 
-def focus(context: Context) -> Entries:
-    return context.batch.focus.gains if context.batch.focus else NO_ENTRIES
+def focus(context: Context, _: Draw) -> Entries | None:
+    return context.batch.focus and context.batch.focus.gains
 
 
-SOURCES: dict[str, Callable[[Context], Entries]] = {
+SOURCES: dict[str, Callable[[Context, Draw], Entries | None]] = {
     "covisits": covisits,
     "neighbors": neighbors,
     "category": category,
@@ -81,92 +92,29 @@ SOURCES: dict[str, Callable[[Context], Entries]] = {
 }
 
 
-class Sources:
-    """Besides `SOURCES` there are two that search the whole catalog under the rules: the threads, and the trends."""
+def candidates_for(context: Context, draw: Draw, rules: BatchRules, nearest: Ints, is_learned: bool = True) -> Ints:
+    """[B, count] eligible items, the most promising first. Blanks pad them only where there are no more.
 
-    def __init__(self, knowledge: Knowledge, retrievers: Sequence[Retriever]) -> None:
-        self._counts = knowledge.counts
-        self._rows = knowledge.catalog.rows
-        self.retrievers = retrievers
-        self._popular = best(self._rows.tables.popularity, knowledge.runtime.policy.best_sellers)
-        self._trending: tuple[int, Ordering] | None = None  # with the version of the counts that it is of
-
-    def candidates(self, context: Context, searches: Sequence[Search], count: int, is_learned: bool = True) -> Ints:
-        """[B, count] eligible items, the most promising first. Blanks pad them only where there are no more.
-
-        Unless the ranker `is_learned`, it knows only the threads and the user's own items, so only those nominate.
-        """
-        tie_breaks, batch = self._rows.tie_breaks, context.batch
-        if all(search.mask.count <= count for search in searches):
-            return self._all_eligible(searches, count)
-        found = {
-            name: source(context) for name, source in SOURCES.items() if is_learned or name in ("own items", "focus")
-        }
-        found = {name: entries for name, entries in found.items() if len(entries.rows)}
-        sparse = len(found)
-        found["threads"] = Entries.join([retriever.nearest(batch, searches, count) for retriever in self.retrievers])
-        if context.is_live:
-            found["trending"] = self._trending_entries(searches, count // 2)
-
-        # All sources are handled at once, with a row for each pair of a source and a user.
-        # With the hidden entries added to each source's, a hidden item's sum is minus infinity.
-        hidden = hidden_entries(searches)
-        parts = [part for entries in found.values() for part in (entries, hidden)]
-        joined = Entries.join(parts)
-        first_rows = (np.arange(len(parts)) // 2 * batch.size).repeat([len(part.rows) for part in parts])
-        entries = joined._replace(rows=joined.rows + first_rows).summed()
-        _apply_rules(entries, searches, unboosted=int(entries.rows.searchsorted(sparse * batch.size)))
-        entries, ranks = entries.best(count, tie_breaks)
-
-        # Reciprocal rank fusion (Cormack, Clarke and Büttcher, 2009).
-        sources, users = np.divmod(entries.rows, batch.size)
-        weights = np.array([context.policy.source_weights.get(name, 1) for name in found], np.float32)
-        votes = weights.take(sources) / (ranks + context.policy.fusion_offset * count / context.policy.tiers[0][1])
-        chosen, ranks = Entries(users, entries.items, votes).summed().best(count, tie_breaks)
-        items = np.full((batch.size, count), self._rows.blank)
-        items[chosen.rows, ranks] = chosen.items
-        return items
-
-    def are_best_sellers(self, context: Context, items: Ints) -> Bools:
-        """Whether each of the items [B, N] leads the live counts or, where those have faded, the training log."""
-        in_log = (items[..., None] == self._popular).any(2)
-        if not context.is_live:
-            return in_log
-        leading = self._by_trend().first(context.policy.best_sellers, context.catalog.matches.of(AVAILABLE))
-        return np.where(context.trust[:, None] > 1 / 2, (items[..., None] == leading).any(2), in_log)
-
-    def _all_eligible(self, searches: Sequence[Search], count: int) -> Ints:
-        items = np.full((len(searches), count), self._rows.blank)
-        for (mask, _), rows in by_rules(searches).items():
-            items[rows, : mask.count] = mask.items
-        return Columns(items).without(hidden_entries(searches), self._rows.blank)
-
-    def _by_trend(self) -> Ordering:
-        """All counts of one half-life decay alike, so this order does not depend on a request's time."""
-        counts, trends = self._counts, self._counts.trends
-        if not self._trending or self._trending[0] != counts.version:
-            half_lives = [MINUTES_30, HOURS_12, DAYS_7]
-            items = counts.counted_items()
-            shares = trends.counts_at(trends.newest_s, half_lives)[: len(items)] @ (1 / (trends.totals[half_lives] + 5))
-            self._trending = counts.version, Ordering(items, np.log(shares + np.float32(1e-30)), self._rows)
-        return self._trending[1]
-
-    def _trending_entries(self, searches: Sequence[Search], count: int) -> Entries:
-        found = []
-        for (mask, boosts), rows in by_rules(searches).items():
-            lengths = np.array([count + min(count, len(searches[row].hidden)) for row in rows])
-            items = self._by_trend().first(int(lengths.max()), mask, boosts)
-            users, places = (np.arange(len(items)) < lengths[:, None]).nonzero()
-            found.append(Entries(np.take(rows, users), items.take(places), -places.astype(np.float32)))
-        return Entries.join(found)
+    Besides `SOURCES` there are two that search the whole catalog: the threads, whose items are `nearest`, and the
+    trends. Unless the ranker `is_learned`, it knows only the threads and the user's own items, so only those nominate.
+    """
+    policy, count = context.policy, draw.count
+    by_item = context.facts.tie_breaks, context.facts.blank, marks_for(context.facts.blank)
+    ranked = {"threads": nearest}
+    for name, source in SOURCES.items():
+        if (is_learned or name in ("own items", "focus")) and (entries := source(context, draw)):
+            ranked[name] = leaders(*entries, rules, True, count, *by_item)
+    if draw.trending:
+        ranked["trending"] = leaders(*draw.trending, rules, False, count, *by_item)
+    if len(ranked) == 1:
+        return nearest
+    weights = tuple(policy.source_weights.get(name, 1) for name in ranked)
+    votes = _votes(weights, count, policy.fusion_offset * count / policy.tiers[0][1])
+    items = np.concatenate(list(ranked.values()), 1)
+    return leaders(items, votes * (items < context.facts.blank), rules, False, count, *by_item)
 
 
-def _apply_rules(entries: Entries, searches: Sequence[Search], unboosted: int) -> None:
-    """Sets the scores of ineligible entries to minus infinity, and boosts so many entries at the start."""
-    groups = by_rules(searches)
-    for (mask, boosts), rows in groups.items():
-        is_ruled = np.isin(entries.rows % len(searches), rows) if len(groups) > 1 else np.ones(len(entries.rows), bool)
-        np.putmask(entries.scores, is_ruled & ~mask.has(entries.items), -np.inf)
-        if boosts:
-            gains = boosts.of(entries.items[:unboosted]) * is_ruled[:unboosted]
-            entries.scores[:unboosted] *= np.exp(gains.clip(-40, 40))
+@cache
+def _votes(weights: tuple[float, ...], count: int, offset: float) -> Floats:
+    """Reciprocal rank fusion (Cormack, Clarke and Büttcher, 2009)."""
+    return np.divide.outer(weights, np.arange(count) + offset).astype(np.float32).ravel()

@@ -1,6 +1,7 @@
 """The fields that the shop has set on an item, as the store keeps them. docs/formats.md describes the bytes."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ from splitrec.model.attributes.values import (
     OWN_FIELDS,
     PREFIX,
     URL,
+    Value,
     parse_name,
     parse_value,
 )
@@ -22,6 +24,7 @@ from splitrec.service.responses import Item
 from splitrec.service.stores.base import ItemRecord
 
 DELETED = "deleted"
+_SHORT_BYTES = 64
 
 
 def _is_text(value: object) -> bool:
@@ -80,7 +83,7 @@ def filterable(known: Mapping[str, Any]) -> dict[str, Any]:
 
 def is_damaged(record: ItemRecord, readable: Mapping[str, Any]) -> bool:
     """Whether some of what is stored for the item cannot be read, and so counts as not set."""
-    return record.is_damaged or any(name not in readable and _is_known(name) for name in record.fields)
+    return record.is_damaged or any(map(_is_known, record.fields.keys() - readable.keys()))
 
 
 def item_of(record: ItemRecord, catalog: Catalog) -> Item | None:
@@ -113,14 +116,26 @@ def readable_fields(record: ItemRecord) -> dict[str, Any]:
     fields = {}
     for name, packed in record.fields.items():
         try:
-            if name.startswith(PREFIX):
-                parse_name(name.removeprefix(PREFIX))
-                fields[name] = None if (value := orjson.loads(packed)) is None else parse_value(value)
+            if _is_attribute(name):
+                fields[name] = (_short_value if len(packed) <= _SHORT_BYTES else _value)(packed)
             elif name in _IS_VALID and _IS_VALID[name](value := orjson.loads(packed)):
                 fields[name] = value
         except ValueError:
             continue
     return fields
+
+
+@lru_cache(1024)
+def _is_attribute(name: str) -> bool:
+    """Raises ValueError for a name that no attribute may have."""
+    return name.startswith(PREFIX) and bool(parse_name(name.removeprefix(PREFIX)))
+
+
+def _value(packed: bytes) -> Value | None:
+    return None if (value := orjson.loads(packed)) is None else parse_value(value)
+
+
+_short_value = lru_cache(4096)(_value)  # many items have the same few
 
 
 def _dumped(value: Any) -> bytes:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 
+from splitrec.model.catalog.live_catalog import Listed
 from splitrec.model.errors import SplitrecError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service import metrics
@@ -34,6 +35,7 @@ class CatalogReplica:
         self._store = store
         self.is_loaded = False  # until then, lists would include items that are unavailable
         self._cursor, self._syncing = Cursor(), asyncio.Lock()
+        self.changing = asyncio.Lock()  # a batch of lists holds it while it waits for a GPU
         self._changed: set[int] = set()
         self._unconfirmed: set[int] = set()  # changed here, though the store may have lost that change
         self._unconfirmed_live: set[str] = set()
@@ -58,10 +60,9 @@ class CatalogReplica:
         """With neither a model nor a catalog, nothing else says what is an item. Any that has been counted is one."""
         if self._live.trained or self._has_descriptions:
             return
-        for item in counted:
-            if self._live.find(item) is None and item not in self._live.deleted:
-                self._live.put(item, None, [], available=True)
-                self._from_events.add(item)
+        new = [item for item in counted if self._live.find(item) is None and item not in self._live.deleted]
+        self._live.put_all(dict.fromkeys(new, (None, [], True, {})))
+        self._from_events.update(new)
         if len(self._from_events) > len(still_counted := self._terms.trends.rows):
             for item in self._from_events - still_counted.keys():
                 self._live.remove_live(item)
@@ -74,13 +75,15 @@ class CatalogReplica:
                 records, self._cursor, lost = await self._store.item_changes(self._cursor)
                 if lost:
                     self._doubt_everything()
-                self._changed.update(self._apply(records))
+                async with self.changing:
+                    self._changed.update(self._apply(records))
                 if len(records) < PAGE:
                     break
             folded = await self._store.read_document("deletions", self._folded_stamp)
-            for item in self._unconfirmed_live:
-                self._live.remove_live(item)
-            self._apply(ItemRecord(self._bundled.ids[at]) for at in self._unconfirmed - self._changed)
+            async with self.changing:
+                for item in self._unconfirmed_live:
+                    self._live.remove_live(item)
+                self._apply(ItemRecord(self._bundled.ids[at]) for at in self._unconfirmed - self._changed)
             self._unconfirmed, self._unconfirmed_live = set(), set()
             if folded.stamp != self._folded_stamp:
                 await self._apply_folded(folded)
@@ -107,8 +110,9 @@ class CatalogReplica:
         self._deletion_records, self._folded, self._folded_stamp = {}, [], b""
 
     def _apply(self, records: Iterable[ItemRecord]) -> list[int]:
-        """Gives the rows of those items that the bundle has."""
+        """The records are of distinct items. Gives the rows of those that the bundle has."""
         indexes, damaged, was_full = [], 0, self._live.live_items.is_full
+        listed: dict[str, Listed] = {}
         for record in records:
             stored, item = readable_fields(record), record.item
             damaged += is_damaged(record, stored)
@@ -121,9 +125,10 @@ class CatalogReplica:
                 self._live.delete(item)
                 self._deletion_records[item] = self._cursor.number
             else:
-                known = bundled_fields(item, self._bundled) | stored
-                self._live.put(item, *description_of(known), filterable(known))
-                self._has_descriptions |= is_described(stored)
+                known = stored if at is None else bundled_fields(item, self._bundled) | stored
+                listed[item] = (*description_of(known), filterable(known))
+                self._has_descriptions = self._has_descriptions or is_described(stored)
+        self._live.put_all(listed)
         while self._has_descriptions and self._from_events:
             self._live.remove_live(self._from_events.pop())
         if self._live.live_items.is_full and not was_full:
@@ -145,19 +150,20 @@ class CatalogReplica:
         unnoticed = named - live.deleted
         # An item whose record this worker has seen was either brought back, or deleted while the worker was behind.
         in_doubt = {item for item in unnoticed if self._had_record(item)}
-        self._delete_folded(unnoticed - in_doubt)
+        await self._delete_folded(unnoticed - in_doubt)
         for item in in_doubt:
             if not await self._store.read_item(item):
-                self._delete_folded({item})
+                await self._delete_folded({item})
         self._folded_stamp = document.stamp
 
     def _had_record(self, item: str) -> bool:
         at = self._live.find(item)
         return at in self._changed or (at is not None and at >= self._live.trained and item not in self._from_events)
 
-    def _delete_folded(self, items: set[str]) -> None:
-        for item in items:
-            self._live.delete(item)
-            if (at := self._bundled.index.get(item)) is not None:
-                self._changed.add(at)
-        self._terms.catch_up()
+    async def _delete_folded(self, items: set[str]) -> None:
+        async with self.changing:
+            for item in items:
+                self._live.delete(item)
+                if (at := self._bundled.index.get(item)) is not None:
+                    self._changed.add(at)
+            self._terms.catch_up()

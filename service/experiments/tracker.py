@@ -12,10 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
+from typing import Any
 
 from splitrec.model.ranking.rotation import MOST_REMEMBERED, Shown
 from splitrec.model.times import SECOND_US
 from splitrec.service import metrics
+from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.errors import UnavailableError
 from splitrec.service.events import IncomingEvent, value_of
 from splitrec.service.experiments.activity import (
@@ -33,6 +35,7 @@ from splitrec.service.stores.base import ActivityChange, Store, key_of, retry_on
 _MOST_WAITING = 100_000  # notes. One that names many items counts as several
 _ITEMS_IN_A_NOTE = 20
 _USERS_AT_ONCE = 200
+_READ_QUEUE: dict[str, Any] = {"keys": 64, "lanes": 2, "limit": 2**14, "max_wait_s": 5}
 
 Notes = dict[bytes, list[Note]]  # by the users' keys
 Increments = dict[tuple[str, int, str], float]
@@ -42,6 +45,10 @@ class Tracker:
     def __init__(self, store: Store, now_us: Callable[[], int]) -> None:
         self._store, self._now_us = store, now_us
         self.scenarios, self._flushing = ScenarioReplica(store, now_us), asyncio.Lock()
+        # A shard lies on the node that a user with its number for an id would.
+        self._reads: NodeBatchers[bytes, bytes] = NodeBatchers(
+            store.node_of, partial(Batcher, "shown lists", store.read_activity, **_READ_QUEUE)
+        )
         self._waiting: Notes = {}
         self._room = _MOST_WAITING
         self._batches: dict[str, Notes] = {}  # being stored, by their ids. Each has the users of one shard
@@ -64,7 +71,9 @@ class Tracker:
         """The lists that are remembered for `rotate`, with those that this worker has yet to store."""
         key = key_of(user)
         unstored = [note for notes in (*self._batches.values(), self._waiting) for note in notes.get(key, ())]
-        activity = Activity.unpack(*await self._store.read_activity([key]))
+        activity = Activity.unpack(await self._reads.of(str(shard_of(key))).do(key))
+        if not unstored:
+            return activity.shown
         stored_us = {time_us for time_us, _ in activity.shown}
         activity.add("", [note for note in unstored if note.time_us not in stored_us])
         activity.tidy((), self._now_us())

@@ -5,7 +5,7 @@ model/counts/counting.py states the rule.
 
 import asyncio
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 
 from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
@@ -15,7 +15,7 @@ from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service.history.write_plan import Plan
 from splitrec.service.state import event_index
-from splitrec.service.state.event_index import RECORD, UNKNOWN_ITEM
+from splitrec.service.state.event_index import UNKNOWN_ITEM
 from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.stores.base import Store
 
@@ -72,12 +72,16 @@ class TrendRecorder:
             if code >= 0:
                 recent.append((time_us, event.item))
 
+    def batches(self) -> Iterator[CountBatch]:
+        """Takes out what is waiting."""
+        waiting, self._waiting = self._waiting, []
+        # In time order, one user's events do not stand together.
+        return (CountBatch.of(sorted(waiting[at : at + BATCH_EVENTS])) for at in range(0, len(waiting), BATCH_EVENTS))
+
     async def flush(self) -> None:
         """If the store fails, what was waiting is lost. Trends do without it."""
-        waiting, self._waiting = self._waiting, []
-        for start in range(0, len(waiting), BATCH_EVENTS):
-            # In time order, one user's events do not stand together.
-            await self._store.add_counts(CountBatch.of(sorted(waiting[start : start + BATCH_EVENTS])).pack())
+        for batch in self.batches():
+            await self._store.add_counts(batch.pack())
             await asyncio.sleep(0)
 
 
@@ -88,11 +92,6 @@ def _has_had_with(index: bytes, key: int, kind: str) -> bool:
 
 def _newest_steps(index: bytes, start: int, stop: int, items: ItemCodes) -> list[tuple[int, str]]:
     """The times and items of the last few events that the network took, among the records at these positions."""
-    steps = []
-    for at in range(stop - 1, max(start, stop - _LOOKED_BACK) - 1, -1):
-        _, time_us, code, *_ = RECORD.unpack_from(index, at * RECORD.size)
-        if code >= 0:
-            steps.append((time_us, items.id_of(code)))
-            if len(steps) == FOLLOWS_WITHIN:
-                break
-    return steps[::-1]
+    records = event_index.records_of(index)[max(start, stop - _LOOKED_BACK) : stop]
+    steps = [step for step in zip(records["time_us"].tolist(), records["item"].tolist(), strict=True) if step[1] >= 0]
+    return [(time_us, items.id_of(code)) for time_us, code in steps[-FOLLOWS_WITHIN:]]

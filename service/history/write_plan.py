@@ -144,11 +144,11 @@ def arrange(
     order = records["time_us"].argsort(kind="stable")
     records = records[order]
     goals = [type_code(name) for name in {event.type for event in (*stored, *plan.fresh)} if roles.is_goal(name)]
-    is_kept = _kept(records, limit, goals) if codes else np.ones(len(records), bool)
+    is_kept = kept_records(records, limit, goals) if codes else np.ones(len(records), bool)
     return Arrangement(records[is_kept].tobytes(), order[is_kept].tolist(), order[~is_kept].tolist(), records[~is_kept])
 
 
-def _kept(records: event_index.Records, limit: int, goals: Sequence[int]) -> Bools:
+def kept_records(records: event_index.Records, limit: int, goals: Sequence[int]) -> Bools:
     """Events that the model can use have one budget and the others another, so neither kind evicts the other.
 
     Goals and negative events go last. Only the newer half of a budget is safe from them, so that new events get in.

@@ -47,6 +47,8 @@ class ItemCodes:
 
     def id_of(self, code: int) -> str:
         """The item of an event that the network takes."""
+        if code < self._rows.trained:
+            return self._catalog.ids[code]
         at = self._live.row_of_key.get(code & KEY_MASK, code)
         return self._catalog.ids[at] if at < len(self._catalog.ids) else ""
 

@@ -224,7 +224,7 @@ class Store(Protocol):
     async def write_document(self, name: DocumentName, expected_stamp: bytes, document: Document) -> bool: ...
 
     async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
-        """The keys are of one shard."""
+        """A key that has no record gives no bytes."""
 
     async def write_activity(self, changes: Sequence[ActivityChange], is_erasure: bool = False) -> list[bool]:
         """Gives whether each was made. The keys are of one shard. A full store takes only an erasure."""

@@ -14,7 +14,7 @@ from splitrec.api.options import split_options
 from splitrec.api.tables import as_file, like
 from splitrec.bulk.lists import THREAD_COLUMNS, Lists, parse_query, thread_rows
 from splitrec.bulk.table_files import write_table
-from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over
+from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over, import_log, users_with_states
 from splitrec.cli.flags import LogFlags
 from splitrec.cli.terminal import progress_bar
 from splitrec.model.bundle.bundle import Bundle, new_bundle, verify
@@ -22,7 +22,7 @@ from splitrec.model.errors import SplitrecError
 from splitrec.service.engine import Engine
 from splitrec.service.settings import ServiceSettings
 from splitrec.training.data.readers.database import scratch_database
-from splitrec.training.data.readers.events import read_log
+from splitrec.training.data.readers.events import Log, read_log
 from splitrec.training.progress import SILENT, Progress
 
 Table = TypeVar("Table")
@@ -63,9 +63,9 @@ class Model:
         flags, parameters = split_options(options, self._reading)
         query = parse_query({"k": k} | {name: _plain(name, value) for name, value in parameters.items()})
 
-        async def write(engine: Engine, out: Path, shown: Progress) -> int:
+        async def write(engine: Engine, log: Log, out: Path, shown: Progress) -> int:
             lists = Lists(engine, query, shown.note)
-            return await write_table(out, await lists.columns(), lists.rows())
+            return await write_table(out, await lists.columns(), lists.rows(users_with_states(engine, log, shown)))
 
         return self._table(events, flags, progress, write)
 
@@ -78,9 +78,12 @@ class Model:
         flags, rest = split_options(options, self._reading)
         if rest:
             raise TypeError(f"unexpected keyword argument {min(rest)!r}")
-        return self._table(
-            events, flags, progress, lambda engine, out, _: write_table(out, THREAD_COLUMNS, thread_rows(engine))
-        )
+
+        async def write(engine: Engine, log: Log, out: Path, shown: Progress) -> int:
+            await import_log(engine, log, shown)
+            return await write_table(out, THREAD_COLUMNS, thread_rows(engine))
+
+        return self._table(events, flags, progress, write)
 
     def save(self, path: PathLike) -> None:
         """Writes the bundle, for `splitrec serve --model` and `load`. Only an empty folder or a bundle is replaced."""
@@ -92,7 +95,11 @@ class Model:
                 shutil.copyfile(source / name, draft / name)
 
     def _table(
-        self, events: Any, flags: LogFlags, progress: bool, write: Callable[[Engine, Path, Progress], Awaitable[int]]
+        self,
+        events: Any,
+        flags: LogFlags,
+        progress: bool,
+        write: Callable[[Engine, Log, Path, Progress], Awaitable[int]],
     ) -> Any:
         with scratch_database() as database, progress_of(progress) as shown:
             path, out = as_file(events, "events", database), database.folder / "result.parquet"
@@ -101,7 +108,7 @@ class Model:
             async def work() -> None:
                 settings = ServiceSettings.model_construct(store_timeout_s=STORE_TIMEOUT_S)
                 async with engine_over(self._bundle, settings, log, shown) as engine:
-                    await write(engine, out, shown)
+                    await write(engine, log, out, shown)
 
             _run(work())
             return like(events, path, flags.options(), out, database)

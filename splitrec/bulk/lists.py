@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from splitrec.bulk.users import batches_of_users, exact_states
+from splitrec.bulk.users import UserBatches, batches_of_users
 from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import NotFoundError, SplitrecError, explain, quoted
 from splitrec.model.ranking.audience import audience_scores
@@ -71,15 +71,15 @@ class Lists:
             )
         return columns
 
-    async def rows(self) -> AsyncIterator[list[Row]]:
+    async def rows(self, batches: UserBatches) -> AsyncIterator[list[Row]]:
         """Call `columns` first."""
         engine, scenario = self._engine, self._scenario
-        async for users in batches_of_users(engine):
+        async for users, states in batches:
             variants = [scenario.variant_for(user) if scenario else None for user in users]
             requests = [
                 self._queries[own].request(user, self._now_us) for user, own in zip(users, variants, strict=True)
             ]
-            rankings = engine.pipeline.recommend(requests, *engine.updater.unpack(await exact_states(engine, users)))
+            rankings, _ = await engine.recommender.rankings(requests, states)
             rows, by_variant = [], {}
             for request, variant, ranking in zip(requests, variants, rankings, strict=True):
                 if isinstance(ranking, NotFoundError):
@@ -122,15 +122,17 @@ async def thread_rows(engine: Engine) -> AsyncIterator[list[Row]]:
         yield rows
 
 
-async def audience_rows(engine: Engine, item: str, size: int, request: RecommendRequest) -> AsyncIterator[list[Row]]:
+async def audience_rows(
+    engine: Engine, batches: UserBatches, item: str, size: int, request: RecommendRequest
+) -> AsyncIterator[list[Row]]:
     """The users who are likeliest to have the item soon. Only so many are held in memory."""
     if (at := engine.pipeline.catalog.find_current(item)) is None:
         raise NotFoundError(f"the item {quoted(item)} is unknown. Describe it with --title and --category")
     best: list[tuple[float, str]] = []
-    async for users in batches_of_users(engine):
-        scores = audience_scores(
-            engine.pipeline, at, request, *engine.updater.unpack(await exact_states(engine, users))
-        )
+    if engine.card:
+        engine.pipeline.ranker.run = engine.card.run
+    async for users, states in batches:
+        scores = audience_scores(engine.pipeline, at, request, *engine.updater.unpack(states))
         for pair in zip(scores.tolist(), users, strict=True):
             if pair[0] > 0:
                 (heapq.heappush if len(best) < size else heapq.heappushpop)(best, pair)

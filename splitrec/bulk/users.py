@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from splitrec.bulk.log_users import LogUsers
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.event_types import describe_roles
 from splitrec.model.scratch import scratch_folder
@@ -24,14 +25,16 @@ from splitrec.training.data.readers.events import Log
 from splitrec.training.progress import SILENT, Progress
 
 STORE_TIMEOUT_S = 30
-_USERS_AT_ONCE, _EVENTS_AT_ONCE = 64, 10_000
+_USERS_AT_ONCE, _EVENTS_AT_ONCE = 256, 10_000
+
+UserBatches = AsyncIterator[tuple[list[str], list[UserState]]]
 
 
 @asynccontextmanager
 async def engine_over(
     bundle: Bundle, settings: ServiceSettings, log: Log | None, progress: Progress = SILENT
 ) -> AsyncIterator[Engine]:
-    """A store is only read. A log is first imported into a temporary one, so its lists are those of a service."""
+    """A store is only read. With a log, the engine has an empty and temporary one."""
     with scratch_folder(Path(tempfile.gettempdir(), "lists")) as scratch:
         if log:
             own: dict[str, object] = {
@@ -47,8 +50,6 @@ async def engine_over(
             engine = Engine(bundle, store, settings, named_types=named_types)
             if not log or log.types.values:
                 progress.note(describe_roles(engine.roles.among(log.types.values) if log else engine.roles.listed()))
-            if log:
-                await import_log(engine, log, progress)
             await engine.replica.sync()
             await engine.trends.sync(may_write=False)
             yield engine
@@ -74,10 +75,25 @@ async def import_log(engine: Engine, log: Log, progress: Progress = SILENT) -> N
     engine.replays.stop()
 
 
-async def batches_of_users(engine: Engine) -> AsyncIterator[list[str]]:
+async def users_with_states(engine: Engine, log: Log | None, progress: Progress = SILENT) -> UserBatches:
+    """The log's users or, with none, the store's. A GPU gets large batches."""
+    size = max(_USERS_AT_ONCE, engine.recommender.users_at_once)
+    if log is None:
+        async for users in batches_of_users(engine, size):
+            yield users, await exact_states(engine, users)
+        return
+    from_log = LogUsers(engine, log)
+    from_log.count(progress)
+    progress.stage("Ranking")
+    for batch in from_log.batches(size):
+        yield batch
+        await asyncio.sleep(0)  # an interrupt cancels it here
+
+
+async def batches_of_users(engine: Engine, size: int = _USERS_AT_ONCE) -> AsyncIterator[list[str]]:
     async for page in engine.store.users():
-        for start in range(0, len(page), _USERS_AT_ONCE):
-            yield page[start : start + _USERS_AT_ONCE]
+        for start in range(0, len(page), size):
+            yield page[start : start + size]
 
 
 async def exact_states(engine: Engine, users: Sequence[str]) -> list[UserState]:

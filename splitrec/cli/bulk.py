@@ -18,13 +18,14 @@ from splitrec.cli.terminal import progress_bar
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.registry import open_newest
 from splitrec.model.errors import SplitrecError, quoted
-from splitrec.model.retrieval.factory import check_device
+from splitrec.model.gpu.choice import check_device
 from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.progress import Progress
 
 if TYPE_CHECKING:
+    from splitrec.bulk.users import UserBatches
     from splitrec.service.engine import Engine
 
 Events = Annotated[Path | None, Argument(help="A log, in place of --store.")]
@@ -80,10 +81,10 @@ def recommend(job: JobFlags, users: UserFlags, lists: ListFlags, columns: LogFla
     query = parse_query(_given(users) | _given(lists))
 
     async def write(draft: Path, progress: Progress) -> str:
-        async with _engine(job, events, columns, progress) as engine:
+        async with _engine(job, events, columns, progress) as (engine, batches):
             progress.stage("Recommending")
             found = Lists(engine, query, progress.note)
-            rows = await table_files.write_table(draft, await found.columns(), found.rows())
+            rows = await table_files.write_table(draft, await found.columns(), found.rows(batches))
         if not found.users:
             raise SplitrecError("the store has no users, so nothing was written. Check --store and --key-prefix")
         return f"Wrote {rows:,} rows for {found.users:,} users to {job.out}"
@@ -108,7 +109,7 @@ def audience(
     query = parse_query(_given(users))
 
     async def write(draft: Path, progress: Progress) -> str:
-        async with _engine(job, events, columns, progress) as engine:
+        async with _engine(job, events, columns, progress) as (engine, batches):
             catalog = engine.pipeline.catalog
             if title or category:
                 if item in engine.bundle.catalog.index:
@@ -121,7 +122,7 @@ def audience(
                     "Warning: the model knows none of its words or categories, so these are merely active users"
                 )
             progress.stage("Scoring the users")
-            rows = audience_rows(engine, item, k, query.request(None, engine.now_us()))
+            rows = audience_rows(engine, batches, item, k, query.request(None, engine.now_us()))
             if not (count := await table_files.write_table(draft, AUDIENCE_COLUMNS, rows)):
                 raise SplitrecError(
                     "no user with a history is left, so nothing was written. Check --store, or give --include-seen"
@@ -149,8 +150,10 @@ def _run(job: JobFlags, events: Path | None, write: Callable[[Path, Progress], C
 
 
 @asynccontextmanager
-async def _engine(job: JobFlags, events: Path | None, columns: LogFlags, progress: Progress) -> AsyncIterator["Engine"]:
-    from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over
+async def _engine(
+    job: JobFlags, events: Path | None, columns: LogFlags, progress: Progress
+) -> AsyncIterator[tuple["Engine", "UserBatches"]]:
+    from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over, users_with_states
 
     flags = {name: value for name, value in dataclasses.asdict(job).items() if name != "out"}
     settings = settings_from(ServiceSettings, **flags, no_auth=True, wait_replicas=0, store_timeout_s=STORE_TIMEOUT_S)
@@ -164,6 +167,6 @@ async def _engine(job: JobFlags, events: Path | None, columns: LogFlags, progres
     async with engine_over(bundle, settings, log, progress) as engine:
         gc.freeze()  # or each full collection would walk the whole catalog
         try:
-            yield engine
+            yield engine, users_with_states(engine, log, progress)
         finally:
             gc.unfreeze()

@@ -15,7 +15,7 @@ from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import verify
 from splitrec.model.bundle.registry import open_newest
 from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
-from splitrec.model.retrieval.factory import check_device
+from splitrec.model.gpu.choice import check_device
 from splitrec.model.scratch import scratch_folder
 from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from

@@ -91,12 +91,12 @@ def test_a_stopped_or_refused_run_leaves_the_files_as_they_were(cli, server, bun
     assert_fails(cli(*job, "a.csv", "--filter", '{"a": {"$x": 1}}'), r"filter: a: \$x: .* is no operator")
     assert_fails(cli(*job, "a.csv", "--scenario", "none"), "no scenario")
 
-    def interrupted(self, ranking, request):
+    def interrupted(self, plan, request, usual=Pipeline._ranking):
         if request.user == "5":
             raise KeyboardInterrupt
-        return ranking
+        return usual(self, plan, request)
 
-    monkeypatch.setattr(Pipeline, "_finished", interrupted)
+    monkeypatch.setattr(Pipeline, "_ranking", interrupted)
     assert cli(*job, "a.csv").returncode
     assert (list(Path().iterdir()), mine.read_text()) == ([mine], "user,item\n")
 

@@ -2,17 +2,20 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from benchmarks.servers import serving
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.registry import published_models
 from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.training.export.refresh import refresh_bundle
 from tests.formats.sample import FANS, LIVE, answers, counts, exports
 from tests.support.data import T0
+from tests.support.pipelines import on_cpu_tensors, similar_to
 from tests.support.replies import items_of, ok, post, recommend, statuses, threads
 
 USERS = ("org/42", "trimmed")  # those of format 1
@@ -93,10 +96,19 @@ def test_a_bundle_keeps_all_of_its_parts(sample):
     assert bundle.manifest.settings.negative_types == ("dislike",)
 
 
+def tops_of(pipeline):
+    history = History(np.arange(5), 10**15 + 10**10 * np.arange(5))
+    states, (allocations,) = pipeline.runtime.advance(pipeline.runtime.blank, [history])
+    request, threaded = RecommendRequest(None, 10**15 + 10**11), ThreadedHistory(history, allocations.threads)
+    return pipeline.ranker.top(pipeline.queries([request], states, [threaded]), [pipeline.search(request, threaded)])[0]
+
+
 @pytest.mark.parametrize("release", ["1", *LATER])
 def test_every_bundle_scores_and_takes_new_items(sample):
     for model in published_models(sample / "models"):
         bundle = open_bundle(sample / "models" / model)
-        assert len(Pipeline.of(bundle).similar("tent", RecommendRequest(None, 0)).items) == 10
+        assert len(similar_to(Pipeline.of(bundle), "tent")) == 10
+        on_cpu, on_card = tops_of(Pipeline.of(bundle)), tops_of(on_cpu_tensors(Pipeline.of(bundle), bundle))
+        np.testing.assert_allclose(on_card.scores, on_cpu.scores, atol=1e-3)
     refresh_bundle(bundle.folder, Catalog(["hammock"], ["Hammock"], [["Camping"]]), sample / "next")
     assert open_bundle(sample / "next").catalog.ids == [*bundle.catalog.ids, "hammock"]

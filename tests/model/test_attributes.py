@@ -41,7 +41,7 @@ def test_kept_filters_and_groups_follow_every_change(seed):
 def test_values_that_no_item_has_any_longer_are_freed():
     column = Column(64, ["kept", ("a", "b")])
     for number in range(5000):
-        column.set(2, (f"text {number}",))
+        column.set(np.array([2]), [(f"text {number}",)])
     assert [column.get(row) for row in range(4)] == ["kept", ("a", "b"), ("text 4999",), None]
     assert column.among(slice(4), {"b", "text 4999"}, ()).tolist() == [False, True, True, False]
     assert len(column._values) < 20

@@ -11,11 +11,9 @@ from splitrec.model.attributes.values import CATEGORY
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.history import History
-from splitrec.model.inference.graphs import load_graph
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
 from splitrec.model.retrieval.index import CODE_OF_ZERO, Index, IndexArrays
-from splitrec.training.export.retrieval import coded_scan
 
 SIZE = 200_000
 TAGS = 1000
@@ -37,7 +35,7 @@ def large(bundle):
     index = Index(IndexArrays(lists, codes[np.sort(lists)], codes, trained.terms), step, depth=2048)
     kinds = [["abc"[kind % 3], f"tag-{kind}"] for kind in range(TAGS)]
     catalog = Catalog(list(map(str, range(SIZE))), [None] * SIZE, kinds * (SIZE // TAGS))
-    return Pipeline(bundle.runtime.with_items(tables, catalog), scan=load_graph(coded_scan()), index=index)
+    return Pipeline(bundle.runtime.with_items(tables, catalog), index=index)
 
 
 def lister(pipeline, seen):

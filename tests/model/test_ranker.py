@@ -34,8 +34,13 @@ def ask(pipeline, seen, at_us=NOW_US, **fields):
 
 
 def candidates_for(pipeline, history, items, **fields):
-    context = pipeline.ranker.scorer.context(ask(pipeline, history, **fields)[1])
+    context = pipeline.ranker.context(ask(pipeline, history, **fields)[1])
     return Candidates(context, pipeline.catalog.indexes(items)[None])
+
+
+def named(group, candidates):
+    found = features.by_name(features.features_of(candidates, [group]))
+    return {name.partition(": ")[2]: values for name, values in found.items()}
 
 
 @pytest.fixture(scope="module")
@@ -77,11 +82,11 @@ def test_counts_and_covisits_reach_the_features_as_a_plain_reading_has_them(pipe
         for way, place in zip(*trends.followers[row].nonzero(), strict=True):
             if (other := trends.ids[trends.followers[row, way, place]]) in items:
                 share = trends.pair_counts[row, way, place] * left / (trends.pair_totals[row, way] * left + 2)
-                expected[way, :, ago, items.index(other)] = share
+                expected[:, way, ago, items.index(other)] = share
     np.testing.assert_allclose(candidates.covisit_shares[0], expected, atol=1e-5)
     counts = trends.counts_at(T0)[:, list(HALF_LIVES_S).index(7200)]
     shares = counts[[trends.rows.get(item, 0) for item in items]] / (counts.sum() + 10)
-    np.testing.assert_allclose(features.trend(candidates)["share 2h"][0], np.log1p(300 * shares), atol=1e-4)
+    np.testing.assert_allclose(named("trend", candidates)["share 2h"][0], np.log1p(300 * shares), atol=1e-4)
 
 
 def test_content_and_repeat_features_worked_by_hand(bundle):
@@ -90,7 +95,7 @@ def test_content_and_repeat_features_worked_by_hand(bundle):
     for item, (category, brand, price) in described.items():
         pipeline.catalog.put(item, None, [category] if category else [], True, {"brand": brand, "price": price})
     candidates = candidates_for(pipeline, ["a", "d", "a"], list("abcd"), include_seen=True)
-    content, repeat = features.content(candidates), features.repeat(candidates)
+    content, repeat = named("content", candidates), named("repeat", candidates)
     assert [content[name][0].tolist() for name in ("category last", "brand last")] == [[1, 1, 0, 0], [1, 0, 1, 0]]
     np.testing.assert_allclose(content["dearer last"][0], [0, 0, np.log(0.1), 0], atol=1e-6)
     np.testing.assert_allclose(repeat["events"][0], np.log([3, 1, 1, 2]), atol=1e-6)
@@ -103,7 +108,7 @@ def test_items_ages_are_compared_with_that_of_the_users_last_item(bundle):
         pipeline.catalog.put(item, None, [], True)
     pipeline.live.trends.add(batch_of([(T0 - age_s, item, []) for item, age_s in ages_s.items()]))
     pipeline.live.catch_up()
-    found = features.trend(candidates_for(pipeline, ["read"], ["twin", "young", "old"]))
+    found = named("trend", candidates_for(pipeline, ["read"], ["twin", "young", "old"]))
     # With ten minutes added to each, the last two are half and twice as old.
     np.testing.assert_allclose(found["younger than last"][0], [0, 0.6, -0.6], atol=1e-5)
     np.testing.assert_allclose(found["appeared with last"][0], 12 - np.log([1, 31, 61]), atol=1e-5)
@@ -112,8 +117,7 @@ def test_items_ages_are_compared_with_that_of_the_users_last_item(bundle):
 def test_the_built_in_weights_name_only_features_that_exist(pipeline):
     pipeline.catalog.put(NEW[0], None, ["Camping"], False, {"brand": "Nord", "price": 5})
     found = features.features_of(candidates_for(pipeline, ["tent", NEW[0]], NEW, include_seen=True))
-    names = {f"{group}: {name}" for group, named in found.items() for name in named}
-    missing = set(built_in_weights().names) - names
+    missing = set(built_in_weights().names) - features.by_name(found).keys()
     assert [name for name in missing if not any(word in name for word in ("goal", "type", "rare"))] == []
 
 
@@ -149,7 +153,7 @@ def test_old_counts_and_the_logs_trends_fade(pipeline, bundle):
     assert min(abs(now["trend"]), abs(now["covisitation"])) > 0.01
     assert (later["trend"], later["covisitation"]) == pytest.approx((0, 0), abs=1e-4)
     sizes = [
-        abs(features.popularity(candidates_for(pipeline, ["tent"], SHOP_ITEMS, at_us=at_us))["trend"]).max()
+        abs(named("popularity", candidates_for(pipeline, ["tent"], SHOP_ITEMS, at_us=at_us))["trend"]).max()
         for at_us in (NOW_US, NOW_US + 3650 * DAY_US)
     ]
     assert sizes[1] < 1e-6 < 0.1 < sizes[0]

@@ -126,7 +126,7 @@ def test_a_cause_is_in_the_thread_that_is_named_and_a_batch_changes_nothing(pipe
         for entry in row.items:
             assert replace(entry, score=pytest.approx(entry.score, abs=1e-3)) == alone[entry.item]
             if entry.because and entry.thread:
-                own = who[1].events.items[who[1].in_thread(int(entry.thread))]
+                own = who[1].events.items[who[1].threads == int(entry.thread)]
                 assert pipeline.catalog.find(entry.because) in own
 
 

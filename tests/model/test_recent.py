@@ -30,4 +30,20 @@ def test_the_newest_distinct_items_are_kept_and_so_is_each_threads_latest(seed, 
         events = sorted((latest + others)[:RECENT_ITEMS], reverse=True)
         expected = [(items[at], ages[at], 2 * ages[at], {2: 0, 0: 1}.get(threads[at], NO_SLOT)) for at in events]
         expected += [(BLANK, 0, 0, NO_SLOT)] * (recent.items.shape[1] - len(events))
-        assert list(zip(*(field[row] for field in recent), strict=True)) == expected
+        assert list(zip(*(field[row] for field in recent[:4]), strict=True)) == expected
+
+
+def test_the_recent_items_are_weighed_by_their_places_and_by_the_last_visit():
+    ages, weights = np.float32([9000, 4000, 3000, 2000]), np.float32([1, 1, 0.25, 1])
+    history = HistoryBatch(
+        np.zeros(4, int), np.arange(4), ages, np.zeros(4, int), np.array([0, 1, 0, 5]), weights, ages
+    )
+    counters = np.zeros((1, 3, FIELDS), np.int64)
+    counters[..., COUNT], counters[..., FIRST_STEP] = 1, [1, 0, 0]
+    recent = Recent.of(QueryBatch(None, np.zeros((1, 3)), counters, None, None, None, history), BLANK)
+    assert recent.in_last_visit.tolist() == [[1, 1, 1, 0]]
+    np.testing.assert_allclose(recent.recency[0], [1, 0.25 / 2**0.7, 1 / 3**0.7, 0.5 / 4**0.7], rtol=1e-6)
+    assert recent.by_slot[0].tolist() == [[0, 0, 1, 0], [0, 0.5, 0, 1], [0, 0, 0, 0]]
+    by_recency = recent.recency[0] / recent.recency.sum()
+    expected = [[1, 0, 0, 0], by_recency, np.array([4, 1, 4, 0]) / 9, np.array([4, 1, 4, 4]) / 13]
+    np.testing.assert_allclose(recent.views[0], expected, rtol=1e-6)

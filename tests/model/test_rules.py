@@ -31,7 +31,7 @@ def spread(whole, by_thread, diversity, length):
 
     asked = context(LiveCatalog(Catalog([], [], [])), diversity=diversity, k=length)
     sources = [(slot, source(top)) for slot, top in by_thread.items()]
-    return place(Listing(asked, Search(length, None), source(whole), lambda: sources))
+    return place(Listing(asked, Search(length, None), source(whole), sources))
 
 
 def search(catalog, categories):
@@ -64,7 +64,12 @@ def test_lookalikes_are_the_items_of_one_category_in_the_order_of_their_prices(s
         catalog.put(str(item), None, categories[:1], True, {"price": price})
         prices[at := catalog.find(str(item))] = price or 0
         if categories:
-            found = [other for other in catalog.lookalikes.nearest(np.array([at]), 24)[0] if other < len(catalog.ids)]
+            by_price, shelves = (
+                catalog.lookalikes.descriptions().by_price,
+                catalog.lookalikes.shelves(np.array([at]), 24),
+            )
+            found = by_price[shelves.starts[0] :][: shelves.longest].tolist()
+            assert found[shelves.places[0]] == at
             assert sorted(found) == [other for other, own in enumerate(catalog.categories) if own == categories[:1]]
             assert [prices.get(other, 0) for other in found] == sorted(prices.get(other, 0) for other in found)
 
@@ -123,9 +128,10 @@ def test_a_rule_that_is_added_in_one_place_reaches_every_kind_of_list(bundle, mo
 
     def lists_with_tarp():
         kinds = [request, request._replace(in_rows=True), request._replace(diversity=1)]
+        kinds.append(request._replace(strategy="similar", items=["tent"]))
         rows = [rows[0] for kind in kinds for rows in pipeline.recommend([kind] * 2, states, threaded)]
-        return sum(entry.item == "tarp" for row in [*rows, pipeline.similar("tent", request)] for entry in row.items)
+        return sum(entry.item == "tarp" for row in rows for entry in row.items)
 
-    assert lists_with_tarp() == 7
+    assert lists_with_tarp() == 8
     monkeypatch.setattr(rules, "EXCLUSIONS", [*rules.EXCLUSIONS, lambda context: context.catalog.indexes(["tarp"])])
     assert lists_with_tarp() == 0

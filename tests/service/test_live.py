@@ -96,7 +96,7 @@ def test_an_item_without_content_takes_its_vector_from_its_users(start):
         have(worker, f"camper-{number}", *SHOP_ITEMS[number : number + 3], "mystery")
     sync(worker, other := start())
     for each in (worker, other):
-        similar = each.engine.recommender.similar("mystery", RecommendRequest(None, 0, 5)).items
+        similar = each.run(each.engine.recommender.similar("mystery", RecommendRequest(None, 0, 5))).items
         assert len(similar) == 5
         assert {neighbor.item for neighbor in similar} < set(SHOP_ITEMS[:12])
     listed(worker, "camper-0")

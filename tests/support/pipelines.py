@@ -6,9 +6,9 @@ import numpy as np
 
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.counts.counting import CountBatch, CountedEvent
+from splitrec.model.gpu.link import CardLink, in_this_process
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.retrieval.gpu import GpuRetriever
-from splitrec.model.retrieval.scan import Scan
+from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest
 from splitrec.training.export.refresh import write_with_items
 from tests.support.data import SHOP_ITEMS, T0
 
@@ -36,6 +36,13 @@ def fill(pipeline, rng):
     return pipeline
 
 
+def on_cpu_tensors(pipeline, bundle, device="cpu"):
+    """Has the GPU's code run the pipeline's jobs. A failure is raised, where a service would turn to the CPU."""
+    link = CardLink(pipeline, in_this_process(device), bundle)
+    pipeline.ranker.run = lambda job: link.start(job).result()
+    return pipeline
+
+
 def live_pipeline(retriever, bundle, tmp_path_factory, **policy):
     rng = np.random.default_rng(0)
     if retriever == "indexed":
@@ -43,11 +50,16 @@ def live_pipeline(retriever, bundle, tmp_path_factory, **policy):
         bundle = open_bundle(out)
     pipeline = Pipeline.of(with_counts(bundle, **policy))
     if retriever == "device":
-        on_device = GpuRetriever(bundle.tables, "cpu")
-        pipeline.ranker.sources.retrievers = [on_device, Scan(pipeline.runtime, with_trained=False)]
+        on_cpu_tensors(pipeline, bundle)
     return fill(pipeline, rng)
 
 
 def batch_of(events):
     """Each event is (time_s, item, the items before it), and may end with whether a token sent it."""
     return CountBatch.of([CountedEvent(*event) for event in events])
+
+
+def similar_to(pipeline, item, k=10):
+    request = RecommendRequest(None, 0, k, strategy="similar", items=[item])
+    ((row,),) = pipeline.recommend([request], pipeline.runtime.blank, [NO_HISTORY])
+    return row.items

@@ -7,11 +7,14 @@ from splitrec.model.catalog.tables import BIAS
 
 def queries_for(runtime, states, histories, at_us):
     threads = [np.zeros(len(history), np.int64) for history in histories]
-    return runtime.query(states, histories, threads, at_us, np.ones(len(at_us), bool), np.zeros_like(at_us))
+    return runtime.finished(
+        runtime.query(states, histories, threads, at_us, np.ones(len(at_us), bool), np.zeros_like(at_us))
+    )
 
 
 def network_scores(runtime, batch):
     """The network's own score [B, V], through its `score` graph."""
+    batch = runtime.finished(batch)
     masses = np.zeros((batch.size, len(runtime.tables.vectors)), np.float32)
     np.add.at(masses, (batch.history.rows, batch.history.items), batch.history.masses)
     (affinities,) = runtime.graphs["score"](batch.queries, batch.gates, runtime.tables.vectors)

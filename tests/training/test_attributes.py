@@ -11,7 +11,6 @@ from splitrec.model.bundle.starter import starter_bundle
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import attribute_features, attribute_names_in
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.settings import make_settings
 from splitrec.training.data.histories import Histories
 from splitrec.training.export.onnx_export import write_bundle
@@ -20,6 +19,7 @@ from splitrec.training.features.attributes import informative_attributes
 from splitrec.training.fit import Fitting
 from splitrec.training.warm_start import WarmFitting
 from tests.support.data import T0
+from tests.support.pipelines import similar_to
 
 BRANDS, ITEMS, USERS, LENGTH = 6, 240, 400, 5
 IDS = [f"item-{number}" for number in range(ITEMS)]
@@ -76,7 +76,7 @@ def test_only_attributes_that_users_keep_to_are_chosen(catalog):
 def test_a_new_item_lies_among_its_kind_whether_it_is_sent_or_refreshed_in(bundle, tmp_path, attributes):
     pipeline = Pipeline.of(bundle)
     pipeline.catalog.put("new", None, [], True, attributes)
-    nearest = pipeline.similar("new", RecommendRequest(None, 0, k=5)).items
+    nearest = similar_to(pipeline, "new", k=5)
     assert [IDS.index(entry.item) % BRANDS for entry in nearest] == [2] * 5
     refresh_bundle(bundle.folder, Catalog(["new"], [None], [[]]).with_fields([attributes]), tmp_path / "out")
     sent = pipeline.runtime.rows.directions(np.array([ITEMS]))

@@ -9,9 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from splitrec.model.errors import SplitrecError
-from splitrec.model.retrieval import factory
-from splitrec.model.retrieval.index import Index, IndexArrays
-from splitrec.model.retrieval.indexed import IndexedRetriever
+from splitrec.model.gpu import choice
 from splitrec.model.settings import make_settings
 from splitrec.training.fit import Fitting
 from splitrec.training.loop import checkpoints
@@ -47,23 +45,17 @@ def old_card(monkeypatch):
                 raise RuntimeError(f"{NO_KERNEL}\nCUDA kernel errors might be asynchronously reported")
             return function(*arguments, **options or {})
 
-    monkeypatch.setattr(factory, "CDLL", lambda _: None)
+    monkeypatch.setattr(choice, "CDLL", lambda _: None)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with NoKernels():
         yield
 
 
-@pytest.fixture(scope="module")
-def runtime():
-    return Fitting(CHAINS, small()).run().runtime
-
-
-def test_auto_serves_on_the_cpu_if_the_card_cannot_run_a_kernel_and_logs_why(runtime, old_card, monkeypatch):
-    log, codes = BufferingHandler(10), np.zeros((40, 16), np.uint8)
+def test_auto_serves_on_the_cpu_if_the_card_cannot_run_a_kernel_and_logs_why(old_card, monkeypatch):
+    log = BufferingHandler(10)
     monkeypatch.setattr(logging.getLogger("splitrec"), "handlers", [log])
-    index = Index(IndexArrays(np.arange(40, dtype=np.int32), codes, codes, runtime.tables.terms), 1, 40)
-    assert isinstance(factory.open_retrievers(runtime, print, index, "auto")[0], IndexedRetriever)
+    assert not choice.is_usable("auto", choice.why_not_cuda())
     assert [(line.levelname, NO_KERNEL in line.getMessage()) for line in log.buffer] == [("WARNING", True)]
 
 
@@ -76,7 +68,7 @@ def test_auto_trains_on_the_cpu_if_the_card_cannot_run_a_kernel_and_says_why(old
 
 def test_cuda_is_refused_with_the_reason(old_card):
     with pytest.raises(SplitrecError, match=f"--device cuda: .*{NO_KERNEL}. Use --device cpu"):
-        factory.check_device("cuda", "softmax")
+        choice.is_usable("cuda", choice.why_not_cuda())
     with pytest.raises(SplitrecError, match=f"--device cuda: .*{NO_KERNEL}. Use --device cpu"):
         Fitting(CHAINS, small(), device="cuda")
 
@@ -116,6 +108,6 @@ def test_a_checkpoint_keeps_the_cards_generator(tmp_path, monkeypatch, card):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_chain_is_learned_on_the_card(tmp_path, sparse):
     trained = Fitting(CHAINS, small(epochs=6, sparse_updates=sparse), device="auto").run(tmp_path / "checkpoint")
-    assert trained.pipeline.device == "cuda"
+    assert trained.pipeline.ranker.run.__self__.is_up
     assert trained.report["validation"]["recall@10"] > 0.8
     assert "cuda_noise" in torch.load(tmp_path / "checkpoint")

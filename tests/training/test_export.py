@@ -9,15 +9,16 @@ import pytest
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.catalog.tables import BIAS
 from splitrec.model.history import History
+from splitrec.model.network.time_scales import time_encoding_in
 from splitrec.model.ranker.weights import network_alone
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.settings import make_settings
 from splitrec.training.export.onnx_export import write_bundle
-from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.fit import Fitting
 from tests.support.data import T0
 from tests.support.harness import Worker
+from tests.support.pipelines import similar_to
 from tests.support.reference import all_scores
 
 VARIANTS = {
@@ -124,5 +125,7 @@ def test_every_kind_of_model_ranks_by_its_score_graph_and_finds_similar_items_by
     found, expected = np.array([entry.score for entry in row.items]), np.sort(scores)[:-11:-1]
     assert found - found[0] == pytest.approx(expected - expected[0], abs=1e-4)
     units = bundle.tables.vectors / np.linalg.norm(bundle.tables.vectors, axis=1, keepdims=True)
-    row = pipeline.similar(bundle.catalog.ids[0], RecommendRequest(None, 0))
-    assert [entry.score for entry in row.items] == pytest.approx(np.sort(units @ units[0])[-2:-12:-1], abs=1e-4)
+    cosines = [
+        entry.score / bundle.runtime.policy.similar_sharpness for entry in similar_to(pipeline, bundle.catalog.ids[0])
+    ]
+    assert cosines == pytest.approx(np.sort(units @ units[0])[-2:-12:-1], abs=1e-4)

@@ -48,13 +48,16 @@ def test_an_answer_has_the_features_that_serving_gives_it(bundle, split):
     for found in LiveReplay(pipeline, tail).cases(RecommendRequest(None, 0)):
         collector.add(*found[2:], found.targets)
         scorer = pipeline.ranker.scorer
-        served.append(scorer.features(Candidates(scorer.context(pipeline.queries(*found[2:])), found.targets[:, None])))
+        matrix = scorer.features(
+            Candidates(pipeline.ranker.context(pipeline.queries(*found[2:])), found.targets[:, None])
+        )
+        served.append(matrix.values.mT)
         is_unborn = [
             pipeline.catalog.ids[at] in own.filters.exclude
             for at, own in zip(found.targets, found.requests, strict=True)
         ]
         served[-1] = served[-1][~np.array(is_unborn)]
-    examples = collector.examples().with_features(scorer.weights.names)
+    examples = collector.examples().with_features(matrix.layout.names)
     np.testing.assert_allclose(examples.features[:, 0], np.concatenate(served)[:, 0], atol=0.02)
 
 

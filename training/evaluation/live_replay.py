@@ -11,6 +11,7 @@ import numpy as np
 
 from splitrec.model.arrays import NO_ITEMS, Bools, Ints
 from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import Listed
 from splitrec.model.history import HISTORY_LIMIT, History
 from splitrec.model.inference.runtime import States
 from splitrec.model.ranking.pipeline import Pipeline
@@ -22,6 +23,7 @@ from splitrec.training.features.live_counts import batch_of, counted_events
 CATCH_UP_EVENTS = 5
 EARLIER_EVENTS = 1_000_000  # so many of those before the replay are counted first
 _EARLIER_AT_ONCE = 4000
+_UNDESCRIBED: Listed = (None, [], True, {})
 
 
 class LiveCases(NamedTuple):
@@ -57,9 +59,9 @@ def in_time_order(split: Split) -> tuple[Ints, Ints]:
     return order[max(0, start - EARLIER_EVENTS) : start], order[start:]
 
 
-def send_item(pipeline: Pipeline, items: Catalog, row: int) -> None:
+def as_listed(items: Catalog, row: int) -> Listed:
     """It is sent without its group and as available, since a model is judged apart from a shop's rules."""
-    pipeline.catalog.put(items.ids[row], items.titles[row], items.categories[row], True, items.attributes_of(row))
+    return items.titles[row], items.categories[row], True, items.attributes_of(row)
 
 
 class LiveReplay:
@@ -92,16 +94,21 @@ class LiveReplay:
 
     def _announce(self, events: Ints) -> dict[str, int]:
         """Makes the new items of these events live, and gives the place of each one's first event."""
-        catalog, items, arrivals = self._pipeline.catalog, self._whole.items[events], {}
+        catalog, items, described = self._pipeline.catalog, self._whole.items[events], self._items
         (places,) = np.nonzero(self._rows[items] < 0)
-        for place in np.sort(places[np.unique(items[places], return_index=True)[1]]).tolist():
-            item = self._whole.item_ids[items[place]]
-            if self._items and (at := self._items.index.get(item)) is not None:
-                send_item(self._pipeline, self._items, at)
-            else:
-                catalog.put(item, None, [], available=True)
-            self._rows[items[place]] = catalog.live_items.row_of.get(item, -1)
-            arrivals[item] = place
+        if not len(places):
+            return {}
+        places = np.sort(places[np.unique(items[places], return_index=True)[1]])
+        arrivals = {self._whole.item_ids[items[place]]: place for place in places.tolist()}
+        catalog.put_all(
+            {
+                item: as_listed(described, described.index[item])
+                if described and item in described.index
+                else _UNDESCRIBED
+                for item in arrivals
+            }
+        )
+        self._rows[items[places]] = [catalog.live_items.row_of.get(item, -1) for item in arrivals]
         self._pipeline.live.catch_up()
         return arrivals
 

@@ -80,6 +80,19 @@ def top_lists(pipeline: Pipeline, cases: Sequence[Case], keep_seen: bool, filter
     return [each.items for each in rank(pipeline, cases, keep_seen, filters)]
 
 
+def best_items(pipeline: Pipeline, cases: Sequence[Case], keep_seen: bool) -> list[Ints]:
+    """What `top_lists` gives for cases that have histories, in a catalog with no variants, without finding reasons."""
+    order, found = by_length(cases), []
+    for batch in batches(pipeline.runtime, [cases[at] for at in order]):
+        requests = [RecommendRequest(case.user, case.at_us, DEPTH, 0, keep_seen) for case in batch.cases]
+        queries = pipeline.queries(requests, batch.states, batch.histories)
+        searches = list(map(pipeline.search, requests, batch.histories))
+        found += [
+            top.items for top in pipeline.ranker.top(pipeline.runtime.finished(queries), searches, with_causes=False)
+        ]
+    return [found[at] for at in np.argsort(order)]
+
+
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
     """Ranking makes many small objects and no cycles, and looking for cycles among them takes a sixth of its time."""

@@ -23,8 +23,8 @@ from splitrec.model.inference.runtime import Runtime
 from splitrec.model.network.operations import OPERATIONS, Operation, eager_graphs
 from splitrec.model.policy import DEFAULT_POLICY
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.training.export.indexing import write_index
 from splitrec.training.export.replay import can_replay, replay_graph
-from splitrec.training.export.retrieval import write_retrieval
 from splitrec.training.trained import Trained
 
 # Which of an input's leading axes vary; any other input has just the batch axis.
@@ -45,7 +45,7 @@ def write_bundle(trained: Trained, folder: Path) -> None:
             (draft / name).write_bytes(content)
         # This also ensures that no good bundle is replaced by one that onnxruntime refuses.
         graphs = load_graphs(files.__getitem__, files)
-        write_retrieval(draft, Runtime(graphs, trained.tables, trained.catalog, settings, [], types, trained.weights))
+        write_index(draft, Runtime(graphs, trained.tables, trained.catalog, settings, [], types, trained.weights))
         bundle.write_items(draft, trained.catalog, trained.tables)
         if trained.type_popularity.size:
             bundle.write_type_popularity(draft, trained.type_popularity)
@@ -87,7 +87,9 @@ def _example_inputs(trained: Trained) -> dict[str, tuple[NDArray[Any], ...]]:
     histories = [History(np.arange(2), np.arange(2))] * 2
     states, allocations = runtime.advance(runtime.start(["", ""]), histories)
     threads = [allocated.threads for allocated in allocations]
-    batch = runtime.query(states, histories, threads, np.arange(2), np.ones(2, bool), np.zeros(2, np.int64))
+    batch = runtime.finished(
+        runtime.query(states, histories, threads, np.arange(2), np.ones(2, bool), np.zeros(2, int))
+    )
     graphs["score"](batch.queries, batch.gates, trained.tables.vectors)
     return examples
 

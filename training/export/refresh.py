@@ -16,10 +16,10 @@ from splitrec.model.catalog.tables import BIAS, Tables
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.graphs import REPLAY
 from splitrec.model.network.items import vectors_and_biases
+from splitrec.model.network.time_scales import time_encoding_in
 from splitrec.model.settings import Settings
+from splitrec.training.export.indexing import INDEX_FROM_ITEMS, write_index
 from splitrec.training.export.replay import can_replay, replay_graph
-from splitrec.training.export.retrieval import INDEX_FROM_ITEMS, write_retrieval
-from splitrec.training.export.time_scales import time_encoding_in
 from splitrec.training.features.content import content_of, describe
 
 
@@ -87,4 +87,4 @@ def write_with_items(
                 replay_graph(load_file(draft / bundle.WEIGHTS), manifest.settings, time_encoding)
             )
         bundle.write_items(draft, catalog, tables)
-        write_retrieval(draft, runtime, index_from)
+        write_index(draft, runtime, index_from)

@@ -1,9 +1,12 @@
 """Count-based item statistics: item-to-item neighbors, recent popularity and trends."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse import csgraph
 
-from splitrec.model.arrays import Floats
+from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.event_types import type_code
 from splitrec.model.inference.event_inputs import KnownTypes
@@ -16,6 +19,7 @@ MAX_NEIGHBOR_ITEMS = 12_000
 _QUICK_NEIGHBOR_ITEMS = 4000  # beyond so many, an item that only one user has had is not worth that time
 BASELINE_NEIGHBORS = 200  # for the item-to-item baseline, which shares the model's solution
 _RECENT_SHARE = 0.05
+_SMALL_GROUP = 500
 
 
 class Ease:
@@ -42,20 +46,38 @@ class Ease:
         count_of_items = int(np.clip((users > 1).sum(), _QUICK_NEIGHBOR_ITEMS, MAX_NEIGHBOR_ITEMS))
         common = np.argsort(-users, kind="stable")[:count_of_items]
         interactions = interactions[:, common]
-        gram = (interactions.T @ interactions).toarray(order="F")
-        gram[np.diag_indices_from(gram)] += self.ridge
-        inverse = linalg.inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
-        scale = -1 / inverse.diagonal()
-        np.fill_diagonal(inverse, 0)
-        shape = (1 + len(common), min(count, len(common)))
+        gram, shape = (interactions.T @ interactions).tocsr(), (1 + len(common), min(count, len(common)))
         rows, neighbors, weights = np.zeros(size, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         rows[common] = 1 + np.arange(len(common))
-        for row in range(len(common)):
-            # The inverse is symmetric, and its columns lie together in memory.
-            strengths = inverse[:, row] * scale
-            strongest = best(np.abs(strengths), count)
-            neighbors[1 + row], weights[1 + row] = common[strongest], strengths[strongest]
+        for group in _linked_groups(gram):
+            for row, strengths in zip(group, self._strengths(gram[group][:, group]), strict=True):
+                strongest = best(np.abs(strengths), count)
+                neighbors[1 + row, : len(strongest)] = common[group[strongest]]
+                weights[1 + row, : len(strongest)] = strengths[strongest]
         return Neighbors(rows, neighbors, weights)
+
+    def _strengths(self, gram: sparse.csr_array) -> Iterator[Floats]:
+        """Each item's weight for every other."""
+        dense = gram.toarray(order="F")
+        dense[np.diag_indices_from(dense)] += self.ridge
+        inverse = linalg.inv(dense, overwrite_a=True, check_finite=False, assume_a="pos")
+        scale = -1 / inverse.diagonal()
+        np.fill_diagonal(inverse, 0)
+        return (column * scale for column in inverse.T)  # it is symmetric, and its columns lie together in memory
+
+
+def _linked_groups(gram: sparse.csr_array) -> list[Ints]:
+    """Groups of items that share no user with another group. Each is solved apart, which in a sparse log is far quicker.
+
+    Small ones are put together, and an item that shares no user at all is left out.
+    """
+    labels = csgraph.connected_components(gram, directed=False)[1]
+    sizes = np.bincount(labels)
+    sizes[sizes == 1] = 0
+    groups = np.where(
+        sizes > _SMALL_GROUP, -1 - np.arange(len(sizes)), (sizes * (sizes <= _SMALL_GROUP)).cumsum() // _SMALL_GROUP
+    )
+    return [np.flatnonzero((groups[labels] == group) & (sizes[labels] > 0)) for group in np.unique(groups[sizes > 0])]
 
 
 def no_neighbors(histories: Histories) -> Neighbors:

@@ -7,7 +7,7 @@ from ctypes import CDLL
 import torch
 
 from splitrec.model.errors import SplitrecError
-from splitrec.model.retrieval.gpu import why_kernels_fail
+from splitrec.model.gpu.card import why_kernels_fail
 from splitrec.training.progress import SILENT, Progress
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h

@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Floats, Ints
-from splitrec.model.entries import Columns, Entries
+from splitrec.model.attributes.filters import AVAILABLE
+from splitrec.model.counts.traffic import TrafficMeter
+from splitrec.model.counts.trends import HALF_LIVES_S
+from splitrec.model.entries import marks_for
 from splitrec.model.inference.context import Context
 from splitrec.model.inference.runtime import States
 from splitrec.model.ranker.candidates import Candidates
-from splitrec.model.ranker.features import GROUPS, features_of
+from splitrec.model.ranker.features import GROUPS, by_name, features_of
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
-from splitrec.model.retrieval.search import Search, hidden_entries
-from splitrec.model.retrieval.sources import own_items
+from splitrec.model.retrieval.batch_rules import BatchRules, gains_of, leaders
+from splitrec.model.retrieval.search import Search
+from splitrec.model.retrieval.sources import Draw, own_items
 
 # Of the candidates and of the user's own items, so many of the first are kept, and so many of the rest are drawn.
 _CANDIDATES, _OWN_ITEMS = (20, 24), (8, 6)
@@ -57,6 +61,8 @@ class Collector:
     def __init__(self, pipeline: Pipeline, groups: Container[str] = GROUPS) -> None:
         self._pipeline = pipeline
         self._groups = groups
+        any_totals, runtime = np.zeros_like(HALF_LIVES_S), pipeline.runtime
+        self._meter = TrafficMeter(pipeline.live, runtime.policy, any_totals) if runtime.settings.live else None
         self._rng = np.random.default_rng(0)
         self._places: dict[str, int] = {}
         self._parts: list[tuple[Any, ...]] = []
@@ -88,24 +94,20 @@ class Collector:
         pipeline = self._pipeline
         batch = pipeline.queries([request._replace(include_seen=True) for request in requests], states, histories)
         searches = list(map(pipeline.search, requests, histories))
-        is_live = pipeline.runtime.settings.live
-        context = Context(pipeline.knowledge, batch, np.zeros_like(pipeline.live.trends.totals) if is_live else None)
+        context = pipeline.ranker.context(batch, self._meter)
         items, offsets, is_found = self._items(context, searches, answers)
         candidates = Candidates(context, items)
         offsets += np.log(repeat_rate) * candidates.is_own * (batch.goals == 0)[:, None]
-        features = {
-            f"{group}: {name}": values
-            for group, named in features_of(candidates, self._groups).items()
-            for name, values in named.items()
-        }
+        features = by_name(features_of(candidates, self._groups))
         places = [self._places.setdefault(name, len(self._places)) for name in features]
         stacked = np.zeros((batch.size, len(self._places), items.shape[1]), np.float32)
         for place, values in zip(places, features.values(), strict=True):
             stacked[:, place] = values
-        is_kept = items[:, 0] < context.rows.blank
-        self._parts.append(
-            (stacked[is_kept].astype(np.float16), offsets[is_kept], is_found[is_kept], context.totals[is_kept])
+        is_kept = items[:, 0] < context.facts.blank
+        totals = (
+            context.traffic.totals[..., 0] if context.traffic else np.zeros((batch.size, len(HALF_LIVES_S)), np.float32)
         )
+        self._parts.append((stacked[is_kept].astype(np.float16), offsets[is_kept], is_found[is_kept], totals[is_kept]))
 
     def examples(self) -> Examples | None:
         if not sum(len(offsets) for _, offsets, *_ in self._parts):
@@ -120,21 +122,20 @@ class Collector:
 
     def _items(self, context: Context, searches: Sequence[Search], answers: Ints) -> tuple[Ints, Floats, Bools]:
         """Each case's items and their offsets. Its answer is blank if no list could have had it."""
-        rows, users = context.rows, np.arange(len(answers))
+        rows, users = self._pipeline.catalog.rows, np.arange(len(answers))
         count = context.policy.tiers[0][1]
-        candidates = self._pipeline.ranker.sources.candidates(context, searches, count)
-        own = np.full((len(answers), _OWN_ITEMS_RANKED), rows.blank)
-        best, ranks = own_items(context).summed().best(_OWN_ITEMS_RANKED, rows.tie_breaks)
-        own[best.rows, ranks] = best.items
+        candidates = self._pipeline.ranker.candidates(context, searches, count)
+        own, rules, marks = self._own_items(context), BatchRules.of(searches), marks_for(rows.blank)
 
         answers = np.where(answers < 0, rows.blank, answers)
-        hidden, events = hidden_entries(searches), context.batch.history
+        events = context.batch.history
         is_repeat = np.bincount(events.rows, events.items == answers.take(events.rows), len(users)) > 0
-        is_hidden = np.bincount(hidden.rows, hidden.items == answers.take(hidden.rows), len(users)) > 0
+        is_hidden = gains_of(answers[:, None], rules, marks)[:, 0] == -np.inf
         answers = np.where(is_hidden & ~is_repeat, rows.blank, answers)[:, None]
         is_found = is_repeat | (candidates == answers).any(1)
 
-        random = self._random_items(rows.used, rows.blank, np.c_[candidates, answers], hidden)
+        random = self._random_items(rows.used, rows.blank, np.c_[candidates, answers])
+        random[gains_of(random, rules, marks) == -np.inf] = rows.blank
         random_offsets = np.full(random.shape, np.log(MISSED_WEIGHT * max(1, rows.used - count) / _RANDOM_ITEMS))
         parts = [
             (answers, np.where(is_found, 0, np.log(MISSED_WEIGHT))[:, None]),
@@ -145,6 +146,13 @@ class Collector:
         items, offsets = (np.concatenate(columns, 1) for columns in zip(*parts, strict=True))
         return items, np.where(items < rows.blank, offsets, PADDING).astype(np.float32), is_found
 
+    def _own_items(self, context: Context) -> Ints:
+        facts, everything = context.facts, Search(0, self._pipeline.catalog.matches.of(AVAILABLE))
+        entries = own_items(context, Draw(0, None, None, int(np.diff(context.bounds).max())))
+        assert entries  # every case has a history
+        rules = BatchRules.of([everything] * context.batch.size)
+        return leaders(*entries, rules, False, _OWN_ITEMS_RANKED, facts.tie_breaks, facts.blank, marks_for(facts.blank))
+
     def _sample(self, items: Ints, blank: int, kept: int, drawn: int) -> tuple[Ints, Floats]:
         rest = items[:, kept:]
         order = (self._rng.random(rest.shape) + (rest == blank)).argsort(1)[:, :drawn]
@@ -152,8 +160,8 @@ class Collector:
         offsets[:, kept:] = np.log(np.maximum((rest < blank).sum(1, keepdims=True) / drawn, 1))
         return np.concatenate([items[:, :kept], rest[np.arange(len(items))[:, None], order]], 1), offsets
 
-    def _random_items(self, size: int, blank: int, taken: Ints, hidden: Entries) -> Ints:
+    def _random_items(self, size: int, blank: int, taken: Ints) -> Ints:
         step = max(1, size // _RANDOM_ITEMS)
         items = self._rng.integers(step, size=(len(taken), _RANDOM_ITEMS)) + step * np.arange(_RANDOM_ITEMS)
         items[(items[:, :, None] == taken[:, None]).any(2) | (items >= size)] = blank
-        return Columns(items).without(hidden, blank)
+        return items

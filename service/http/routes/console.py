@@ -109,7 +109,9 @@ async def find_items(
 async def item(engine: ReadyEngine, body: ItemBody) -> object:
     described = await get_item(engine, body.item)
     try:
-        similar = engine.recommender.similar(body.item, PageQuery.model_construct().request(None, engine.now_us()))
+        similar = await engine.recommender.similar(
+            body.item, PageQuery.model_construct().request(None, engine.now_us())
+        )
     except NotFoundError:
         return json_response({"item": described, "similar": []})
     return json_response({"item": described, "similar": similar.items})

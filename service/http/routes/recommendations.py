@@ -16,7 +16,14 @@ from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.query import REMEMBERED_BYTES, Parameters
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routes.users import replay_of
-from splitrec.service.http.routing import ReadyEngine, fast_path, guarded_router, ready_engine, takes_tokens
+from splitrec.service.http.routing import (
+    ArgumentReader,
+    ReadyEngine,
+    fast_path,
+    guarded_router,
+    ready_engine,
+    takes_tokens,
+)
 from splitrec.service.http.token_rules import checked_request
 from splitrec.service.requests.common import ItemInPath, UserInPath
 from splitrec.service.requests.list_requests import (
@@ -35,35 +42,48 @@ router, admin_router = guarded_router("read"), guarded_router("admin")
 
 Reply = TypeVar("Reply", bound=ListReply)
 
-_USER: TypeAdapter[str] = TypeAdapter(UserInPath)
-_QUERY = TypeAdapter(RecommendQuery)
-_REPEATABLE = {name for name, field in RecommendQuery.model_fields.items() if get_origin(field.annotation) is list}
 _COSTLY_FROM = 4  # plain requests
 _LONG_VISIT_EVENTS = 50
 
 
-def _query_of(parameters: Parameters) -> RecommendQuery:
-    fields: dict[str, Any] = {}
-    for name, value in parameters:
-        if name in _REPEATABLE:
-            fields.setdefault(name, []).append(value)
-        else:
-            fields[name] = value
-    return validated(_QUERY, fields, "query")
+def _reading_url(name: str, kind: Any, query_kind: type[ListQuery]) -> ArgumentReader:
+    """For a route that takes an id in its path, and a query. A site sends the same few queries again and again."""
+    id_shape: TypeAdapter[str] = TypeAdapter(kind)
+    query_shape = TypeAdapter(query_kind)
+    repeatable = {own for own, field in query_kind.model_fields.items() if get_origin(field.annotation) is list}
+
+    def query_of(parameters: Parameters) -> ListQuery:
+        fields: dict[str, Any] = {}
+        for key, value in parameters:
+            if key in repeatable:
+                fields.setdefault(key, []).append(value)
+            else:
+                fields[key] = value
+        return validated(query_shape, fields, "query")
+
+    short_query_of = lru_cache(256)(query_of)
+
+    async def read(request: LimitedRequest) -> tuple[LimitedRequest, Engine, str, ListQuery]:
+        is_short = len(request.scope["query_string"]) <= REMEMBERED_BYTES
+        query = (short_query_of if is_short else query_of)(request.parameters)
+        engine = await ready_engine(request)
+        return request, engine, validated(id_shape, request.scope["path_params"][name], "path", name), query
+
+    return read
 
 
-_short_query_of = lru_cache(256)(_query_of)
+def _reading_body(kind: type[ListQuery]) -> ArgumentReader:
+    shape = TypeAdapter(kind)
 
+    async def read(request: LimitedRequest) -> tuple[LimitedRequest, Engine, ListQuery]:
+        body = await request.load()
+        return request, await ready_engine(request), validated(shape, body, "body")
 
-async def _read_recommend(request: LimitedRequest) -> tuple[LimitedRequest, Engine, str, RecommendQuery]:
-    is_short = len(request.scope["query_string"]) <= REMEMBERED_BYTES
-    query = (_short_query_of if is_short else _query_of)(request.parameters)
-    engine = await ready_engine(request)
-    return request, engine, validated(_USER, request.scope["path_params"]["user"], "path", "user"), query
+    return read
 
 
 @router.get("/recommend/{user:text}", response_model=RecommendReply, **examples.docs(examples.LIST, 404, 422))
-@fast_path(_read_recommend)
+@fast_path(_reading_url("user", UserInPath, RecommendQuery))
 @takes_tokens
 async def recommend(
     request: LimitedRequest, engine: ReadyEngine, user: UserInPath, query: Annotated[RecommendQuery, Query()]
@@ -73,6 +93,7 @@ async def recommend(
 
 
 @router.post("/recommend", response_model=RecommendReply, **examples.docs(examples.LIST, 404, body=examples.CANDIDATES))
+@fast_path(_reading_body(RecommendBody))
 @takes_tokens
 async def recommend_by_body(request: LimitedRequest, engine: ReadyEngine, body: RecommendBody) -> object:
     """The best items for a user or an anonymous visitor, from the catalog or from `candidates`."""
@@ -80,15 +101,17 @@ async def recommend_by_body(request: LimitedRequest, engine: ReadyEngine, body: 
 
 
 @router.get("/rows/{user:text}", response_model=RowsReply, **examples.docs(examples.ROWS, 404, 422))
+@fast_path(_reading_url("user", UserInPath, RowsQuery))
 @takes_tokens
 async def rows(
     request: LimitedRequest, engine: ReadyEngine, user: UserInPath, query: Annotated[RowsQuery, Query()]
 ) -> object:
     """A row of items for each of the user's active threads. No item is in two rows."""
-    return await _ranked(request, _as_given(query, request), user)
+    return await _ranked(request, query, user)
 
 
 @router.post("/rows", response_model=RowsReply, **examples.docs(examples.ROWS, 404, body=examples.VISIT))
+@fast_path(_reading_body(RowsBody))
 @takes_tokens
 async def rows_by_body(request: LimitedRequest, engine: ReadyEngine, body: RowsBody) -> object:
     """A row for each active thread of a user or an anonymous visitor."""
@@ -96,14 +119,15 @@ async def rows_by_body(request: LimitedRequest, engine: ReadyEngine, body: RowsB
 
 
 @router.get("/similar/{item:text}", **examples.docs(examples.SIMILAR, 404, 422))
+@fast_path(_reading_url("item", ItemInPath, PageQuery))
 async def similar(
     request: LimitedRequest, engine: ReadyEngine, item: ItemInPath, query: Annotated[PageQuery, Query()]
 ) -> SimilarReply:
     """The items nearest to this one."""
-    wanted, variant = await _wanted(engine, _as_given(query, request), None)
+    wanted, variant = await _wanted(engine, query, None)
     if wanted.cost >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS)
-    return _labelled(request.with_warnings(engine.recommender.similar(item, wanted)), variant)
+    return _labelled(request.with_warnings(await engine.recommender.similar(item, wanted)), variant)
 
 
 @admin_router.post("/why-not", **examples.docs(examples.VERDICT, 404, body=examples.WHY_NOT))
@@ -114,13 +138,6 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     wanted, _ = await _wanted(engine, asked, asked.user)
     await request.pacer.wait()
     return engine.recommender.why_not(body.item, wanted, replay.state)
-
-
-def _as_given(query: ListQuery, request: LimitedRequest) -> ListQuery:
-    """FastAPI sets each parameter that the URL lacks to its default, which would then win over a scenario's."""
-    if not query.scenario:
-        return query
-    return query.model_construct(**{name: getattr(query, name) for name, _ in request.parameters})
 
 
 async def _for_user_or_visitor(request: LimitedRequest, engine: Engine, body: RecommendBody | RowsBody) -> object:

@@ -194,7 +194,7 @@ class RedisStore:
         return bool((await self._run("write_document", [call], durable=True, even_if_full=name != "scenarios"))[0])
 
     async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
-        (records,) = await self._send([("HMGET", self._keys.activity[shard_of(keys[0])][0], *keys)])
+        records = await self._send([("HGET", self._keys.activity[shard_of(key)][0], key) for key in keys])
         return [record or b"" for record in records]
 
     async def write_activity(self, changes: Sequence[ActivityChange], is_erasure: bool = False) -> list[bool]:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 
 from splitrec.service.stores.base import PAGE, Cursor, ItemChanges, ItemRecord
@@ -24,12 +24,16 @@ _WRITE_AND_PRESENCE = """SELECT
 
 def put_items(db: Connection, records: Sequence[ItemRecord]) -> None:
     (newest,) = db.execute("SELECT max(number) FROM items").fetchone()
-    first = 1 + max(newest or 0, time.time_ns() // 1000)
-    for number, (item, fields, _) in enumerate(records, first):
+    first = number = 1 + max(newest or 0, time.time_ns() // 1000)
+    for item, fields, _ in records:
+        if _has_already(read_item(db, item), fields):
+            continue  # it keeps its number, so no worker reads it again
         db.execute(_PUT, {"number": number, "item": item} | {name: fields.get(name) for name in COLUMNS})
         if further := {name: value for name, value in fields.items() if name not in COLUMNS}:
             _change_further(db, item, further)
-    db.execute("REPLACE INTO item_writes VALUES (?, ?, ?)", (first + len(records) - 1, first, secrets.token_bytes(8)))
+        number += 1
+    if number > first:
+        db.execute("REPLACE INTO item_writes VALUES (?, ?, ?)", (number - 1, first, secrets.token_bytes(8)))
     too_old = f"SELECT last FROM item_writes ORDER BY last DESC LIMIT 1 OFFSET {WRITES_KEPT}"
     db.execute(f"DELETE FROM item_writes WHERE last <= ({too_old})")
 
@@ -52,6 +56,12 @@ def item_changes(db: Connection, cursor: Cursor) -> ItemChanges:
     rows = db.execute(query, (cursor.number if kept else 0,)).fetchall()
     last_write = db.execute(_WRITE_AND_PRESENCE, {"number": rows[-1][0]}).fetchone()[0] if rows else b""
     return page_of(rows, last_write, cursor, not kept)
+
+
+def _has_already(stored: ItemRecord | None, fields: Mapping[str, bytes]) -> bool:
+    if stored is None or stored.is_damaged:
+        return False
+    return all(stored.fields.get(name, b"") == value for name, value in fields.items())
 
 
 def _change_further(db: Connection, item: str, changes: dict[str, bytes]) -> None:
