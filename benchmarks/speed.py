@@ -1,4 +1,4 @@
-"""The speed of all that users call. docs/performance.md has the method. It needs Linux, two cores, wrk and redis-server.
+"""The speed of all that users call, as in docs/performance.md. It needs Linux, two cores, wrk and redis-server.
 
 python -m benchmarks.speed DATA [--parts PART ...] [--work FOLDER] [--peers-python PYTHON]
 """

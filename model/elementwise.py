@@ -23,7 +23,7 @@ def log1p(values: NDArray[Any], scale: float = 1.0) -> Floats:
 
 @kernel
 def flat_log1p(values: Floats, scale: float) -> Floats:
-    """A power of two is split off. What is left is near 1, where the series for 2 artanh((x - 1) / (x + 1)) is short."""
+    """A power of two is split off. The rest is near 1, where the series for 2 artanh((x - 1) / (x + 1)) is short."""
     found = np.empty(len(values), np.float32)
     for at in range(len(values)):
         bits = np.float32(_ONE + (values[at] * scale if values[at] > _ZERO else _ZERO)).view(np.int32)

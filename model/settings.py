@@ -71,7 +71,7 @@ class Settings(BaseModel):
     weight_decay: float = Field(0.05, ge=0)
     dropout: Annotated[float, Field(ge=0, lt=1)] | Auto = "auto"
     sparse_updates: bool | Auto = "auto"
-    lanes: int = Field(64, ge=1)
+    lanes: Annotated[int, Field(ge=1)] | Auto = "auto"
     window_events: int = Field(12, ge=2)
     ignore_types: tuple[str, ...] = ()
     goal_types: tuple[str, ...] = ()

@@ -11,6 +11,8 @@ from splitrec.training.data.histories import Histories
 _SPARSE_FROM_ITEMS = 40_000
 # τ is a half after so long, whatever the pace of the log. With the default ε, nothing rejoins a thread from then on.
 _TAU_HALF_LIFE_S = 365 * 86_400
+# A card takes a wide batch in the time of a narrow one. But an epoch of few updates learns little.
+_CPU_LANES, _MOST_CARD_LANES, _CARD_UPDATES_IN_EPOCH = 64, 1024, 250
 
 
 def time_encoding_of(histories: Histories) -> TimeEncoding:
@@ -22,7 +24,7 @@ def time_encoding_of(histories: Histories) -> TimeEncoding:
     return TimeEncoding(float(np.median(spans_s[spans_s > 0])), max(1.0, float(np.quantile(gaps_s[gaps_s > 0], 0.995))))
 
 
-def with_auto_values(settings: Settings, histories: Histories) -> Settings:
+def with_auto_values(settings: Settings, histories: Histories, is_on_card: bool = False) -> Settings:
     """Replace each "auto" setting with a value. More events per item allow sharper scores and less dropout.
 
     On validation events, the best sharpness was 7 with 8 events per item and 16 with 47. The best dropout was 0.5 with
@@ -33,7 +35,9 @@ def with_auto_values(settings: Settings, histories: Histories) -> Settings:
     """
     density = len(histories) / len(histories.item_ids)
     half_lives = time_encoding_of(histories).scale_s / _TAU_HALF_LIFE_S  # in τ's unit of time
+    card_lanes = len(histories) // (settings.window_events * _CARD_UPDATES_IN_EPOCH)
     values = {
+        "lanes": int(np.clip(card_lanes, _CPU_LANES, _MOST_CARD_LANES)) if is_on_card else _CPU_LANES,
         "kappa1": float(f"{half_lives / 2:.3g}"),
         "kappa3": float(f"{half_lives * np.log(2):.3g}"),
         "retiring_margin": -4.0 if histories.is_repeat.mean() > 0.5 else 3.0,

@@ -281,7 +281,8 @@ class Fitting:
 
     def _new_trainer(self) -> Trainer:
         torch.manual_seed(self._settings.seed)
-        histories, settings = self._histories, with_auto_values(self._settings, self._histories)
+        histories = self._histories
+        settings = with_auto_values(self._settings, histories, is_on_card=self._device.type == "cuda")
         sizes = (len(histories.user_ids), len(histories.item_ids), len(self._features))
         network = Network(settings, time_encoding_of(histories), *sizes, self._known_types())
         if settings.scoring == "softmax":

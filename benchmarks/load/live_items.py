@@ -34,8 +34,8 @@ def feed(like: Catalog) -> list[dict[str, Any]]:
 def measure(trained: Path, scratch: Path) -> Result:
     like = open_bundle(trained).catalog
     items = feed(like)
-    columns = ([own[name] for own in items] for name in ("item", "title", "categories"))
-    refresh_bundle(trained, Catalog(*columns).with_fields([own["attributes"] for own in items]), scratch / "refreshed")
+    ids, titles, categories, fields = ([own[n] for own in items] for n in ("item", "title", "categories", "attributes"))
+    refresh_bundle(trained, Catalog(ids, titles, categories).with_fields(fields), scratch / "refreshed")
     with redis_server() as store:
         with server(trained, store, "splitrec", "serve") as first:
             sent_s = [_cpu_s_to_send(first, items) for _ in range(2)]

@@ -66,7 +66,7 @@ def _running(load: Load) -> Iterator[None]:
 
 
 def _redis_memory(shop: Shop) -> dict[str, float]:
-    """Sends the users' events. Gives bytes for each, by Redis's own count, less its connections' and its log's buffers."""
+    """Sends the users' events. Gives bytes for each by Redis's own count, less its clients' and log's buffers."""
     client: Any = redis.Redis.from_url(shop.store)
 
     def used() -> int:

@@ -24,8 +24,8 @@ SERVER_CORE, LOAD_CORE = 0, 1
 class Load:
     """Requests of one kind. In the path and the body, these stand for numbers:
 
-    <user> each in turn, <item> any, <percent> any below 100, <fraction> any below 10, <time> now, and <new> one that has
-    not come before. In the body, [[a part]] is a list that has the part `repeats` times.
+    <user> each in turn, <item> any, <percent> any below 100, <fraction> any below 10, <time> now, and <new> one that
+    has not come before. In the body, [[a part]] is a list that has the part `repeats` times.
     """
 
     server: Server

@@ -125,7 +125,7 @@ class Trends:
             self.newest_s, self.version = now_s, self.version + 1
             self.totals = self.counts_at(now_s).sum(0)
 
-    def counts_at(self, time_s: int, half_lives: Sequence[int] = _ALL, rows: Codes | None = None) -> Floats:
+    def counts_at(self, time_s: int, half_lives: Sequence[int] = _ALL, rows: Ints | None = None) -> Floats:
         """[rows, half-lives] the counts as they have decayed by then."""
         chosen = slice(len(self.ids)) if rows is None else rows
         passed_s = (time_s - self.time_s[chosen]).astype(np.float32)
@@ -133,7 +133,7 @@ class Trends:
         # By half-life, as numpy is slow along a short last axis.
         return np.stack([counts[:, at] * _left(passed_s / HALF_LIVES_S[at]) for at in half_lives]).T
 
-    def goals_at(self, time_s: int, goal: str, rows: Codes) -> Floats:
+    def goals_at(self, time_s: int, goal: str, rows: Ints) -> Floats:
         """About how many users have had each item with this type in the last weeks."""
         if goal not in self.goals:
             return np.zeros(len(rows), np.float32)

@@ -95,7 +95,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return DeviceArray(self.tensor.mT)
 
     def astype(self, dtype: DTypeLike) -> "DeviceArray":
-        return DeviceArray(self.tensor.to(torch_type(dtype)))
+        return DeviceArray(self.tensor.to(torch_type(np.dtype(dtype))))
 
     def reshape(self, *shape: Any) -> "DeviceArray":
         return DeviceArray(self.tensor.reshape(*shape))

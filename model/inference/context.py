@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Floats, Ints
 from splitrec.model.counts.traffic import Traffic
 from splitrec.model.counts.trends import FOLLOWERS, PAIR_HALF_LIVES_S, decay
 from splitrec.model.entries import Lists
@@ -55,7 +55,7 @@ class Context:
         left = decay(self.traffic.clock_s - counts.time_s.take(own), PAIR_HALF_LIVES_S)
         left = (left * (self.recent.weights[:, :COVISITED_ITEMS, None] > 0))[:, None]
         rows = 2 * own[:, None] + _DIRECTIONS
-        scales = left / (counts.pair_totals.reshape(-1, kinds).take(rows, 0) * left + _PAIR_PRIOR)
+        scales: Floats = left / (counts.pair_totals.reshape(-1, kinds).take(rows, 0) * left + _PAIR_PRIOR)
         table = counts.followers.reshape(-1, FOLLOWERS), counts.pair_counts.reshape(-1, FOLLOWERS, kinds)
         return Lists(*table, counts.items, rows.reshape(users, -1), scales.reshape(users, -1, kinds), self.facts.blank)
 

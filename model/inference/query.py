@@ -50,12 +50,12 @@ class Focus(NamedTuple):
             return Focus(parts[0].weight, toward)
         gains = Entries(np.full((len(parts), size), blank), np.zeros((len(parts), size), np.float32))
         for row, part in enumerate(parts):
-            for whole, own in zip(gains, part.gains or (), strict=False):
-                whole[row, : own.size] = own
+            if own := part.gains:
+                gains.items[row, : own.items.size], gains.scores[row, : own.items.size] = own
         return Focus(parts[0].weight, toward, gains)
 
     def take(self, rows: Ints) -> "Focus":
-        return Focus(self.weight, self.toward[rows], self.gains and Entries(*(part[rows] for part in self.gains)))
+        return Focus(self.weight, self.toward[rows], self.gains and Entries._make(part[rows] for part in self.gains))
 
 
 class QueryInputs(NamedTuple):
@@ -116,7 +116,7 @@ class QueryBatch(NamedTuple):
         lengths = bounds[chosen + 1] - starts
         history = self.history.take(ranges(starts, lengths), np.arange(len(chosen)).repeat(lengths))
         by_user = (self.queries, self.gates, self.counters, self.at_s, self.goals, self.may_repeat)
-        pending = self.pending and QueryInputs(*(part[chosen] for part in self.pending))
+        pending = self.pending and QueryInputs._make(part[chosen] for part in self.pending)
         focus = self.focus and self.focus.take(chosen)
         return QueryBatch._make([*(column[chosen] for column in by_user), history, focus, pending])
 

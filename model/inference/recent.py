@@ -16,7 +16,7 @@ _BY_ORDER = (np.arange(1, 2 * RECENT_ITEMS + 1) ** -0.7).astype(np.float32)
 
 
 class Recent(NamedTuple):
-    """Each field is [B, E] unless it says otherwise, the newest first. Padding has the blank item and weights of zero."""
+    """Each field is [B, E] unless it says otherwise, the newest first. Padding is the blank item, with no weight."""
 
     items: Ints
     age_s: Floats  # of the user's newest event on the item, as are the next two

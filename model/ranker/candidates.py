@@ -29,7 +29,7 @@ class Candidates:
     def cosines_to(self, directions: Floats) -> Floats:
         """[B, N, C] given directions [B, N, D], or their multiples."""
         if self._facts.settings.unit_vectors:
-            return (directions / ITEM_LENGTH) @ self.vectors.mT
+            return (directions / np.float32(ITEM_LENGTH)) @ self.vectors.mT
         return directions @ unit(self.vectors).mT
 
     @cached_property

@@ -235,7 +235,7 @@ def repeat(candidates: Candidates) -> Features:
     if not (len(events.items) and batch.may_repeat.any()):
         return {}
     cells, is_own = candidates.event_cells, candidates.is_own
-    newest = np.zeros(candidates.items.size + 1, np.int64, like=cells)
+    newest: Ints = np.zeros(candidates.items.size + 1, np.int64, like=cells)
     np.maximum.at(newest, cells, np.arange(len(cells), like=cells))
     newest = newest[:-1].reshape(is_own.shape)
     masses = candidates.total(cells, events.masses)

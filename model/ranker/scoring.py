@@ -43,7 +43,7 @@ class FeatureMatrix(NamedTuple):
         return span.stop > span.start
 
     def totals(self, columns: Ints) -> Floats:
-        """[1 + parts, B, N] the scores of a plain item, as one part after another gives it the features of these columns.
+        """[1 + parts, B, N] the scores of a plain item, as it is given these columns' features part by part.
 
         The differences are a score's parts.
         """

@@ -42,7 +42,7 @@ def run(job: Job, facts: Facts, scorer: Scorer, find_nearest: FindNearest) -> To
     """Each field is [B, length], with blanks where a list is shorter. The batch's queries must be finished."""
     context, items = Context(facts, job.batch, job.recent, job.traffic), job.candidates
     if isinstance(items, Draw):
-        nearest = find_nearest(job.batch, job.searches, job.rules, items.count)
+        nearest = find_nearest(job.batch, job.searches, job.rules, items.size)
         items = candidates_for(context, items, job.rules, nearest, scorer.weights.is_learned)
     candidates = Candidates(context, items)
     features = scorer.features(candidates)

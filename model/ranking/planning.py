@@ -49,7 +49,8 @@ class Plan:
         request = self.request
         if request.candidate_weight and request.candidate_scores:
             order = BlendedCandidates(order, request, self.context.catalog)
-        return Listing(self.context, search, order, self.by_thread, self.explored and self.explored.ranking_by(order))
+        explored = self.explored.ranking_by(order) if self.explored else None
+        return Listing(self.context, search, order, self.by_thread, explored)
 
 
 class Planner:
@@ -152,8 +153,8 @@ class Planner:
         batch = anchored(batch, self._runtime) if self._runtime.settings.has_bounded_products else batch
         headings = thread_headings(batch, self._catalog, [plans[row].request.public_fields for row, _ in pairs])
         orders = yield from self._orders(batch, searches)
-        for (row, slot), *rest in zip(pairs, headings, by_row, orders, strict=True):
-            plans[row].rows = [*plans[row].rows, ThreadRow(slot, *rest)]
+        for (row, slot), heading, strength, order in zip(pairs, headings, by_row, orders, strict=True):
+            plans[row].rows = [*plans[row].rows, ThreadRow(slot, heading, strength, order)]
             plans[row].order = plans[row].rows[0].order
 
     def _about_items(self, plans: Sequence[Plan], batch: QueryBatch | None) -> Steps[None]:

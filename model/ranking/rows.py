@@ -61,7 +61,7 @@ def anchored(batch: QueryBatch, runtime: Runtime) -> QueryBatch:
 def thread_headings(
     batch: QueryBatch, catalog: LiveCatalog, public_fields: Sequence[frozenset[str] | None]
 ) -> list[Heading]:
-    """A token can send an event on any id. So for a thread with `public_fields`, nothing is told of an unavailable item."""
+    """A token can send an event on any id. So a thread with `public_fields` tells nothing of an unavailable item."""
     items, is_available = batch.history.items.tolist(), catalog.available.take(batch.history.items).tolist()
     spans, headings = pairwise(batch.bounds().tolist()), []
     for event, (start, end), public in zip(anchors(batch).tolist(), spans, public_fields, strict=True):

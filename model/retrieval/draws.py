@@ -60,4 +60,4 @@ class Draws:
             leading = self._by_trend().first(2 * count, mask, boosts)
             items[rows if len(rows) < len(searches) else slice(None), : len(leading)] = leading
         lengths = np.array([[count + len(search.hidden)] for search in searches], np.float32)
-        return Entries(items, lengths - np.arange(2 * count, dtype=np.float32))
+        return Entries(items, np.subtract(lengths, np.arange(2 * count), dtype=np.float32))

@@ -93,9 +93,9 @@ def _by_level(list_scores: Floats) -> tuple[Ints, Ints]:
     for level in range(_LEVELS):
         starts[level + 1] += starts[level]
     order = np.empty(len(levels), np.int64)
-    for number, level in enumerate(levels):
-        order[starts[level]] = number
-        starts[level] += 1
+    for number, own in enumerate(levels):
+        order[starts[own]] = number
+        starts[own] += 1
     return order, levels
 
 

@@ -22,7 +22,7 @@ from splitrec.model.topk import best_of_rows
 class Draw(NamedTuple):
     """How many candidates to draw for each of a batch's users, and what the worker has looked up for that."""
 
-    count: int
+    size: int
     shelves: Shelves | None  # of the newest items
     trending: Entries | None  # the boosts are already in their order
     longest_history: int
@@ -98,14 +98,14 @@ def candidates_for(context: Context, draw: Draw, rules: BatchRules, nearest: Int
     Besides `SOURCES` there are two that search the whole catalog: the threads, whose items are `nearest`, and the
     trends. Unless the ranker `is_learned`, it knows only the threads and the user's own items, so only those nominate.
     """
-    policy, count = context.policy, draw.count
+    policy, count = context.policy, draw.size
     by_item = context.facts.tie_breaks, context.facts.blank, marks_for(context.facts.blank)
     ranked = {"threads": nearest}
     for name, source in SOURCES.items():
         if (is_learned or name in ("own items", "focus")) and (entries := source(context, draw)):
-            ranked[name] = leaders(*entries, rules, True, count, *by_item)
+            ranked[name] = leaders(entries.items, entries.scores, rules, True, count, *by_item)
     if draw.trending:
-        ranked["trending"] = leaders(*draw.trending, rules, False, count, *by_item)
+        ranked["trending"] = leaders(draw.trending.items, draw.trending.scores, rules, False, count, *by_item)
     if len(ranked) == 1:
         return nearest
     weights = tuple(policy.source_weights.get(name, 1) for name in ranked)

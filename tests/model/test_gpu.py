@@ -64,9 +64,9 @@ def typed(tmp_path_factory):
     """A model with types and attributes, under the built-in ranker, which has every group of features."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("typed")
     lines = [
-        f"u{user},item-{(3 * user + 9 * rng.integers(12)) % ITEMS},{NOW_S - 10**5 + 60 * step + user},{'buy' if step % 4 == 3 else 'view'}"
+        f"u{user},item-{(3 * user + 9 * rng.integers(12)) % ITEMS},{NOW_S - 10**5 + 60 * step + user},{kind}"
         for user in range(600)
-        for step in range(8)
+        for step, kind in enumerate(["view", "view", "view", "buy"] * 2)
     ] + [f"v{item // 3},item-{item},{NOW_S - 10**5 + item},view" for item in range(ITEMS)]
     (folder / "events.csv").write_text("\n".join(["user,item,timestamp,type", *lines]))
     categories, fields = zip(*map(described, range(ITEMS)), strict=True)
@@ -88,7 +88,7 @@ def change(pipeline, rng, round_number):
         catalog.put(f"live-{number}", None, categories[: number % 3], number % 11 > 0, fields)
     catalog.delete(f"live-{20 * round_number + 2}")
     catalog.put(f"item-{round_number}", None, described(round_number + 4)[0], True)
-    ids = [item for item in catalog.ids[:300] + catalog.ids[ITEMS:]]
+    ids = catalog.ids[:300] + catalog.ids[ITEMS:]
     events = [
         CountedEvent(NOW_S - int(rng.integers(9000)), item, before, in_visit=1)
         for item, *before in rng.choice(ids, (400, 4)).tolist()

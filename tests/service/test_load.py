@@ -119,7 +119,6 @@ COLUMNS = {"user": [f"u{n}" for n in range(510)], "item": ["tent"] * 510, "times
         ("POST /recommend", VISIT, Engine, "visit", 1),
         ("POST /threads", VISIT, users, "describe_threads", 1),
         ("GET /threads/u", None, users, "describe_threads", 1),
-        ("GET /similar/tent", None, Recommender, "similar", 1),
         ("GET /recommend/u?" + "exclude=tent&" * 500, None, list_requests.RecommendQuery, "request", 1),
     ],
     ids=lambda value: value[:16] if isinstance(value, str) else "",

@@ -11,10 +11,11 @@ from benchmarks.servers import serving
 from splitrec.model.attributes.filters import among
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import Filters, RecommendRequest
+from splitrec.model.ranking.request import Filters
 from splitrec.service.catalog.items import pack_item
 from splitrec.transfer.exporter import Exporter
 from tests.support.harness import Worker
+from tests.support.pipelines import similar_to
 from tests.support.replies import ok
 
 
@@ -34,7 +35,7 @@ def test_large_filters_and_boosts_are_not_all_kept(bundle):
     try:
         for number in range(100):
             rule = among("brand", [f"{number}-{value}".ljust(1000) for value in range(1000)])
-            pipeline.similar("tent", RecommendRequest(None, 0, filters=Filters(where=rule), boosts=[Boost(rule, 2)]))
+            similar_to(pipeline, "tent", filters=Filters(where=rule), boosts=[Boost(rule, 2)])
         assert tracemalloc.get_traced_memory()[0] < 30e6
     finally:
         tracemalloc.stop()

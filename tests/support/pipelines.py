@@ -59,7 +59,7 @@ def batch_of(events):
     return CountBatch.of([CountedEvent(*event) for event in events])
 
 
-def similar_to(pipeline, item, k=10):
-    request = RecommendRequest(None, 0, k, strategy="similar", items=[item])
+def similar_to(pipeline, item, k=10, **fields):
+    request = RecommendRequest(None, 0, k, strategy="similar", items=[item], **fields)
     ((row,),) = pipeline.recommend([request], pipeline.runtime.blank, [NO_HISTORY])
     return row.items

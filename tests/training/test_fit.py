@@ -189,6 +189,13 @@ def test_settings_are_suited_to_the_log_unless_given():
     assert with_auto_values(make_settings(retiring_margin=1), habits).retiring_margin == 1
 
 
+def test_a_card_gets_wider_batches_as_far_as_the_log_is_large():
+    logs = [histories_from([np.arange(events) % 50]) for events in (1000, 600_000, 4_000_000)]
+    assert [with_auto_values(make_settings(), log, is_on_card=True).lanes for log in logs] == [64, 200, 1024]
+    assert with_auto_values(make_settings(), logs[-1]).lanes == 64
+    assert with_auto_values(make_settings(lanes=8), logs[-1], is_on_card=True).lanes == 8
+
+
 def test_too_little_data_is_named():
     with pytest.raises(SplitrecError, match=r"too little data.*There are 9 such users"):
         Fitting(histories_from(chains(users=9) + [[1, 2]] * 50), small())

@@ -11,7 +11,6 @@ from splitrec.model.bundle.registry import current_bundle
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.history import History
-from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.settings import make_settings
 from splitrec.model.times import DAY_US
 from splitrec.training.config import warm_settings
@@ -23,6 +22,7 @@ from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.fit import Fitting
 from splitrec.training.warm_start import WarmFitting
 from tests.support.data import histories_from
+from tests.support.pipelines import similar_to
 
 OLD = [(start + np.arange(6)) % 40 for start in np.random.default_rng(0).integers(40, size=150)]
 NEW = [[5, 6, 40, 41]] * 60
@@ -119,5 +119,5 @@ def test_an_id_that_is_given_to_another_product_loses_its_old_neighbors_for_good
         histories = later(later(histories, 200), 220)
         trained = WarmFitting(start, histories, warm_settings(start.manifest.settings, {}), items).run()
         write_bundle(trained, tmp_path / str(night))
-        similar = trained.pipeline.similar("i0", RecommendRequest(None, 0, 8)).items
+        similar = similar_to(trained.pipeline, "i0", 8)
         assert [int(entry.item[1:]) % 2 for entry in similar] == [1] * 8

@@ -58,7 +58,7 @@ def windows(
     if not len(order):
         return
     sequence, before = ranges(starts[order], lengths[order]), ranges(np.zeros_like(order), lengths[order])
-    lanes = processes * _lanes(len(sequence) / (settings.window_events * processes), settings.lanes)
+    lanes = processes * _lanes(len(sequence) / (settings.window_events * processes), int(settings.lanes))
     length = -(-len(sequence) // lanes)
     # The last lane is filled up from the start of the sequence.
     events = np.resize(sequence, (lanes, length)).T

@@ -67,7 +67,7 @@ class Ease:
 
 
 def _linked_groups(gram: sparse.csr_array) -> list[Ints]:
-    """Groups of items that share no user with another group. Each is solved apart, which in a sparse log is far quicker.
+    """Groups of items that share no user with another group. In a sparse log, solving each apart is far quicker.
 
     Small ones are put together, and an item that shares no user at all is left out.
     """

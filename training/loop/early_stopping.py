@@ -6,8 +6,8 @@ from splitrec.model.settings import Settings
 from splitrec.training.loop.trainer import Snapshot, Trainer
 
 # A small log has few updates in an epoch, and its validation NDCG is noisy, so patience is at least this long.
-_PATIENCE_UPDATES = 150
-_MIN_IMPROVEMENT_RATIO = 1.005
+_PATIENCE_UPDATES = 100
+_MIN_IMPROVEMENT_RATIO = 1.01
 _VALIDATIONS_IN_PATIENCE = 5
 
 
