@@ -184,6 +184,20 @@ def test_an_item_that_changes_again_is_not_taken_for_a_loss(store, user):
         assert records == [ItemRecord(user, {"title": title})]
 
 
+def test_an_item_that_is_sent_again_as_it_is_is_no_change(store, user):
+    same, other, bare = (f"{user}{number}" for number in range(3))
+    fields = {"title": b'"Tent"', "attributes.price": b"12"}
+    store.put(ItemRecord(same, fields), ItemRecord(other, fields))
+    _, cursor = store.changes_since(Cursor())
+    store.put(
+        ItemRecord(same, fields | {"group": b""}), ItemRecord(other, {"attributes.price": b"9"}), ItemRecord(bare)
+    )
+    records, cursor = store.changes_since(cursor)
+    assert records == [ItemRecord(other, fields | {"attributes.price": b"9"}), ItemRecord(bare)]
+    store.put(ItemRecord(same, fields), ItemRecord(bare))
+    assert store.changes_since(cursor)[0] == []
+
+
 def test_any_fields_of_an_item_are_set_and_removed_one_by_one(store, user):
     names = ["title", "categories", "available", "group", "attributes.price", "attributes.größe/\x00", "1", '"', ""]
     values = [b"", b"", b"12345678901234567890.10", b"null", b"[]", b"{}", '"é\\u0000/\\"𝄞"'.encode()]
