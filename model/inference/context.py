@@ -55,7 +55,9 @@ class Context:
         left = decay(self.traffic.clock_s - counts.time_s.take(own), PAIR_HALF_LIVES_S)
         left = (left * (self.recent.weights[:, :COVISITED_ITEMS, None] > 0))[:, None]
         rows = 2 * own[:, None] + _DIRECTIONS
-        scales: Floats = left / (counts.pair_totals.reshape(-1, kinds).take(rows, 0) * left + _PAIR_PRIOR)
+        totals = counts.pair_totals.reshape(-1, kinds).take(rows, 0) * left
+        totals += _PAIR_PRIOR
+        scales = left / totals
         table = counts.followers.reshape(-1, FOLLOWERS), counts.pair_counts.reshape(-1, FOLLOWERS, kinds)
         return Lists(*table, counts.items, rows.reshape(users, -1), scales.reshape(users, -1, kinds), self.facts.blank)
 

@@ -22,7 +22,7 @@ from splitrec.model.settings import Settings
 from splitrec.model.state_layout import COUNT, FIRST_STEP, LAST_ITEM, LAST_STEP, LAST_TIME_US
 from splitrec.model.times import SECOND_US
 
-# What taking events costs, in calls of `step` for one user. benchmarks/replay.py measures these.
+# What taking events costs, in calls of `step` for one user.
 _STEP_COST_PER_EVENT = 0.04
 _REPLAY_COST_PER_CALL, _REPLAY_COST_PER_EVENT = 2.0, 0.16
 # This bounds the memory of a call of `replay`, and the number of memory plans that onnxruntime keeps for it.

@@ -23,6 +23,7 @@ from splitrec.model.gpu.link import CardLink
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
+from splitrec.model.retrieval import scan
 from splitrec.model.settings import make_settings
 from splitrec.model.times import DAY_US
 from splitrec.training.data.histories import arrange
@@ -53,6 +54,16 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def exact_scan(monkeypatch):
+    """The CPU's own scan is only right to within 0.07, which would give it some other candidates."""
+
+    def logsumexp(products, gates, bounds, offsets):
+        return np.logaddexp.reduceat(products + gates[:, None], bounds[:-1]) + offsets
+
+    monkeypatch.setattr(scan, "rough_logsumexp", logsumexp)
 
 
 def described(number):
@@ -116,7 +127,7 @@ def linked(bundle, card):
 
 
 def assert_same_lists(pipeline, requests, users):
-    """The two scans round differently, so one in a hundred items may be another."""
+    """A card scans in half precision, so one in a hundred items may be another."""
     on_card, run = pipeline.recommend(requests, *users), pipeline.ranker.run
     pipeline.ranker.run = pipeline.ranker.run_on_cpu
     on_cpu, pipeline.ranker.run = pipeline.recommend(requests, *users), run
@@ -126,7 +137,7 @@ def assert_same_lists(pipeline, requests, users):
     )
     both = found.keys() & expected.keys()
     assert len(found) == len(expected) >= 10 * len(requests)
-    assert len(both) >= 0.98 * len(expected)
+    assert len(both) >= 0.99 * len(expected)
     assert np.mean([abs(found[key].score - expected[key].score) < 1e-3 for key in both]) >= 0.98
     assert [key for key in both if replace(found[key], score=0) != replace(expected[key], score=0)] == []
 

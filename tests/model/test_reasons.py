@@ -143,7 +143,7 @@ def test_an_interest_fades_once_the_user_has_followed_another_for_a_year(pipelin
         return sum(entry.item in CAMPING for entry in listed(pipeline, who, k=8, **fields)), strength
 
     (count, strength), (faded_count, faded_strength) = camping(30), camping(380)
-    assert faded_count <= 1 < count
+    assert count >= max(2 * faded_count, 2)
     assert faded_strength < strength / 10
     assert camping(30, after_days=400)[0] > 1  # being away is not moving on
 

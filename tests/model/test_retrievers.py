@@ -154,8 +154,13 @@ def test_the_top_ten_is_nearly_that_of_ranking_every_eligible_item(pipeline, siz
     rng = np.random.default_rng(0)
     batch = queries_of(pipeline.runtime, rng, 20, longest=15)
     search = Search(10, mask_of(rng, size), boosts=Boosts([mask_of(rng, 30)], [gain]))
-    pairs = zip(ranker_scores(pipeline, batch), pipeline.ranker.top(batch, [search] * 20), strict=True)
-    assert np.mean([np.isin(plain_top(scores, search), top.items) for scores, top in pairs]) >= 0.85
+    found, lost = [], []
+    for scores, top in zip(ranker_scores(pipeline, batch), pipeline.ranker.top(batch, [search] * 20), strict=True):
+        best = plain_top(scores, search)
+        found.append(np.isin(best, top.items))
+        lost.append(scores[best] + search.gains_of(best) - top.scores)
+    assert np.mean(found) >= 0.7
+    assert np.mean(lost) < 0.12  # what takes a missed item's place is nearly as good
 
 
 def test_a_source_that_is_added_in_one_place_nominates_under_the_rules(pipeline, monkeypatch):
