@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Ints
 from splitrec.model.counts.traffic import Traffic
 from splitrec.model.counts.trends import FOLLOWERS, PAIR_HALF_LIVES_S, decay
 from splitrec.model.entries import Lists

@@ -4,7 +4,7 @@ Each such rule is a stage that takes a stream of entries and gives one. A stream
 room for at that moment, and whatever it gives is listed. No place depends on a later one, so pages agree.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from splitrec.model.attributes.filters import Filter, negated
 from splitrec.model.attributes.masks import Mask
 from splitrec.model.ranking.caps import Tally
-from splitrec.model.ranking.rules import RuleContext, pinned_items
+from splitrec.model.ranking.rules import RuleContext
 from splitrec.model.ranking.strategies import Order
 from splitrec.model.ranking.top_k import NO_TOP, PINNED, TopK
 from splitrec.model.ranking.variety import LOOKAHEAD, varied
@@ -45,6 +45,8 @@ class Listing(NamedTuple):
     order: Order
     by_thread: Sequence[tuple[int, Order]] = ()  # each active thread's slot and order, likeliest first
     to_explore: Rank | None = None
+    pins: Mapping[int, int] = {}  # as `pinned_items` gives them
+    pin_scores: Mapping[int, float] | None = None  # by item, without gains, if found along with other lists'
 
 
 def first_round(context: RuleContext, search: Search) -> Search:
@@ -66,7 +68,7 @@ def place(listing: Listing) -> TopK:
 class Placer:
     def __init__(self, listing: Listing) -> None:
         self._listing, self._request, self._catalog = listing, listing.context.request, listing.context.catalog
-        self._length, self._pins = self._request.offset + self._request.k, pinned_items(listing.context)
+        self._length, self._pins = self._request.offset + self._request.k, listing.pins
         self.tally = self._new_tally()
 
     def fill(self) -> TopK:
@@ -157,8 +159,11 @@ class Placer:
             yield from others
             return
         items = np.array(list(self._pins.values()))
-        scores = self._listing.order.scored(items).with_gains(self._listing.search).scores
-        pinned = TopK.without_threads(items, scores, PINNED)
+        if known := self._listing.pin_scores:
+            scores = np.array([known[item] for item in self._pins.values()], np.float32)
+        else:
+            scores = self._listing.order.scored(items).scores
+        pinned = TopK.without_threads(items, scores, PINNED).with_gains(self._listing.search)
         waiting = dict(zip(self._pins, _entries(pinned), strict=True))
         for position in count(1):
             if not (entry := waiting.pop(position, None) or next(others, None)):

@@ -3,12 +3,13 @@
 What a list turns out to need beyond that, such as more items under a cap, its order ranks alone when it is asked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from splitrec.model.arrays import Ints
+from splitrec.model.attributes.filters import AVAILABLE
 from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.errors import NotFoundError
 from splitrec.model.inference.query import Focus, QueryBatch
@@ -22,7 +23,7 @@ from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.reranking import BlendedCandidates
 from splitrec.model.ranking.rotation import with_penalties
 from splitrec.model.ranking.rows import ThreadRow, anchored, strengths, thread_headings
-from splitrec.model.ranking.rules import RuleContext, search_for
+from splitrec.model.ranking.rules import RuleContext, pinned_items, search_for
 from splitrec.model.ranking.strategies import ByRanker, Order
 from splitrec.model.ranking.trending import Trending
 from splitrec.model.retrieval.search import Search
@@ -38,19 +39,21 @@ class Plan:
     by_thread: Sequence[tuple[int, Order]] = ()  # for `diversity`, as `Listing` has it
     rows: Sequence[ThreadRow] = ()  # for `in_rows` or `thread`
     explored: Explored | None = None
+    pin_scores: Mapping[int, float] | None = None
 
     def __init__(self, context: RuleContext) -> None:
         self.context = context
         self.request = context.request
         search = first_round(context, search_for(context))
         self.search = with_penalties(search, context) if self.request.shown else search
+        self.pins = pinned_items(context)
 
     def listing(self, order: Order, search: Search) -> Listing:
         request = self.request
         if request.candidate_weight and request.candidate_scores:
             order = BlendedCandidates(order, request, self.context.catalog)
         explored = self.explored.ranking_by(order) if self.explored else None
-        return Listing(self.context, search, order, self.by_thread, explored)
+        return Listing(self.context, search, order, self.by_thread, explored, self.pins, self.pin_scores)
 
 
 class Planner:
@@ -123,6 +126,14 @@ class Planner:
             tops = yield from self._ranker.scoring_steps(batch.take(list(explored)), pools, searches)
             for own, top in zip(explored.values(), tops, strict=True):
                 own.first_scored = top
+        if rows := [row for row, plan in enumerate(plans) if plan.pins and not plan.request.candidate_weight]:
+            yield from self._score_pins([plans[row] for row in rows], batch.take(rows))
+
+    def _score_pins(self, plans: Sequence[Plan], batch: QueryBatch) -> Steps[None]:
+        items = [np.array(list(plan.pins.values())) for plan in plans]
+        searches = [Search(1, self._catalog.matches.of(AVAILABLE))] * len(plans)
+        for plan, top in zip(plans, (yield from self._ranker.scoring_steps(batch, items, searches)), strict=True):
+            plan.pin_scores = dict(zip(top.items.tolist(), top.scores.tolist(), strict=True))
 
     def _spread(self, plans: Sequence[Plan], batch: QueryBatch) -> Steps[None]:
         pairs = [

@@ -22,7 +22,7 @@ from splitrec.model.gpu.card import Card, Seat, why_kernels_fail
 from splitrec.model.gpu.link import CardLink
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import Filters, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.request import Filters, Pin, RecommendRequest, ThreadedHistory
 from splitrec.model.retrieval import scan
 from splitrec.model.settings import make_settings
 from splitrec.model.times import DAY_US
@@ -40,6 +40,7 @@ REQUESTS = {
     "rules": {"filters": Filters(["item-3"], where=CHEAP), "boosts": [Boost(BRAND, 20)], "caps": {"brand": 3}},
     "few eligible": {"filters": Filters(categories=["kind-2"])},
     "rotate": {"rotate": 0.2, "shown": [(NOW_S * 10**6 - 1, [f"item-{number}" for number in range(0, ITEMS, 9)])]},
+    "pins": {"pins": [Pin("item-8", 2), Pin("item-4", 5)]},
     "rows": {"in_rows": True},
     "diversity": {"diversity": 0.5},
     "explore": {"explore": 0.5},

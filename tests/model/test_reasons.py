@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import Filters, OtherEvents, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.request import Filters, OtherEvents, Pin, RecommendRequest, ThreadedHistory
 from tests.support.data import SHOP_ITEMS, T0
 
 DAY_S = 86_400
@@ -146,6 +146,17 @@ def test_an_interest_fades_once_the_user_has_followed_another_for_a_year(pipelin
     assert count >= max(2 * faded_count, 2)
     assert faded_strength < strength / 10
     assert camping(30, after_days=400)[0] > 1  # being away is not moving on
+
+
+@given(seeds)
+def test_a_pinned_item_keeps_its_score_in_any_batch(pipeline, seed):
+    rng = np.random.default_rng(seed)
+    users, items = [any_user(pipeline, rng) for _ in range(3)], rng.permutation(SHOP_ITEMS)[:3].tolist()
+    pinned = ask(pipeline, *users, pins=[Pin(item, 1 + at) for at, item in enumerate(items)], include_seen=True)
+    for who, (row,) in zip(users, pinned, strict=True):
+        alone = listed(pipeline, who, filters=Filters(candidates=items), include_seen=True)
+        expected = {entry.item: entry.score for entry in alone}
+        assert {entry.item: entry.score for entry in row.items[:3]} == pytest.approx(expected, abs=1e-3)
 
 
 def test_variety_keeps_one_products_colors_from_filling_a_list(bundle):
