@@ -40,12 +40,9 @@ class _Printed(Progress):
 
 class OwnRuns:
     def __init__(self, data_set: DataSet, data: Path, results: Results) -> None:
-        self._data_set, self._data, self._results = data_set, data, results
+        self._data_set, self._data = data_set, data
         self._saved = partial(results.get_or_run, data_set.name)
         self._models: dict[tuple[Settings, Ties], Trained] = {}
-
-    def on(self, data_set: DataSet) -> "OwnRuns":
-        return OwnRuns(data_set, self._data, self._results)
 
     def test(self, name: str, settings: Settings, ties: Ties = "shuffle") -> None:
         """Saves the test metrics. File order is for the paper's table, which needs seen items both removed and kept."""
