@@ -47,7 +47,7 @@ spec:
           # One worker. During a swap it holds two models, each of up to a million items.
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 2Gi}
+            limits: {memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
