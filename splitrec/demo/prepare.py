@@ -38,7 +38,7 @@ curl '{url}/events' -H 'Content-Type: application/json' -d '{events}'
 curl '{url}/recommend/me?k=5&diversity=0.5'
 
 The API reference is at {url}/docs. Ctrl-C stops the demo."""
-_EPOCHS = 3
+_EPOCHS = 5
 _CLICKS = '[{"user": "me", "item": "tent"}, {"user": "me", "item": "dog-bed"}]'
 
 

@@ -75,7 +75,8 @@ def test_a_habit_of_repeating_is_learned():
 @pytest.mark.slow
 def test_the_model_learns_from_the_newest_events_too():
     """Item 40 is only ever a user's last event, which validation holds out."""
-    trained = Fitting(histories_from(chains() + [[5, 6, 7, 40]] * 60), small(neighbors=0, trend=False)).run()
+    settings = small(epochs=10, neighbors=0, trend=False)
+    trained = Fitting(histories_from(chains() + [[5, 6, 7, 40]] * 60), settings).run()
     history = History(np.array([5, 6, 7]), (T0 + 3600 * np.arange(3)) * 10**6)
     case = Case("", history, None, (T0 + 3 * 3600) * 10**6, 40)
     assert 40 in top_lists(trained.pipeline, [case], False)[0][:2]

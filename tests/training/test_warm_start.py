@@ -59,7 +59,7 @@ def start(tmp_path_factory):
 @pytest.mark.parametrize("old", [OLD, []], ids=["whole log", "new events alone"])
 def test_new_items_are_learned_and_old_habits_are_kept(start, old):
     histories = later(histories_from(old + NEW), len(old)).compacted()
-    trained, ids = go_on(start, histories, epochs=12), histories_from(OLD + NEW).item_ids
+    trained, ids = go_on(start, histories, epochs=24), histories_from(OLD + NEW).item_ids
     assert set(trained.catalog.ids) == set(ids)
     assert ids[41] in next_items(trained, [ids[5], ids[6], ids[40]])[:2]
     assert ids[23] in next_items(trained, ids[20:23])[:5]
