@@ -25,6 +25,7 @@ WITHOUT_CONFIG = ("--rename-command", "CONFIG", "")
     ],
     ids=["no file", "allkeys", "volatile with a retention", "no INFO"],
 )
+@pytest.mark.slow
 def test_it_does_not_start_on_a_redis_that_can_lose_events(redis_servers, bundle_path, options, flags, remedy):
     with redis_servers.RedisServer(*options, *WITHOUT_CONFIG) as redis:
         command = ("serve", "--model", bundle_path, "--store", redis.url, "--port", free_port(), *flags)

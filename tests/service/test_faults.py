@@ -34,6 +34,7 @@ def test_the_audit_notices_a_dead_shard_that_fails_other_users():
     assert complaints("One dead shard of three", result) == ["others: {'200': 5, '503': 1}"]
 
 
+@pytest.mark.slow
 def test_the_audit_notices_a_loss_and_an_extra_event(bundle, tmp_path):
     with serving(bundle.folder, f"sqlite:///{tmp_path}/store.db") as server:
         traffic = Traffic([server], bundle.catalog.ids[:120])

@@ -96,6 +96,7 @@ def test_filters_and_pages_are_parts_of_the_whole_list(service, bundle, user, hi
         assert bool(members) == ("Camping" in names)
 
 
+@pytest.mark.slow
 def test_concurrent_writers_through_two_workers_lose_and_double_nothing(service, bundle_path, store_url, user):
     """Each event is sent twice, once to each server, by writers that race; half of the events are late."""
     events = [{"user": user, "item": SHOP_ITEMS[n * 7 % 120], "timestamp": T0 + n * (-1) ** n} for n in range(80)]

@@ -89,6 +89,7 @@ def post_after_first_read(worker, monkeypatch, live):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_an_import_stores_what_posting_would(worker, monkeypatch, seed):
     """Each user has a twin who is only ever posted to."""
     rng, users, ingestion, write = random.Random(seed), list("abcde"), worker.engine.ingestion, worker.store.write
@@ -136,6 +137,7 @@ def test_imports_and_live_events_at_once_lose_and_double_nothing(bundle, any_sto
             assert_same_list(worker.recommend(name).items, worker.recommend(user).items)
 
 
+@pytest.mark.slow
 def test_the_model_runs_only_when_a_state_is_needed(bundle, store_url, user, monkeypatch):
     with Worker(bundle, store_url) as worker:
         worker.send(user + "posted", in_order(1300))
@@ -205,6 +207,7 @@ def events_of(user, length):
     ]
 
 
+@pytest.mark.slow
 def test_the_route_answers_and_stores_as_posting_does(service, user):
     posted = ok(service.post("/events", json=events_of(user + "posted", 250)))
     body = json.dumps(columns_of(events_of(user, 250))).encode()

@@ -180,6 +180,7 @@ def outcome(read, path, options):
 
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
+@pytest.mark.slow
 def test_columns_give_what_rows_give(tmp_path, monkeypatch, first_seed):
     monkeypatch.setattr(labels, "_FETCH_ROWS", 16)
     monkeypatch.setattr(events, "_without_shared_ids", lambda log, *_: log)  # a step after the reading
