@@ -148,8 +148,8 @@ def test_a_longer_list_extends_a_shorter(pipeline, seed, count):
     assert short.items.tolist() == long.items[:count].tolist()
 
 
-@pytest.mark.parametrize(("size", "gain"), [(SIZE, 0), (4500, 0), (90, 0), (SIZE, 30)])
-def test_the_top_ten_is_nearly_that_of_ranking_every_eligible_item(pipeline, size, gain):
+@pytest.mark.parametrize(("size", "gain", "share"), [(SIZE, 0, 0.7), (4500, 0, 0.85), (90, 0, 0.85), (SIZE, 30, 0.85)])
+def test_the_top_ten_is_nearly_that_of_ranking_every_eligible_item(pipeline, size, gain, share):
     """Twenty near copies of each item make this harder than a real catalog, on which benchmarks measure it."""
     rng = np.random.default_rng(0)
     batch = queries_of(pipeline.runtime, rng, 20, longest=15)
@@ -159,7 +159,7 @@ def test_the_top_ten_is_nearly_that_of_ranking_every_eligible_item(pipeline, siz
         best = plain_top(scores, search)
         found.append(np.isin(best, top.items))
         lost.append(scores[best] + search.gains_of(best) - top.scores)
-    assert np.mean(found) >= 0.7
+    assert np.mean(found) >= share
     assert np.mean(lost) < 0.12  # what takes a missed item's place is nearly as good
 
 
