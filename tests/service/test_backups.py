@@ -1,7 +1,6 @@
 """The manual's commands take a backup under load and restore it, with every event that was acknowledged before."""
 
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -15,6 +14,7 @@ import pytest
 
 from benchmarks.pages import DOCS
 from benchmarks.servers import serving, wait_until
+from tests.support.commands import shell_blocks
 from tests.support.replies import ok, recommend
 
 pytestmark = pytest.mark.slow
@@ -25,7 +25,7 @@ TAKE, RESTORE = 0, 1
 
 def follow_manual(heading, step, folder, **variables):
     section = (DOCS / "operations.md").read_text(encoding="utf-8").partition(f"\n### {heading}\n")[2]
-    commands = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[step]
+    commands = shell_blocks(section)[step]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run(["sh", "-ec", commands], cwd=folder, env=os.environ | variables | {"PATH": path}, check=True)
 

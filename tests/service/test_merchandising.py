@@ -1,7 +1,6 @@
 """Attributes and rules, through the real server. The manual's recipes are run as they are written."""
 
 import json
-import re
 import subprocess
 
 import pytest
@@ -9,6 +8,7 @@ from splitrec_client import Client
 
 from benchmarks.pages import DOCS
 from benchmarks.servers import serving, wait_until
+from tests.support.commands import shell_blocks
 from tests.support.data import T0
 from tests.support.replies import items_of, ok, recommend
 
@@ -29,7 +29,7 @@ def put(server, item, **fields):
 def test_the_manuals_recipes(server):
     events = [{"item": "tent", "type": "view"}, {"item": "coffee-beans", "type": "purchase"}]
     ok(server.post("/events", json=[{"user": "u1", **event} for event in events]))
-    blocks = re.findall(r"```sh\n(.*?)\n```", (DOCS / "merchandising.md").read_text(encoding="utf-8"), re.DOTALL)
+    blocks = shell_blocks((DOCS / "merchandising.md").read_text(encoding="utf-8"))
     _, home, product, cart, category, again, new, why = (
         json.loads(subprocess.check_output(block.replace("localhost:8000", server.url) + " -sSf", shell=True))
         for block in blocks

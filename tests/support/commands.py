@@ -8,10 +8,14 @@ from benchmarks.pages import DOCS
 from benchmarks.servers import SPLITREC, clean_environment
 
 
+def shell_blocks(markdown):
+    return re.findall(r"```sh\n(.*?)\n```", markdown, re.DOTALL)
+
+
 def in_readme(program):
     """The arguments of each of the README's commands that runs this program."""
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS.parent / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    lines = "".join(blocks).splitlines()
+    blocks = shell_blocks((DOCS.parent / "README.md").read_text(encoding="utf-8"))
+    lines = "\n".join(blocks).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith(f"{program} ")]
     return [command[1:] for command in commands]
 
