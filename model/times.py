@@ -9,6 +9,7 @@ from splitrec.model.errors import quoted
 SECOND_US = 1_000_000
 HOUR_US = 3600 * SECOND_US
 DAY_US = 24 * HOUR_US
+MAX_FUTURE_S = 3600  # an event that is further ahead of the clock is a mistake
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

@@ -63,6 +63,19 @@ LIVE_ITEMS = Gauge(
     "splitrec_live_items", "Items that the model lacks, and that are served", registry=_OWN, multiprocess_mode="livemax"
 )
 WORKERS_BEHIND = _gauge("workers_behind", "Workers that could not load the published model")
+RETRAINED_AT = Gauge(
+    "splitrec_retraining_timestamp_seconds",
+    "When the latest retraining with each verdict ended, or began if it has not ended. 0 if there is none",
+    ["verdict"],
+    registry=_OWN,
+    multiprocess_mode="livemax",
+)
+LEARNED_UNTIL = Gauge(
+    "splitrec_model_last_event_timestamp_seconds",
+    "The time of the newest event that the serving model has learned from. 0 with no model",
+    registry=_OWN,
+    multiprocess_mode="livemin",
+)
 
 
 def count_for_variant(name: str, scenario: str, variant: str, amount: float) -> None:

@@ -3,20 +3,21 @@
 import re
 from functools import cached_property
 from ipaddress import ip_address
-from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from splitrec.model.bundle.registry import is_published, is_unused
+from splitrec.model.bundle.locations import registry_at
+from splitrec.model.bundle.registry import Registry
 from splitrec.model.errors import SplitrecError, explain, quoted
 from splitrec.model.event_types import NamedTypes
 from splitrec.model.history import HISTORY_LIMIT
 from splitrec.model.settings import Device
+from splitrec.model.times import MAX_FUTURE_S
 
 ENV_PREFIX = "SPLITREC_"
-DEFAULT_MODELS = Path("models")
+DEFAULT_MODELS = "models"
 Scope = Literal["read", "write", "admin"]
 
 _KEY = re.compile(r"[!-~]{16,256}")
@@ -46,7 +47,7 @@ class StoreSettings(BaseSettings):
 
 
 class ServiceSettings(StoreSettings):
-    model: Path | None = None
+    model: str | None = None
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1, le=256)
@@ -66,7 +67,7 @@ class ServiceSettings(StoreSettings):
     token_rate: float = Field(10, gt=0, le=10**6)
     token_goals: bool = False
     history_limit: int = Field(HISTORY_LIMIT, ge=1, le=100_000)
-    max_future_s: int = Field(3600, ge=0, le=10**9)
+    max_future_s: int = Field(MAX_FUTURE_S, ge=0, le=10**9)
     max_requests: int = Field(512, ge=1, le=4096)
     drain_s: int = Field(0, ge=0, le=600)
     access_log: bool = False
@@ -141,16 +142,13 @@ class ServiceSettings(StoreSettings):
         return frozenset(_listed(self.token_fields))
 
     @property
-    def model_path(self) -> Path:
-        return self.model or DEFAULT_MODELS
+    def models(self) -> Registry:
+        return registry_at(self.model or DEFAULT_MODELS)
 
     @property
     def awaits_model(self) -> bool:
-        """Whether the path is a folder that nothing has been published to yet. Only the default may be missing."""
-        path = self.model_path
-        if self.model is None:
-            return not is_published(path)
-        return path.is_dir() and is_unused(path)
+        """Whether nothing has been published to the models' place yet. Only the default folder may be missing."""
+        return self.models.is_unused() if self.model else not self.models.is_published()
 
     @property
     def origins(self) -> list[str]:

@@ -13,11 +13,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from splitrec.model.bundle.bundle import Bundle, open_bundle
-from splitrec.model.bundle.registry import is_published, open_newest, published_models
 from splitrec.model.bundle.shared_arrays import release_copies
 from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
 from splitrec.model.errors import SplitrecError
 from splitrec.model.gpu.choice import check_device
+from splitrec.model.times import SECOND_US
 from splitrec.service import metrics
 from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError
@@ -26,11 +26,12 @@ from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.retention import apply_retention
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
+from splitrec.service.retrainings import RetrainingMetrics
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import SettingsReplica
 from splitrec.service.stores import open_store
 
-_CATALOG_EVERY_S, _TRENDS_EVERY_S, _MODEL_EVERY_S, _TIDY_EVERY_S = 0.25, 0.25, 0.5, 1.0
+_CATALOG_EVERY_S, _TRENDS_EVERY_S, _TIDY_EVERY_S = 0.25, 0.25, 1.0
 _NOTES_EVERY_S = 0.5
 _RETRY_DAMAGED_S = 30
 # At Python's own 700, the collector walks the objects of every batch in flight, which are about to be freed anyway.
@@ -45,7 +46,7 @@ class Worker:
         self._pacer, self._recorder = Pacer(), TrendRecorder(self._store, system_time_us)
         self._tracker = Tracker(self._store, system_time_us)
         self._shop = SettingsReplica(self._store, settings)
-        self._folder = settings.model_path
+        self._models = settings.models
         self._swapping = asyncio.Lock()
         self._refused, self._retry_at_s = "", 0.0
 
@@ -56,7 +57,8 @@ class Worker:
         with suppress(UnavailableError):
             await self._store.check_durability()
         awaits_model = self._settings.awaits_model
-        self.engine = self._engine(starter_bundle()) if awaits_model else open_newest(self._folder, self._load)
+        is_followed = awaits_model or self._models.is_published()
+        self.engine = self._engine(starter_bundle()) if awaits_model else self._models.open_newest(self._load)
         with suppress(UnavailableError):
             await self._sync_catalog()
             await self.engine.trends.sync()
@@ -73,10 +75,11 @@ class Worker:
             (_CATALOG_EVERY_S, self._tracker.scenarios.sync),
             (_NOTES_EVERY_S, self._tracker.flush),
             (_TIDY_EVERY_S, self._tidy),
+            (_TIDY_EVERY_S, RetrainingMetrics(self._store).sync),
             (_TIDY_EVERY_S, partial(apply_retention, self._store, self._shop, self._pacer)),
         ]
-        if is_published(self._folder) or self.engine.bundle.id == UNTRAINED:
-            jobs.append((_MODEL_EVERY_S, self._follow_folder))
+        if is_followed:
+            jobs.append((self._models.poll_s, self._follow_models))
         tasks = [asyncio.create_task(_repeat(*job)) for job in jobs]
         try:
             yield
@@ -111,18 +114,17 @@ class Worker:
             if self._shop.current and self._shop.current.named_types != self.engine.named_types:
                 await self._swap_to(await asyncio.to_thread(self._engine, self.engine.bundle))
 
-    async def _follow_folder(self) -> None:
+    async def _follow_models(self) -> None:
         """Loads a newly published model beside the old one, which serves until then, and stays if loading fails."""
-        folder, wanted = self._folder, "?"
-        if self.engine.bundle.id == UNTRAINED and not is_published(folder):
-            return
+        models, wanted = self._models, "?"
         try:
-            wanted = (await asyncio.to_thread(published_models, folder))[-1]
+            is_waiting = self.engine.bundle.id == UNTRAINED and not await asyncio.to_thread(models.is_published)
+            wanted = UNTRAINED if is_waiting else (await asyncio.to_thread(models.published))[-1]
             if wanted != self.engine.bundle.id:
                 if self._is_refused(wanted):
                     return
                 async with self._swapping:
-                    await self._swap_to(await asyncio.to_thread(self._load, folder / wanted))
+                    await self._swap_to(await asyncio.to_thread(models.open, wanted, self._load))
             self._refused = ""
         except Exception as error:
             if not self._is_refused(wanted):
@@ -159,6 +161,7 @@ class Worker:
     def _serve(self, engine: Engine) -> None:
         metrics.MODEL_WORKERS.labels(self.engine.bundle.id).set(0)
         metrics.MODEL_WORKERS.labels(engine.bundle.id).set(1)
+        metrics.LEARNED_UNTIL.set(max(0, engine.bundle.runtime.log_end.time_us) / SECOND_US)
         self.engine.replays.stop()
         self.engine = engine
         shop: dict[str, Any] = {"roles": engine.roles.listed(), "retention_s": self._store.retention_s}

@@ -9,7 +9,7 @@ from typing import Any
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.settings import Settings, make_settings
 
-_FIXED_BY_WEIGHTS = (
+FIXED_BY_WEIGHTS = (
     "width",
     "encoder",
     "attention_events",
@@ -38,7 +38,7 @@ def write_config(path: Path, settings: Settings) -> None:
 def warm_settings(trained_with: Settings, changes: Mapping[str, Any]) -> Settings:
     """The settings for going on from a model: its own, with one epoch, and then these changes."""
     settings = make_settings(**trained_with.model_dump() | {"epochs": 1} | dict(changes))
-    for name in _FIXED_BY_WEIGHTS:
+    for name in FIXED_BY_WEIGHTS:
         if (own := getattr(trained_with, name)) != getattr(settings, name):
             raise SplitrecError(f"the bundle's weights need {name}={own}. To change that, train without --from")
     autos = {name: getattr(trained_with, name) for name, value in settings if value == "auto"}

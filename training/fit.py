@@ -8,17 +8,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from splitrec.model.bundle.bundle import LEARNED, LENGTHS
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import attribute_names_in
 from splitrec.model.catalog.tables import Neighbors
-from splitrec.model.errors import SplitrecError, quoted
+from splitrec.model.errors import quoted
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.network.network import Network
 from splitrec.model.ranker.weights import RankerWeights, network_alone
 from splitrec.model.settings import Settings
 from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.auto_settings import time_encoding_of, with_auto_values
-from splitrec.training.data.histories import MIN_EVENTS, MIN_USERS, Histories
+from splitrec.training.data.histories import MIN_EVENTS, MIN_USERS, Histories, TooFewEventsError
+from splitrec.training.data.learned import learned_filter
 from splitrec.training.data.splits import (
     VALIDATION_USERS,
     Split,
@@ -26,7 +28,7 @@ from splitrec.training.data.splits import (
     split_for_validation,
     tail_start_us,
 )
-from splitrec.training.data.windows import Spans, recent_spans, whole_histories
+from splitrec.training.data.windows import Spans, new_spans, whole_histories
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.ranking import best_items
 from splitrec.training.export.onnx_export import exported_pipeline
@@ -49,11 +51,7 @@ from splitrec.training.ranker.learning import fit_ranker
 from splitrec.training.trained import Trained, log_end_of, tabulate
 
 _MOST_WEIGHT = 6  # on amazon-garden's validation events, 15 did worse
-_TAIL_EPOCHS = 2
-
-
-class TooFewEventsError(SplitrecError):
-    """There is not enough to train on, or to judge a model by."""
+_TAIL_EPOCHS, _TAIL_PASSES = 2, 2
 
 
 @dataclass(frozen=True)
@@ -139,6 +137,7 @@ class Fitting:
             ease=ease,
             ranker=ranker,
             type_popularity=recent_counts_by_type(histories, trained.network.types),
+            for_warm_start={LEARNED: learned_filter(histories), LENGTHS: trained.network.items.lengths(self._content)},
         )
 
     def search(self) -> Search:
@@ -168,7 +167,7 @@ class Fitting:
 
     def _search(self, trainer: Trainer, stopping: EarlyStopping) -> Search:
         """Train until early stopping ends it, and restore the trainer to its best epoch."""
-        settings, early = self._settings, self.validation.early
+        settings, early, figures = self._settings, self.validation.early, {}
         while not stopping.should_stop(settings, trainer.updates):
             epoch, started_s = len(stopping.curve) + 1, time.monotonic()
             self._progress.stage(f"Epoch {epoch}")
@@ -176,7 +175,8 @@ class Fitting:
             spent_s = time.monotonic() - started_s
             ndcg, said = None, f"Epoch {epoch:>2}  loss {loss:.3f}"
             if stopping.should_validate(settings):
-                ndcg = self._validate(self._trained(trainer, early, no_neighbors(early)))[metrics.HEADLINE]
+                figures[epoch] = self._validate(self._trained(trainer, early, no_neighbors(early)))
+                ndcg = figures[epoch][metrics.HEADLINE]
                 said += f"  validation NDCG@10 {ndcg:.4f}"
             stopping.record(spent_s, loss, ndcg, trainer)
             self._save(trainer, stopping)
@@ -184,7 +184,8 @@ class Fitting:
         self._progress.note(f"The best epoch is {stopping.best_epoch}")
         trainer.restore(stopping.best)
         trained = self._trained(trainer, early, no_neighbors(early))
-        return Search(trained, stopping.best_epoch, self._validate(trained), stopping.curve)
+        best = figures.get(stopping.best_epoch) or self._validate(trained)  # a run that was resumed may lack them
+        return Search(trained, stopping.best_epoch, best, stopping.curve)
 
     def _learn_held_out_events(self, trainer: Trainer, stopping: EarlyStopping) -> None:
         """They have missed every epoch so far, so they count for more.
@@ -192,11 +193,13 @@ class Fitting:
         One epoch is too few for the tail's new items, so short epochs on the tail's users come before it.
         """
         histories, tail_us = self._histories, self._tail_us or LATEST_US
-        epochs = self._final_epochs(stopping.best_epoch)
+        # If the held-out events are many, fewer epochs than this fall short of training afresh.
+        epochs = math.ceil(stopping.best_epoch / 2) if self.validation.holds_out_many else 1
         short_epochs = _TAIL_EPOCHS if self._tail_us and epochs == 1 else 0
         if short_epochs:
             trainer.averaged_share = min(trainer.averaged_share, 1 / stopping.best_epoch)
-        is_held_out = histories.time_us > tail_us
+        is_tail = histories.time_us > tail_us
+        is_held_out = is_tail.copy()
         is_held_out[self.validation.targets] = True
         weights = np.ones(len(histories), np.float32)
         weights[is_held_out] = min(_MOST_WEIGHT, 1 + stopping.best_epoch / (epochs + 2 * short_epochs))
@@ -205,7 +208,7 @@ class Fitting:
             stopping.final_epochs += 1
             self._progress.stage(f"Learning from every event, epoch {stopping.final_epochs} of {epochs}")
             is_short = stopping.final_epochs <= short_epochs
-            spans = recent_spans(histories, tail_us, trainer.rng) if is_short else self._spans(histories, trainer.rng)
+            spans = new_spans(histories, is_tail, trainer.rng, _TAIL_PASSES) if is_short else whole_histories(histories)
             trainer.run_epoch(histories, spans, self._progress.advance, weights)
             self._save(trainer, stopping)
 
@@ -274,10 +277,6 @@ class Fitting:
 
     def _spans(self, histories: Histories, rng: np.random.Generator) -> Spans:
         return whole_histories(histories)
-
-    def _final_epochs(self, best_epoch: int) -> int:
-        """How long to go on with the held-out events too. If they are many, less falls short of training afresh."""
-        return math.ceil(best_epoch / 2) if self.validation.holds_out_many else 1
 
     def _new_trainer(self) -> Trainer:
         torch.manual_seed(self._settings.seed)

@@ -61,26 +61,31 @@ def train_on_dataset(
     settings: Settings,
     *,
     start: Bundle | None = None,
+    is_whole: bool = False,
+    report: dict[str, Any] | None = None,
     device: str = "cpu",
     progress: Progress = SILENT,
 ) -> Trained | None:
-    """Do what `train` does, with data that has already been read."""
+    """Do what `train` does, with data that has already been read.
+
+    If the data `is_whole`, an item of `start` that it lacks is dropped. `report` is added to the manifest's.
+    """
     from splitrec.training.export.onnx_export import write_bundle
     from splitrec.training.fit import Fitting
     from splitrec.training.loop import distributed
     from splitrec.training.loop.devices import pick_device
-    from splitrec.training.warm_start import WarmFitting
+    from splitrec.training.successor.warm_start import WarmFitting
 
     checkpoint = Path(f"{out.resolve()}.checkpoint")
     with distributed.process_group(pick_device(device)):
         is_first = distributed.rank() == 0
         arguments = (dataset.histories, settings, dataset.items, device, progress if is_first else SILENT)
-        fitting = WarmFitting(start, *arguments) if start else Fitting(*arguments)
+        fitting = WarmFitting(start, *arguments, is_whole) if start else Fitting(*arguments)
         trained = fitting.run(checkpoint)
         if not is_first:
             return None
         progress.stage("Writing the bundle")
-        write_bundle(trained, out)
+        write_bundle(replace(trained, report=trained.report | (report or {})), out)
     checkpoint.unlink()
     return trained
 

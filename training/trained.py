@@ -40,6 +40,7 @@ class Trained:
     ranker: RankerWeights | None = None  # None where the built-in weights serve
     partners: Neighbors | None = None
     type_popularity: Floats = field(default_factory=NO_TYPE_POPULARITY.copy)
+    for_warm_start: dict[str, NDArray[Any]] = field(default_factory=dict)  # by their names in a bundle
 
     @cached_property
     def runtime(self) -> Runtime:

@@ -23,7 +23,7 @@ from benchmarks.redis_servers import RedisServer, node_id, redis_cluster, redis_
 from benchmarks.results import Result
 from benchmarks.servers import SPLITREC, Server, pinned, serving, wait_until
 from splitrec.model.bundle.bundle import Bundle, open_bundle
-from splitrec.model.bundle.registry import publish, roll_back
+from splitrec.model.bundle.locations import registry_at
 from splitrec.training.export.refresh import write_with_items
 
 Topology = Callable[[], AbstractContextManager[tuple[str, list[RedisServer]]]]
@@ -125,12 +125,12 @@ def swap_and_rollback(bundle: Bundle, result: Result) -> None:
         folder, other = Path(scratch, "models"), Path(scratch, "other")
         write_with_items(bundle, *backwards(bundle.catalog, bundle.tables), other)
         turned = open_bundle(other)
-        publish(bundle, folder, keep=2)
+        registry_at(folder).publish(bundle, keep=2)
         with serving(folder, redis.url, "--workers", 2) as server, _trial(bundle, result, server) as traffic:
-            publish(turned, folder, keep=2)
+            registry_at(folder).publish(turned, keep=2)
             wait_until(partial(_has_workers, server, 2, turned.id), "the swap")
             traffic.let_flow()
-            roll_back(folder)
+            registry_at(folder).roll_back()
             wait_until(partial(_has_workers, server, 2, bundle.id), "the rollback")
 
 

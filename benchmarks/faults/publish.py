@@ -19,7 +19,7 @@ from benchmarks.redis_servers import RedisServer
 from benchmarks.results import Result
 from benchmarks.servers import SPLITREC, Server, pinned, serving, wait_until
 from splitrec.model.bundle.bundle import Bundle, open_bundle
-from splitrec.model.bundle.registry import publish, roll_back
+from splitrec.model.bundle.locations import registry_at
 from splitrec.training.export.refresh import write_with_items
 
 USERS, EVENTS = 2000, 1000
@@ -33,11 +33,11 @@ def publish_over_long_histories(bundle: Bundle, result: Result) -> None:
     with tempfile.TemporaryDirectory() as scratch, RedisServer(prefix=pinned(LOAD_CORE)) as redis:
         folder, other = Path(scratch, "models"), Path(scratch, "other")
         write_with_items(bundle, *backwards(bundle.catalog, bundle.tables), other)
-        publish(bundle, folder, keep=2)
+        registry_at(folder).publish(bundle, keep=2)
         with serving(folder, redis.url, command=[*pinned(SERVER_CORE), *SPLITREC]) as server:
             histories = _load(server, redis.client, bundle)
             result["usual"] = asyncio.run(_read(server, range(_READS)))
-            publish(newer := open_bundle(other), folder, keep=2)
+            registry_at(folder).publish(newer := open_bundle(other), keep=2)
             wait_until(lambda: server.workers_on(newer.id), "the swap")
             result["published"] = asyncio.run(_read(server, range(_READS)))
             result["rebuilt_s"] = _wait_for_rebuilds(server)
@@ -45,7 +45,7 @@ def publish_over_long_histories(bundle: Bundle, result: Result) -> None:
             redis.client.delete(*redis.client.keys("*:state0"))  # the first model's, so that it is new again
             traffic = Traffic([server], bundle.catalog.ids[:120])
             with traffic.flowing():
-                roll_back(folder)
+                registry_at(folder).roll_back()
                 wait_until(lambda: server.workers_on(bundle.id), "the rollback")
                 under_writers = asyncio.run(_read(server, range(USERS - _READS, USERS)))
             _wait_for_rebuilds(server)

@@ -1,5 +1,6 @@
 """The bundle: a folder of graphs and arrays under a manifest. docs/formats.md describes it."""
 
+import io
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -51,6 +52,7 @@ FILES = sorted(
     + [f"{name}.npy" for name in Tables._fields]
 )
 TYPE_POPULARITY = "type_popularity"  # an array
+LEARNED, LENGTHS = "learned", "lengths"  # arrays that only a warm start reads
 RANKER = "ranker.json"
 POLICY = "policy.json"
 LOG_END = ("blend.end_us", "blend.half_life_s")  # the stored names of `LogEnd`'s fields, among the weights
@@ -86,6 +88,12 @@ class Bundle:
     @property
     def catalog(self) -> Catalog:
         return self.runtime.catalog
+
+    def stored_array(self, name: str) -> NDArray[Any] | None:
+        """Reads an array that serving has no use for, if the bundle has it."""
+        if sha256 := self.manifest.sha256.get(f"{name}.npy"):
+            return np.load(io.BytesIO(read_checked(self.folder / f"{name}.npy", sha256)), allow_pickle=False)
+        return None
 
 
 def open_bundle(folder: Path) -> Bundle:
@@ -170,23 +178,19 @@ def flush(draft: Path) -> None:
 
 def write_items(draft: Path, catalog: Catalog, tables: Tables) -> None:
     (draft / CATALOG).write_bytes(orjson.dumps(catalog.stored()))
-    _write_arrays(draft, tables._asdict())
+    write_arrays(draft, tables._asdict())
 
 
 def write_partners(draft: Path, partners: Neighbors) -> None:
-    _write_arrays(draft, dict(zip(PARTNERS, partners, strict=True)))
-
-
-def write_type_popularity(draft: Path, counts: NDArray[Any]) -> None:
-    _write_arrays(draft, {TYPE_POPULARITY: counts})
+    write_arrays(draft, dict(zip(PARTNERS, partners, strict=True)))
 
 
 def write_index(draft: Path, index: Index) -> None:
     (draft / INDEX).write_bytes(orjson.dumps({name: n for name, n in vars(index).items() if name != "arrays"}))
-    _write_arrays(draft, index.arrays._asdict())
+    write_arrays(draft, index.arrays._asdict())
 
 
-def _write_arrays(draft: Path, arrays: dict[str, NDArray[Any]]) -> None:
+def write_arrays(draft: Path, arrays: dict[str, NDArray[Any]]) -> None:
     for name, array in arrays.items():
         np.save(draft / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
 

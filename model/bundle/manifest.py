@@ -69,6 +69,15 @@ def lone_bundle_id(folder: Path) -> str | None:
         return None
 
 
+def listed_files(manifest: bytes, model: str) -> list[str]:
+    """The files that a manifest lists, if it is splitrec's and of this model."""
+    try:
+        listing = _Listing.model_validate_json(manifest)
+    except ValidationError:
+        return []
+    return list(listing.sha256) if listing.id == model else []
+
+
 def holds_only(folder: Path, files: set[str]) -> bool:
     """Whether this is a folder, with nothing in it but some of these files."""
     return folder.is_dir() and all(name in files and not (folder / name).is_dir() for name in os.listdir(folder))

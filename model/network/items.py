@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from splitrec.model.arrays import Floats
 from splitrec.model.catalog.item_rows import ITEM_LENGTH
 from splitrec.model.settings import Settings
 
@@ -73,6 +74,12 @@ class Items(nn.Module):
         """Give the ids these directions [V, D], at the length of their random vectors, of which a little is kept."""
         vectors = self.ids[:, :-1]
         vectors.mul_(_RANDOM_SHARE).add_(directions, alpha=_DEVIATION * self.settings.width**0.5)
+
+    @torch.no_grad()
+    def lengths(self, content: Content) -> Floats:
+        """Return the length that each item's vector has before it is normalized."""
+        table = self.ids + content.add_up(self.features) if len(content.features) else self.ids
+        return table[:, :-1].norm(dim=1).cpu().numpy()
 
     def forward(self, content: Content) -> tuple[Tensor, Tensor]:
         """Return every item's vector [V, D] and bias [V]."""

@@ -78,6 +78,7 @@ _ERRORS: dict[int, tuple[str, object]] = {
     429: ("A user's token is over its rate. Wait for `Retry-After`", "this user's token is over its rate"),
     503: ("Send the request again, after `Retry-After`", "the service is overloaded: too many requests are waiting"),
 }
+STATS = {"retrainings": [{"started_at": _TIME, "ended_at": _TIME, "verdict": "published", "model": _MODEL}]}
 
 
 def docs(reply: object, *errors: int, body: object = None) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +12,7 @@ from splitrec.api.model import Model, progress_of
 from splitrec.api.options import split_options
 from splitrec.api.tables import as_file
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import open_newest
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Device, Settings, make_settings
 from splitrec.training import train as training
@@ -35,8 +36,11 @@ def fit(
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Opens a bundle, or the current one in a folder of published bundles. It needs no torch."""
-    return Model(open_newest(Path(path), open_bundle))
+    """Opens a bundle, or the current one of a folder or s3://BUCKET/PREFIX of published ones. It needs no torch."""
+    models, kept = registry_at(path), ExitStack()
+    model = Model(models.open_newest(open_bundle, kept))
+    weakref.finalize(model, kept.close)  # `save` copies from the bundle's folder
+    return model
 
 
 def evaluate(

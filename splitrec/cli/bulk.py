@@ -16,7 +16,7 @@ from splitrec.cli.flags import STORES, KeyPrefix, LogFlags, with_flag_groups
 from splitrec.cli.output_files import check_output, check_replaceable, drafting
 from splitrec.cli.terminal import progress_bar
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import open_newest
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.gpu.choice import check_device
 from splitrec.model.settings import Device
@@ -35,7 +35,7 @@ _IN_PLACE_OF_STORED = "As for serve, in place of the store's. They are not store
 
 @dataclass(frozen=True)
 class JobFlags:
-    model: Annotated[Path, Option(metavar="PATH", help="A bundle, or a folder of published ones.")]
+    model: Annotated[str, Option(metavar="PATH", help="A bundle, or a folder or s3://BUCKET/PREFIX of published ones.")]
     out: Annotated[Path, Option(metavar="FILE", help=".csv, .tsv, .jsonl or .parquet.")]
     store: Annotated[str | None, Option(metavar="URL", help=f"{STORES} It is only read.")] = None
     key_prefix: KeyPrefix = None
@@ -162,7 +162,7 @@ async def _engine(
             "The lists are for the log's users, and the store that --store or SPLITREC_STORE names is not read"
         )
     log = read_log(events, columns.options(), progress) if events else None
-    bundle = open_newest(job.model, open_bundle)
+    bundle = registry_at(job.model).open_newest(open_bundle)
     check_device(settings.device, bundle.manifest.settings.scoring)
     async with engine_over(bundle, settings, log, progress) as engine:
         gc.freeze()  # or each full collection would walk the whole catalog

@@ -14,8 +14,8 @@ from typer import Option
 from splitrec.cli.flags import STORES, KeyPrefix
 from splitrec.cli.output_files import check_output, check_replaceable, drafting, has_content, set_aside
 from splitrec.cli.terminal import say
-from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.service.responses import UserReply
@@ -44,7 +44,7 @@ def export(
     key_prefix: KeyPrefix = None,
     # It has no variable: SPLITREC_ITEMS names the file that the other commands read, which this would replace.
     items: Annotated[Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the catalog.")] = None,
-    model: Annotated[Path | None, Option(metavar="PATH", help="A bundle whose items join the store's.")] = None,
+    model: Annotated[str | None, Option(metavar="PATH", help="A bundle whose items join the store's.")] = None,
     scenarios: Annotated[
         Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the scenarios: .jsonl.")
     ] = None,
@@ -131,9 +131,10 @@ def reading_settings(store: str | None, key_prefix: str | None) -> StoreSettings
     return settings.model_copy(update={"store_timeout_s": max(settings.store_timeout_s, _SHORTEST_TIMEOUT_S)})
 
 
-def _catalog_of(model: Path) -> Catalog:
-    bundle = registry.open_newest(model, open_bundle)
-    if bundle.folder != registry.current_bundle(model):
+def _catalog_of(model: str) -> Catalog:
+    models = registry_at(model)
+    bundle = models.open_newest(open_bundle)
+    if models.current_id() not in (None, bundle.id):
         say(f"The current model in {model} cannot be read, so the items are those of the earlier model {bundle.id}")
     return bundle.catalog
 

@@ -13,7 +13,6 @@ from typer import Option
 from splitrec.cli.flags import STORES, KeyPrefix, role_help
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import verify
-from splitrec.model.bundle.registry import open_newest
 from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
 from splitrec.model.gpu.choice import check_device
 from splitrec.model.scratch import scratch_folder
@@ -34,7 +33,8 @@ def _help_with_default(name: str, text: str) -> str:
 
 def serve(
     model: Annotated[
-        Path | None, Option(metavar="PATH", help="A bundle, or a folder to publish to. [default: the folder models]")
+        str | None,
+        Option(metavar="PATH", help="A bundle, or a folder or s3://BUCKET/PREFIX to publish to. [default: models]"),
     ] = None,
     store: Annotated[str | None, Option(metavar="URL", help=_help_with_default("store", STORES))] = None,
     key_prefix: KeyPrefix = None,
@@ -89,7 +89,7 @@ def serve(
 ) -> None:
     """Serve a model. Until one is published, it collects events and answers from trends and item content."""
     settings = settings_from(ServiceSettings, **{name: value for name, value in locals().items() if value is not False})
-    manifest = starter_bundle().manifest if settings.awaits_model else open_newest(settings.model_path, verify)
+    manifest = starter_bundle().manifest if settings.awaits_model else settings.models.open_newest(verify)
     check_device(settings.device, manifest.settings.scoring)
     from splitrec.service import server  # FastAPI takes a second to import, which the other commands are spared
 
@@ -98,7 +98,7 @@ def serve(
         served = "with no model" if manifest.id == UNTRAINED else f"model {manifest.id}"
         say(f"Serving {served} at {settings.url}, with the console at /ui. Ctrl-C stops it.")
         if manifest.id == UNTRAINED:
-            say(f"It will take the first one published to {settings.model_path.absolute()} by `retrain` or `publish`")
+            say(f"It will take the first one published to {settings.models} by `retrain` or `publish`")
     server.serve(settings)
 
 
@@ -116,7 +116,7 @@ def demo(
     flags["volatile_store"] = volatile_store or not store
     with scratch_folder(Path(tempfile.gettempdir(), "demo")) as folder:
         settings = settings_from(
-            ServiceSettings, model=folder / "bundle", store=store or f"sqlite:///{folder}/demo.db", **flags
+            ServiceSettings, model=str(folder / "bundle"), store=store or f"sqlite:///{folder}/demo.db", **flags
         )
         check_device(settings.device, "softmax")
         from splitrec.service import server

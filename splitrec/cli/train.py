@@ -1,6 +1,7 @@
 """The commands that make and measure models: `train`, `evaluate`, `tune` and `refresh`."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from splitrec.cli.flags import Events, FileFlags, LogFlags, TrainingFlags, with_
 from splitrec.cli.output_files import check_output, check_replaceable, drafting
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import check_destination, open_bundle, verify
-from splitrec.model.bundle.registry import current_bundle
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training import train as training
@@ -21,7 +22,7 @@ from splitrec.training.data.splits import DELAY_S, SplitKind
 
 Out = Annotated[Path, Option(metavar="BUNDLE", help="The folder to write. A bundle that is there is replaced.")]
 StartFrom = Annotated[
-    Path | None,
+    str | None,
     Option("--from", metavar="BUNDLE", help="A bundle, or a folder of published ones, whose weights to go on from."),
 ]
 TiesFlag = Annotated[Ties, Option(help="The order of a user's events that share a time.")]
@@ -34,8 +35,8 @@ def train(events: Events, out: Out, flags: TrainingFlags, columns: LogFlags, sta
     If it is interrupted, the same command resumes from the last epoch.
     """
     files = columns.data_files(events, flags.items)
-    start = open_bundle(current_bundle(start_from)) if start_from else None
-    with progress_bar() as progress:
+    with registry_at(start_from).current() if start_from else nullcontext() as folder, progress_bar() as progress:
+        start = open_bundle(folder) if folder else None
         trained = training.train(files, out, flags.settings(start), start=start, device=flags.device, progress=progress)
     if trained:
         items, ndcg = len(trained.catalog), trained.report["validation"]["ndcg@10"]
@@ -123,7 +124,7 @@ def tune(
 
 @with_flag_groups
 def refresh(
-    bundle: Annotated[Path, Argument(help="A bundle that was trained with --items, or a folder of published ones.")],
+    bundle: Annotated[str, Argument(help="A bundle that was trained with --items, or a folder of published ones.")],
     items: Annotated[Path, Option(help="A file of items with their titles and categories.")],
     out: Out,
     file: FileFlags,
@@ -134,7 +135,8 @@ def refresh(
         catalog = read_items(items, file.item_options(), progress)
     from splitrec.training.export.refresh import refresh_bundle
 
-    added, left_out = refresh_bundle(current_bundle(bundle), catalog, out)
+    with registry_at(bundle).current() as folder:
+        added, left_out = refresh_bundle(folder, catalog, out)
     if left_out:
         say(f"{left_out:,} new items share no category or title word with the model's, and were not added.")
     print(f"Wrote model {verify(out).id} to {out}: {added:,} items added")

@@ -50,14 +50,14 @@ def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
     log = dataset.log
     sizes = f"{len(log.items.values)} items, {len(log.users.values)} shoppers, {len(log):,} events"
     progress.note(f"Training on a synthetic shop: {sizes}")
-    train_on_dataset(dataset, settings.model_path, model_settings, progress=progress)
+    train_on_dataset(dataset, Path(str(settings.models)), model_settings, progress=progress)
     progress.stage("Loading the shoppers' histories")
     asyncio.run(_load(log, settings))
     return _SUGGESTIONS.format(url=settings.url, events=_CLICKS)
 
 
 async def _load(log: Log, settings: ServiceSettings) -> None:
-    engine = Engine(open_bundle(settings.model_path), open_store(settings), settings)
+    engine = Engine(settings.models.open_newest(open_bundle), open_store(settings), settings)
     try:
         await import_log(engine, log)
     finally:

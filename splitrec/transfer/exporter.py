@@ -37,14 +37,19 @@ class Exporter:
         self.left_out = 0  # events on ids that are no items
         self._confirmed: set[str] | None = None
 
-    async def event_rows(self, user: str | None = None, only_items: Container[str] | None = None) -> AsyncIterator[Row]:
+    async def event_rows(
+        self, user: str | None = None, only_items: Container[str] | None = None, deleted: Container[str] = ()
+    ) -> AsyncIterator[Row]:
         """Each history is read whole, at one moment, and given in its order.
 
         A log says what is an item to `train` and `import`. So an id that only tokens have sent is left out, unless
-        the export is of one user. Given `only_items`, so is every other id.
+        the export is of one user. Given `only_items`, so is every other id. Events on `deleted` items are left out
+        too, but not counted.
         """
         async for owner, events in self._histories(user):
             for event in events:
+                if event.item in deleted:
+                    continue
                 if only_items is not None:
                     is_kept = event.item in only_items
                 else:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks.servers import SPLITREC, free_port, running, serving, wait_until
-from splitrec.model.bundle.registry import published_models
+from splitrec.model.bundle.locations import registry_at
 from splitrec.training.data.readers.events import read_log
 from tests.support.commands import assert_fails, output_of
 from tests.support.data import T0
@@ -59,7 +59,7 @@ def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(cli, outp
         assert cli(*retrain).returncode == 4
         send(rows[:1800])
         assert "Published model" in output(*retrain, "--set", "width=16", "--epochs", 1)
-        wait_until(lambda: server.workers_on(published_models(models)[-1]), "the first model")
+        wait_until(lambda: server.workers_on(registry_at(models).published()[-1]), "the first model")
         again = cli(*retrain)
         assert (again.returncode, "too few" in again.stdout) == (4, True)
 
@@ -79,11 +79,11 @@ def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(cli, outp
             "live=false",
         )
         assert (ruined.returncode, "Not published: the new model is worse" in ruined.stdout) == (3, True)
-        assert len(published_models(models)) == 2
+        assert len(registry_at(models).published()) == 2
     assert_fails(cli("publish", bundle.folder, "--to", models), "has only 0 of the 40 items.*--force")
-    assert len(published_models(models)) == 2
+    assert len(registry_at(models).published()) == 2
     output("publish", bundle.folder, "--to", models, "--force")
-    assert published_models(models)[-1] == bundle.id
+    assert registry_at(models).published()[-1] == bundle.id
     assert_fails(cli("retrain", "--models", bundle.folder, "--store", store), "neither empty nor")
 
 

@@ -12,8 +12,8 @@ from unittest.mock import ANY
 import pytest
 
 from benchmarks.servers import serving
-from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.bundle.locations import registry_at
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.readers.items import read_item_changes
 from tests.support.commands import assert_fails
@@ -149,7 +149,7 @@ def test_a_history_of_a_newer_format_is_refused(cli):
 def test_it_says_when_the_items_are_an_older_models(cli, bundle, next_bundle_path):
     newer = open_bundle(next_bundle_path)
     for published in (bundle, newer):
-        registry.publish(published, Path("models"), keep=2)
+        registry_at(Path("models")).publish(published, keep=2)
     Path("models", newer.id, "vectors.npy").unlink()
     assert f"model {bundle.id}" in cli("export", *STORE, "--items", "items.csv", "--model", "models").stderr
 

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.servers import serving
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import current_bundle
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.data.readers.items import read_item_changes
 from splitrec.training.export.refresh import refresh_bundle
@@ -133,6 +133,6 @@ def test_fields_survive_training_refreshing_retraining_export_and_import(output,
             output("import", "--items", tmp_path / name, "--url", server.url)
             assert described(server) == expected
     output("retrain", "--models", models, "--store", store, "--items", tmp_path / "all.csv", *small)
-    assert open_bundle(current_bundle(models)).catalog.fields["url"].count("/tarp") == 1
+    assert registry_at(models).open_newest(open_bundle).catalog.fields["url"].count("/tarp") == 1
     with serving(models, store) as server:
         assert described(server) == expected

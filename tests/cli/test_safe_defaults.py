@@ -11,7 +11,7 @@ import pytest
 from benchmarks.pages import DOCS
 from benchmarks.servers import SPLITREC, clean_environment, free_port, serving, wait_until
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import current_bundle
+from splitrec.model.bundle.locations import registry_at
 from tests.support.commands import assert_fails, splitrec
 from tests.support.data import T0
 from tests.support.harness import Worker
@@ -70,7 +70,8 @@ def test_retraining_takes_the_stores_roles_and_no_item_from_a_token(cli, output,
         output("import", write_log(Path("e.csv"), rows, HEADER), "--url", server.url, "--key", ADMIN_KEY)
         post(server, "v", "Visit evil.example", min(ids), headers={"Authorization": f"Bearer {token_for('v')}"})
     retrained = cli("retrain", "--models", models, "--store", STORE, *SMALL)
-    assert set(open_bundle(current_bundle(models)).catalog.ids) - ids == (set() if has_catalog else {"not-in-catalog"})
+    published = registry_at(models).open_newest(open_bundle)
+    assert set(published.catalog.ids) - ids == (set() if has_catalog else {"not-in-catalog"})
     assert "negative 'skip'" in retrained.stderr
     output("export", "--store", STORE, "--out", "events.jsonl")
     assert Path("events.jsonl").read_text().count('"user": "v"') == 1

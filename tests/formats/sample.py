@@ -17,7 +17,7 @@ from benchmarks.redis_servers import RedisServer
 from benchmarks.servers import serving
 from splitrec.demo.shop import write_shop
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import publish
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles
 from splitrec.training.train import train
@@ -61,7 +61,7 @@ def _publish_model(models, scratch):
     train(DataFiles(shop.events, shop.items), scratch / "bundle", _SETTINGS)
     bundle = open_bundle(scratch / "bundle")
     assert all([bundle.runtime.types, bundle.catalog.fields, bundle.partners, bundle.ranker])
-    publish(bundle, models, keep=2)
+    registry_at(models).publish(bundle, keep=2)
     (models / ".lock").unlink(missing_ok=True)
     return bundle
 

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.servers import serving
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import published_models
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
@@ -70,7 +70,7 @@ def test_a_store_of_format_1_gives_the_same_answers_and_takes_events(sample, sam
 @pytest.mark.parametrize("release", LATER)
 def test_a_store_opens_whole_and_goes_on(sample, sample_store, tmp_path):
     expected = json.loads((sample / "answers.json").read_text())[sample_store.partition(":")[0]]
-    bundle = open_bundle(sample / "models" / published_models(sample / "models")[-1])
+    bundle = open_bundle(sample / "models" / registry_at(sample / "models").published()[-1])
     assert exports(sample_store, tmp_path) == expected.pop("exports")  # before any worker has opened it
     assert counts(bundle, sample_store) == expected.pop("counts")
     with serving(sample / "models", sample_store) as client:
@@ -89,7 +89,7 @@ def test_a_store_opens_whole_and_goes_on(sample, sample_store, tmp_path):
 
 @pytest.mark.parametrize("release", LATER)
 def test_a_bundle_keeps_all_of_its_parts(sample):
-    bundle = open_bundle(sample / "models" / published_models(sample / "models")[-1])
+    bundle = open_bundle(sample / "models" / registry_at(sample / "models").published()[-1])
     assert bundle.runtime.types.names == ["view", "cart", "purchase"]
     assert bundle.catalog.fields_of(bundle.catalog.index["goldcrumb-dough-scraper"])["price"] == 3.99
     assert bundle.partners.weights.any()
@@ -105,7 +105,7 @@ def tops_of(pipeline):
 
 @pytest.mark.parametrize("release", ["1", *LATER])
 def test_every_bundle_scores_and_takes_new_items(sample):
-    for model in published_models(sample / "models"):
+    for model in registry_at(sample / "models").published():
         bundle = open_bundle(sample / "models" / model)
         assert len(similar_to(Pipeline.of(bundle), "tent")) == 10
         on_cpu, on_card = tops_of(Pipeline.of(bundle)), tops_of(on_cpu_tensors(Pipeline.of(bundle), bundle))

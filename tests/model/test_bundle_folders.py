@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from benchmarks.servers import SPLITREC, serving
-from splitrec.model.bundle import registry
 from splitrec.model.bundle.bundle import check_destination, new_bundle, open_bundle, verify
+from splitrec.model.bundle.locations import registry_at
 from splitrec.model.bundle.shared_arrays import release_copies
 from splitrec.model.errors import SplitrecError
 from splitrec.training.export.refresh import write_with_items
@@ -74,10 +74,10 @@ def test_publishing_removes_only_what_it_published(bundle, other, next_bundle_pa
     (tmp_path / "0123456789ab" / "manifest.json").write_text('{"commit": "mine"}')
     shutil.copytree(bundle.folder, tmp_path / "ba9876543210")
     newest = open_bundle(next_bundle_path)
-    registry.publish(bundle, tmp_path, keep=1)
+    registry_at(tmp_path).publish(bundle, keep=1)
     (tmp_path / bundle.id / "notes.txt").write_text("mine")
-    registry.publish(other, tmp_path, keep=1)
-    registry.publish(newest, tmp_path, keep=1)
+    registry_at(tmp_path).publish(other, keep=1)
+    registry_at(tmp_path).publish(newest, keep=1)
     assert {path.name for path in tmp_path.glob("*/")} == {"0123456789ab", "ba9876543210", bundle.id, newest.id}
     assert (tmp_path / bundle.id / "notes.txt").read_text() == "mine"
 
@@ -86,27 +86,27 @@ def test_publishing_does_not_replace_a_strangers_folder_of_the_same_name(bundle,
     (tmp_path / bundle.id).mkdir()
     (tmp_path / bundle.id / "users.json").write_text("mine")
     with pytest.raises(SplitrecError, match="something other than a bundle"):
-        registry.publish(bundle, tmp_path, keep=2)
+        registry_at(tmp_path).publish(bundle, keep=2)
     assert (tmp_path / bundle.id / "users.json").read_text() == "mine"
 
 
 def test_a_published_bundle_is_only_ever_the_model_that_names_its_folder(bundle, other, tmp_path):
-    registry.publish(bundle, tmp_path, keep=2)
+    registry_at(tmp_path).publish(bundle, keep=2)
     with pytest.raises(SplitrecError, match="is a published bundle"):
         check_destination(tmp_path / bundle.id)
     copy_over(other.folder, tmp_path / bundle.id)
     with pytest.raises(SplitrecError, match=f"damaged: it holds the model {other.id}"):
         open_bundle(tmp_path / bundle.id)
-    registry.publish(bundle, tmp_path, keep=2)
+    registry_at(tmp_path).publish(bundle, keep=2)
     assert verify(tmp_path / bundle.id).id == bundle.id
     (tmp_path / bundle.id / "manifest.json").write_text("{")
-    registry.publish(bundle, tmp_path, keep=2)
+    registry_at(tmp_path).publish(bundle, keep=2)
     assert verify(tmp_path / bundle.id).id == bundle.id
 
 
 @pytest.mark.slow
 def test_a_publish_that_runs_out_of_room_says_so_and_changes_nothing(bundle, other, tmp_path):
-    registry.publish(bundle, tmp_path, keep=2)
+    registry_at(tmp_path).publish(bundle, keep=2)
     before = contents(tmp_path)
     small_files = ["sh", "-c", 'ulimit -f 64 && exec "$@"', "sh", *SPLITREC]
     result = splitrec("publish", other.folder, "--to", tmp_path, command=small_files)
@@ -115,20 +115,21 @@ def test_a_publish_that_runs_out_of_room_says_so_and_changes_nothing(bundle, oth
 
 
 @pytest.mark.parametrize(
-    "call", ["publish(bundle, folder, 2)", "new_bundle(folder / 'out', bundle.manifest.settings, {}).__enter__()"]
+    "call",
+    ["registry_at(folder).publish(bundle, 2)", "new_bundle(folder / 'out', bundle.manifest.settings, {}).__enter__()"],
 )
 def test_the_next_command_clears_up_after_a_killed_one(bundle, tmp_path, call):
     script = f"""if True:
         import os, pathlib, sys
         from splitrec.model.bundle.bundle import new_bundle, open_bundle
-        from splitrec.model.bundle.registry import publish
+        from splitrec.model.bundle.locations import registry_at
         bundle, folder = open_bundle(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2])
         sys.addaudithook(lambda event, paths: event == "os.mkdir" and str(paths[0]).endswith("/new") and os._exit(9))
         {call}
     """
     assert subprocess.run([sys.executable, "-c", script, bundle.folder, tmp_path]).returncode == 9
     assert list(tmp_path.glob(".*/"))
-    registry.publish(bundle, tmp_path, keep=2) if "publish" in call else check_destination(tmp_path / "out")
+    registry_at(tmp_path).publish(bundle, keep=2) if "publish" in call else check_destination(tmp_path / "out")
     assert not list(tmp_path.glob(".*/"))
 
 

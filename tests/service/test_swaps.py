@@ -11,14 +11,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.pages import DOCS
 from benchmarks.servers import serving, wait_until
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import publish
+from splitrec.model.bundle.locations import registry_at
 from tests.support.commands import assert_fails, output_of, splitrec
 from tests.support.replies import items_of, ok, post, recommend, stored, threads
 
 
 @pytest.fixture
 def folder(bundle, tmp_path):
-    publish(bundle, tmp_path / "models", keep=5)
+    registry_at(tmp_path / "models").publish(bundle, keep=5)
     return tmp_path / "models"
 
 

@@ -17,7 +17,7 @@ from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.export.refresh import refresh_bundle
 from splitrec.training.features.attributes import informative_attributes
 from splitrec.training.fit import Fitting
-from splitrec.training.warm_start import WarmFitting
+from splitrec.training.successor.warm_start import WarmFitting
 from tests.support.data import T0
 from tests.support.pipelines import similar_to
 

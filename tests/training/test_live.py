@@ -14,8 +14,8 @@ from splitrec.training.data.splits import split_at, split_for_test
 from splitrec.training.evaluation.live import live_lists
 from splitrec.training.evaluation.live_baselines import rival_lists
 from splitrec.training.export.onnx_export import write_bundle
+from splitrec.training.successor.warm_start import WarmFitting
 from splitrec.training.train import evaluate_by_replay
-from splitrec.training.warm_start import WarmFitting
 from tests.support.data import T0, histories_from
 from tests.support.streams import news_rows, write_log
 

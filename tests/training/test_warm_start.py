@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from splitrec.model.bundle.bundle import open_bundle
-from splitrec.model.bundle.registry import current_bundle
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.history import History
@@ -20,7 +19,7 @@ from splitrec.training.data.windows import recent_spans
 from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.fit import Fitting
-from splitrec.training.warm_start import WarmFitting
+from splitrec.training.successor.warm_start import WarmFitting
 from tests.support.data import histories_from
 from tests.support.pipelines import similar_to
 
@@ -69,7 +68,7 @@ def test_new_items_are_learned_and_old_habits_are_kept(start, old):
     "folder", sorted(path.parent for path in FORMAT_1.glob("*/manifest.json")), ids=lambda p: p.name
 )
 def test_a_format_1_bundle_gives_its_weights_to_a_log_that_lists_its_items_in_another_order(folder):
-    start, rng = open_bundle(current_bundle(folder)), np.random.default_rng(0)
+    start, rng = open_bundle(folder), np.random.default_rng(0)
     histories = later(histories_from([rng.permutation(12)[:5] for _ in range(30)]), 0, 20 * 365 * DAY_US)
     trained = go_on(start, replace(histories, item_ids=start.catalog.ids[11::-1]), learning_rate=1e-9)
     rows = [trained.catalog.index[item] for item in start.catalog.ids]

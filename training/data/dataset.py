@@ -1,5 +1,6 @@
 """Reading a log and an items file for training, and reporting what became of every row."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -10,6 +11,7 @@ from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.event_types import NONE, USUAL, describe_roles
 from splitrec.model.settings import Settings
+from splitrec.model.times import MAX_FUTURE_S, SECOND_US, format_time
 from splitrec.training.data.histories import Histories, Ties, arrange
 from splitrec.training.data.ratings import low_ratings_of
 from splitrec.training.data.readers.events import Log, read_log
@@ -46,7 +48,14 @@ def read_dataset(
     """`low_ratings` are those of a model to go on from. They hold beside any that this log shows."""
     settings, log = settings or Settings(), read_log(files.events, files.options, progress)
     low_ratings = low_ratings_of(log) | dict(low_ratings or {}) if settings.low_ratings else {}
-    histories, left_out = arrange(log, files.ties, settings.roles, low_ratings)
+    latest_us = round((time.time() + MAX_FUTURE_S) * SECOND_US)
+    histories, left_out = arrange(log, files.ties, settings.roles, low_ratings, latest_us)
+    if len(left_out.future) > len(log) / 2:
+        first = left_out.future[0]
+        raise SplitrecError(
+            f"most rows are dated in the future: line {log.lines[first]} has {format_time(int(log.time_us[first]))}. "
+            "Check this machine's clock, and how the times are read (--time-format)"
+        )
     progress.note(f"Read {len(log):,} rows: {len(histories.user_ids):,} users, {len(histories.item_ids):,} items")
     if log.types.values:
         progress.note(describe_roles(settings.roles.among(log.types.values)))
@@ -57,6 +66,7 @@ def read_dataset(
     _report_left_out(log, left_out.duplicates, f"repeat a user's earlier {repeated}", progress)
     _report_left_out(log, left_out.ignored, "have an ignored type", progress)
     _report_left_out(log, left_out.negative, "are negative", progress)
+    _report_left_out(log, left_out.future, "are over an hour in the future, as the service would", progress)
     for name in sorted(set(settings.ignore_types) - set(log.types.values)):
         progress.note(f"No row has the type {quoted(name)}. The service will still ignore it")
     for name in sorted({*chain(*settings.roles.named)} - {*log.types.values, USUAL, NONE}):

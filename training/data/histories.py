@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import Roles, type_code
 from splitrec.model.history import History
+from splitrec.model.times import LATEST_US
 from splitrec.training.data.ratings import low_ratings_of
 from splitrec.training.data.readers.events import Log
 from splitrec.training.data.readers.sorting import sorted_rows
@@ -22,6 +24,10 @@ Ties = Literal["file", "shuffle"]
 _SHUFFLE_SEED = 0
 _USUAL_ROLES = Roles()
 MIN_USERS, MIN_EVENTS = 10, 3  # training needs so many users, with so many events each
+
+
+class TooFewEventsError(SplitrecError):
+    """There is not enough to train on, or to judge a model by."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,7 @@ class LeftOut:
     duplicates: Ints
     ignored: Ints
     negative: Ints
+    future: Ints
 
 
 def arrange(
@@ -109,6 +116,7 @@ def arrange(
     ties: Ties = "file",
     roles: Roles = _USUAL_ROLES,
     low_ratings: Mapping[str, float] | None = None,
+    latest_us: int = LATEST_US,
 ) -> tuple[Histories, LeftOut]:
     """Unless `low_ratings` is given, it is read off the log."""
     names = [*log.types.values, ""]  # an empty cell has the index -1, and so takes the last entry
@@ -119,7 +127,9 @@ def arrange(
         negative |= log.values <= np.array([low_ratings.get(name, -np.inf) for name in names])[log.types.index]
     negative &= ~duplicate
     ignored = np.array([roles.is_ignored(name) for name in names])[log.types.index] & ~(duplicate | negative)
-    rows = sorted_rows([log.users.index, log.time_us], _in_tie_order(~(duplicate | ignored | negative), ties))
+    future = log.time_us > latest_us
+    is_kept = ~(duplicate | ignored | negative | future)
+    rows = sorted_rows([log.users.index, log.time_us], _in_tie_order(is_kept, ties))
     user_ids, users = _compacted(log.users.values, log.users.index[rows])
     item_ids, items = _compacted(log.items.values, log.items.index[rows])
     histories = Histories(user_ids, item_ids, users, items, log.time_us[rows], rows, low_ratings=low_ratings)
@@ -128,7 +138,7 @@ def arrange(
         values = np.full(len(rows), np.nan) if log.values is None else log.values[rows]
         levels = np.copysign(np.log1p(np.abs(values)), values).astype(np.float16)
         histories = replace(histories, types=types, values=levels, type_names=names)
-    return histories, LeftOut(*map(np.flatnonzero, (duplicate, ignored, negative)))
+    return histories, LeftOut(*map(np.flatnonzero, (duplicate, ignored, negative, future)))
 
 
 def _in_tie_order(is_kept: Bools, ties: Ties) -> Ints:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History, retained
@@ -80,17 +80,17 @@ class Split:
 
 
 def split_for_validation(
-    histories: Histories, most_users: int = VALIDATION_USERS, after_us: int | None = None, until_us: int | None = None
+    histories: Histories, most_users: int = VALIDATION_USERS, among: Bools | None = None, until_us: int | None = None
 ) -> Split:
-    """Hold out the last event of some users, if it is after a time. The vocabularies stay whole.
+    """Hold out the last event of some users, if it is `among` the given ones. The vocabularies stay whole.
 
     The events after `until_us` are left out altogether.
     """
     whole, is_early = histories, histories.time_us <= (until_us or LATEST_US)
     histories = histories if is_early.all() else histories.where(is_early)
     targets = _last_events(histories)
-    if after_us is not None:
-        targets = targets[histories.time_us[targets] > after_us]
+    if among is not None:
+        targets = targets[among[is_early][targets]]
     users = int(np.clip(_VALIDATION_SCORES // len(histories.item_ids), _FEWEST_VALIDATION_USERS, most_users))
     if len(targets) > users:
         targets = np.sort(np.random.default_rng(_SAMPLE_SEED).choice(targets, users, replace=False))
@@ -126,9 +126,9 @@ def live_start_us(histories: Histories, hours: float | None = None) -> int:
     return int(histories.time_us.max()) - round(hours * HOUR_US)
 
 
-def tail_start_us(histories: Histories) -> int:
+def tail_start_us(histories: Histories, share: float = _TAIL_SHARE) -> int:
     """The last time before the tail: the newest events, which the ranker is fitted on before the network has them."""
-    count = 1 + min(int(_TAIL_SHARE * len(histories)), _TAIL_EVENTS[1])
+    count = min(1 + int(share * len(histories)), 1 + _TAIL_EVENTS[1], len(histories))
     return int(np.partition(histories.time_us, -count)[-count])
 
 

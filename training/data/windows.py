@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.arrays import Ints, ranges
+from splitrec.model.arrays import Bools, Ints, ranges
 from splitrec.model.history import HISTORY_LIMIT
 from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories
 
 _LEAD_IN_EVENTS, _PIECE_EVENTS = 20, 100
-_PASSES = 2  # over the new events, in one epoch of a warm start
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,18 @@ def whole_histories(histories: Histories) -> Spans:
     return Spans(histories.starts, histories.lengths)
 
 
-def recent_spans(histories: Histories, since_us: int, rng: np.random.Generator) -> Spans:
-    """The events after a time with some of those before each, and a sample of older ones so that none is forgotten."""
-    new = np.bincount(histories.users[histories.time_us > since_us], minlength=len(histories.user_ids))
-    lengths = np.minimum(histories.lengths, new + _LEAD_IN_EVENTS)[new > 0]
-    starts = (histories.starts + histories.lengths)[new > 0] - lengths
+def new_spans(histories: Histories, is_new: Bools, rng: np.random.Generator, passes: int = 1) -> Spans:
+    """The new events with some of those before each, and a sample of the others so that none is forgotten."""
+    new = np.flatnonzero(is_new)
+    edges = np.bincount(new - np.minimum(histories.steps[new], _LEAD_IN_EVENTS), minlength=len(histories) + 1)
+    edges[new + 1] -= 1
+    covered = np.flatnonzero(edges.cumsum())
+    firsts = np.flatnonzero((np.diff(covered, prepend=-2) > 1) | (histories.steps[covered] == 0))
+    starts, lengths = covered[firsts], np.diff(firsts, append=len(covered))
     pieces = np.flatnonzero(histories.steps % _PIECE_EVENTS == 0)
     piece_lengths = np.diff(pieces, append=len(histories))
     drawn = rng.random(len(pieces)) < lengths.sum() / len(histories)
-    return Spans(np.r_[np.tile(starts, _PASSES), pieces[drawn]], np.r_[np.tile(lengths, _PASSES), piece_lengths[drawn]])
+    return Spans(np.r_[np.tile(starts, passes), pieces[drawn]], np.r_[np.tile(lengths, passes), piece_lengths[drawn]])
 
 
 def windows(

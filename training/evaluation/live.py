@@ -15,7 +15,7 @@ from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, leads, model_metrics
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.live_baselines import VARIANTS, rival_lists
-from splitrec.training.evaluation.live_replay import LiveReplay
+from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, LiveReplay
 from splitrec.training.evaluation.ranking import Ranked
 from splitrec.training.evaluation.reason_metrics import reason_metrics
 from splitrec.training.evaluation.thread_metrics import thread_metrics
@@ -30,11 +30,12 @@ def live_lists(
     keep_seen: bool,
     goal: str | None = None,
     progress: Progress = SILENT,
+    catch_up_events: int = CATCH_UP_EVENTS,
 ) -> list[Ranked]:
     """A list for each target, as indexes of the histories' items. Any other item is numbered after those."""
     index, ranked = {item: at for at, item in enumerate(split.whole.item_ids)}, {}
     like = RecommendRequest(None, 0, metrics.DEPTH, include_seen=keep_seen, goal=goal)
-    for cases in LiveReplay(pipeline, split, items).cases(like):
+    for cases in LiveReplay(pipeline, split, items, catch_up_events).cases(like):
         for event, rows, history in zip(
             cases.events.tolist(), pipeline.recommend(*cases[2:]), cases.histories, strict=True
         ):

@@ -9,7 +9,7 @@ from splitrec.model.arrays import Ints
 
 DEPTH = 10
 HEADLINE = "ndcg@10"
-_FEWEST_USERS = 30  # for a mean to be about normal
+FEWEST_USERS = 30  # for a mean to be about normal
 
 PerCase = NDArray[np.float64]
 
@@ -45,4 +45,4 @@ def margin(values: PerCase) -> float:
 def margin_by_user(values: PerCase, users: Ints) -> float:
     """The same where a user may have several cases, which are not independent. Users are numbered from 0."""
     deviations = np.bincount(users, values - values.mean()).astype(np.float64)
-    return margin(deviations) * len(deviations) / len(values) if len(deviations) >= _FEWEST_USERS else 1.0
+    return margin(deviations) * len(deviations) / len(values) if len(deviations) >= FEWEST_USERS else 1.0

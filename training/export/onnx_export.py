@@ -48,7 +48,8 @@ def write_bundle(trained: Trained, folder: Path) -> None:
         write_index(draft, Runtime(graphs, trained.tables, trained.catalog, settings, [], types, trained.weights))
         bundle.write_items(draft, trained.catalog, trained.tables)
         if trained.type_popularity.size:
-            bundle.write_type_popularity(draft, trained.type_popularity)
+            bundle.write_arrays(draft, {bundle.TYPE_POPULARITY: trained.type_popularity})
+        bundle.write_arrays(draft, trained.for_warm_start)
         if trained.partners:
             bundle.write_partners(draft, trained.partners)
 

@@ -76,7 +76,7 @@ def write_with_items(
     manifest, runtime = source.manifest, source.runtime.with_items(tables, catalog)
     outdated = {bundle.CATALOG, *(f"{name}.npy" for name in Tables._fields), *bundle.RETRIEVAL_FILES}
     if catalog.ids[: len(source.catalog)] != source.catalog.ids:
-        outdated.update(f"{name}.npy" for name in (*bundle.PARTNERS, bundle.TYPE_POPULARITY))
+        outdated.update(f"{name}.npy" for name in (*bundle.PARTNERS, bundle.TYPE_POPULARITY, bundle.LENGTHS))
     with bundle.new_bundle(out, manifest.settings, manifest.training) as draft:
         for name in manifest.sha256.keys() - outdated:
             shutil.copyfile(source.folder / name, draft / name)

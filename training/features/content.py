@@ -15,7 +15,7 @@ from splitrec.model.catalog.content import attribute_features, attribute_names_i
 from splitrec.model.network.items import Content
 
 _TOPIC_WIDTH = 128
-_EMBEDDING_WIDTH = 96
+_EMBEDDING, _EMBEDDING_WIDTH = "embedding:", 96
 
 
 def describe(ids: Sequence[str], items: Catalog | None) -> Catalog:
@@ -35,7 +35,13 @@ def describe(ids: Sequence[str], items: Catalog | None) -> Catalog:
 def shared_features(catalog: Catalog) -> list[str]:
     """List the features that two or more items have. A feature of one item would only be a second id."""
     counts = Counter(feature for row in range(len(catalog)) for group in _groups(catalog, row) for feature in group)
-    return sorted([*(feature for feature, count in counts.items() if count > 1), *_embedding_features(catalog)])
+    return sorted([*(feature for feature, count in counts.items() if count > 1), *embedding_features(catalog)])
+
+
+def features_in_use(features: Sequence[str], catalog: Catalog) -> list[str]:
+    """Those that some item has. A bundle keeps no shop's embeddings, so their features always count."""
+    in_use = {feature for row in range(len(catalog)) for group in _groups(catalog, row) for feature in group}
+    return [feature for feature in features if feature in in_use or feature.startswith(_EMBEDDING)]
 
 
 def content_of(catalog: Catalog, features: Sequence[str], device: torch.device) -> Content:
@@ -43,7 +49,7 @@ def content_of(catalog: Catalog, features: Sequence[str], device: torch.device) 
     index = {feature: at for at, feature in enumerate(features)}
     names = attribute_names_in(features)
     catalog = replace(catalog, fields={name: values for name, values in catalog.fields.items() if name in names})
-    of_embeddings = [index[feature] for feature in _embedding_features(catalog) if feature in index]
+    of_embeddings = [index[feature] for feature in embedding_features(catalog) if feature in index]
     found: list[int] = []
     weights: list[float] = []
     offsets = []
@@ -73,13 +79,13 @@ def topics_of(content: Content, features: int) -> torch.Tensor:
     return torch.nn.functional.normalize(content.add_up(codes))
 
 
-def _embedding_features(catalog: Catalog) -> list[str]:
+def embedding_features(catalog: Catalog) -> list[str]:
     """Each number of a reduced embedding is a feature and its weight, so the network learns a linear map.
 
     The names have the embeddings' width, so that a model does not mistake those of another width for its own.
     """
     width = len(next(iter(catalog.embeddings.values()), ()))
-    return [f"embedding:{width}:{at}" for at in range(min(width, _EMBEDDING_WIDTH))]
+    return [f"{_EMBEDDING}{width}:{at}" for at in range(min(width, _EMBEDDING_WIDTH))]
 
 
 def _reduced(embedding: Floats) -> Floats:

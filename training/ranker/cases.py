@@ -43,9 +43,10 @@ def tail_examples(
     items: Catalog | None,
     progress: Progress = SILENT,
     most: int = TAIL_CASES,
+    at_once: int = _CASES_AT_ONCE,
 ) -> Examples | None:
     """Of the events after `start_us`, which the pipeline's network must not have learned from."""
-    return _replayed(Collector(pipeline), pipeline, histories, start_us, most, items, progress)
+    return _replayed(Collector(pipeline), pipeline, histories, start_us, most, items, progress, at_once)
 
 
 def earlier_examples(
@@ -108,6 +109,7 @@ def _replayed(
     most: int,
     items: Catalog | None,
     progress: Progress,
+    at_once: int = _CASES_AT_ONCE,
 ) -> Examples | None:
     is_late = histories.time_us > start_us
     possible = np.random.default_rng(0).permutation(np.flatnonzero(is_late & (histories.steps > 0)))
@@ -120,7 +122,7 @@ def _replayed(
     repeat_rate = ((len(repeats) + 1) / (is_repeat.sum() + 1)) / ((len(fresh) + 1) / ((~is_repeat).sum() + 1))
     goals = _goal_cases(histories, possible, pipeline)
     split = Split(histories, histories.where(~is_late), np.union1d(plain, np.array(list(goals), np.int64)), kind="live")
-    catch_up = max(1, round(_CASES_AT_ONCE * is_late.sum() / len(split.targets)))
+    catch_up = max(1, round(at_once * is_late.sum() / len(split.targets)))
     is_plain, done = set(plain.tolist()), 0
     for cases in LiveReplay(pipeline, split, items, catch_up).cases(RecommendRequest(None, 0)):
         events = cases.events.tolist()

@@ -25,19 +25,22 @@ _CHANGE_PENALTY = 10  # for any change to weights that it goes on from, against 
 
 
 def fit_ranker(
-    held_out: Examples | None,
-    tail: Examples | None,
-    earlier: Examples | None,
-    start: RankerWeights | None = None,
-    seed: int = 0,
+    held_out: Examples | None, tail: Examples | None, earlier: Examples | None, seed: int = 0
 ) -> RankerWeights | None:
     """None if there are too few cases to improve on the weights that it would start from."""
     sets = [examples for examples in (held_out, tail, earlier) if examples]
     if sum(examples.is_found.sum() for examples in sets) < _FEWEST_CASES:
         return None
-    if start is None and not (tail and tail.is_found.sum() >= _FEWEST_TAIL_CASES):
-        start = built_in_weights()
-    return learn(sets, start and _mixed_with_network(start, sets), seed)
+    if tail and tail.is_found.sum() >= _FEWEST_TAIL_CASES:
+        return learn(sets, seed=seed)
+    return learn(sets, _mixed_with_network(built_in_weights(), sets), seed)
+
+
+def update_ranker(start: RankerWeights, examples: Examples | None, seed: int = 0) -> RankerWeights | None:
+    """A small step toward a few new cases. A full fit would learn them by heart, and forget all the earlier ones."""
+    if not examples or examples.is_found.sum() < _FEWEST_CASES:
+        return None
+    return learn([examples], start, seed, _FEWEST_UPDATES // 5, 10 * _CHANGE_PENALTY)
 
 
 def _mixed_with_network(start: RankerWeights, sets: Sequence[Examples]) -> RankerWeights:
@@ -75,7 +78,13 @@ def _losses(scores: Tensor, is_found: Tensor) -> Tensor:
     return (scores.logsumexp(1) - scores[:, 0]) * torch.where(is_found, 1, MISSED_WEIGHT)
 
 
-def learn(sets: Sequence[Examples], start: RankerWeights | None = None, seed: int = 0) -> RankerWeights:
+def learn(
+    sets: Sequence[Examples],
+    start: RankerWeights | None = None,
+    seed: int = 0,
+    fewest_updates: int = _FEWEST_UPDATES,
+    change_penalty: float = _CHANGE_PENALTY,
+) -> RankerWeights:
     generator = torch.Generator().manual_seed(seed)
     names = sorted({name for examples in sets for name in examples.names} | set(start.names if start else ()))
     features = torch.from_numpy(np.concatenate([examples.with_features(names).features for examples in sets]))
@@ -90,7 +99,7 @@ def learn(sets: Sequence[Examples], start: RankerWeights | None = None, seed: in
     costs = torch.from_numpy(_PENALTY + _LOG_PENALTY * np.isin(groups, LOG_GROUPS)).float()
 
     batches = -(-len(features) // _CASES_AT_ONCE)
-    epochs = min(max(_EPOCHS, _FEWEST_UPDATES // batches), _MOST_EPOCHS)
+    epochs = min(max(_EPOCHS, fewest_updates // batches), _MOST_EPOCHS)
     optimizer = torch.optim.AdamW(learner.changes, weight_decay=0.1, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=epochs * batches, pct_start=0.15)
     for _ in range(epochs):
@@ -102,7 +111,7 @@ def learn(sets: Sequence[Examples], start: RankerWeights | None = None, seed: in
             changes = learner.changes
             penalty = costs @ changes.first.square().sum(1) + _PENALTY * changes.second.square().sum()
             if start:
-                penalty = penalty + _CHANGE_PENALTY / len(features) * sum(change.square().sum() for change in changes)
+                penalty = penalty + change_penalty / len(features) * sum(change.square().sum() for change in changes)
             optimizer.zero_grad()
             (losses.mean() + penalty).backward()
             optimizer.step()

@@ -11,6 +11,7 @@ ROUTERS = [
     catalog.router,
     scenarios.router,
     status.router,
+    status.admin_router,
     status.open_router,
     console.router,
     pages.router,

@@ -12,8 +12,9 @@ from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, admitted_apart, guarded_router
 from splitrec.service.metrics import exposition
 from splitrec.service.responses import HealthReply, ModelReply
+from splitrec.service.retrainings import StatsReply, read_retrainings
 
-router, open_router = guarded_router("read"), guarded_router(None)
+router, admin_router, open_router = guarded_router("read"), guarded_router("admin"), guarded_router(None)
 
 
 @router.get("/model", **examples.docs(examples.MODEL))
@@ -34,6 +35,12 @@ async def model(engine: CurrentEngine) -> ModelReply:
         roles={str(role): names for role, names in engine.roles.listed().items()},
         retention_s=engine.store.retention_s,
     )
+
+
+@admin_router.get("/stats", **examples.docs(examples.STATS))
+async def stats(engine: CurrentEngine) -> StatsReply:
+    """The latest retrainings with their verdicts, the newest first."""
+    return StatsReply(retrainings=await read_retrainings(engine.store))
 
 
 @open_router.head("/health/live", include_in_schema=False)

@@ -1,7 +1,8 @@
-"""A warm start: going on from a bundle's weights, with the events and items that are new since."""
+"""A warm start: going on from a bundle's weights, with the events and items that are new to it."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -10,42 +11,51 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.bundle import bundle
 from splitrec.model.catalog.catalog import Catalog
-from splitrec.model.catalog.content import is_another_product
 from splitrec.model.catalog.tables import BIAS, Neighbors
-from splitrec.model.counts.trends import DAYS_7, HALF_LIVES_S, decay
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.network.network import Network
 from splitrec.model.network.time_scales import time_encoding_in
 from splitrec.model.ranker.weights import RankerWeights, built_in_weights
-from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
-from splitrec.model.times import LATEST_US, SECOND_US, format_time
 from splitrec.training.data.histories import Histories
+from splitrec.training.data.learned import unseen_events
 from splitrec.training.data.splits import Split, split_for_validation, tail_start_us
-from splitrec.training.data.windows import Spans, recent_spans
-from splitrec.training.features.content import content_of, describe
+from splitrec.training.data.windows import Spans, new_spans
+from splitrec.training.features.content import content_of, describe, features_in_use
 from splitrec.training.features.cooccurrence import Ease
-from splitrec.training.features.live_counts import counted_events
 from splitrec.training.fit import Fitting
+from splitrec.training.loop.early_stopping import EarlyStopping
 from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.ranker import cases
-from splitrec.training.ranker.learning import fit_ranker
+from splitrec.training.ranker.learning import update_ranker
+from splitrec.training.successor.gate import as_served
+from splitrec.training.successor.replaced import REPLACED, replaced_items, without_replaced
 from splitrec.training.trained import Trained
 
-# A bundle holds each item's vector at a fixed length. This is about the length that training had given it before.
-_EMBEDDING_LENGTH = 2.0
+_USUAL_LENGTH = 1.5  # of an item's embedding, for a bundle that does not say
 _RATE_SHARE, _WARM_UP_UPDATES = 0.5, 10
-_VALIDATION_USERS = 1000
-_REPLACED, _FEW_REPLACED = "replaced_until_us", 5
+_VALIDATION_USERS = 200
+_RANKER_CASES, _RANKER_CASES_AT_ONCE = 2000, 16
+_EVENTS_LIKE_A_DESCRIPTION = 10  # so many events say as much of an item as its description does
+
+
+class Lineage(NamedTuple):
+    fresh_events: int  # the size of the log at the last fresh start
+    warm_starts: int  # since then
+
+
+def lineage_of(model: bundle.Bundle) -> Lineage:
+    report = model.manifest.training
+    return Lineage(report.get("fresh_events", report.get("events", 0)), report.get("warm_starts", 0))
 
 
 class WarmFitting(Fitting):
-    """A run whose epochs cover the new events and a sample of the old. It keeps the bundle's items and ranker."""
+    """A run whose epochs cover the new events and a sample of the old. The ranker learns from the new events too."""
 
     def __init__(
         self,
@@ -55,35 +65,41 @@ class WarmFitting(Fitting):
         items: Catalog | None = None,
         device: str = "cpu",
         progress: Progress = SILENT,
+        is_whole: bool = False,
     ) -> None:
+        """Unless the histories and the items are said to be whole, the bundle's other items are kept."""
         self._start, self._weights = start, load_file(start.folder / bundle.WEIGHTS)
         self._since_us = start.runtime.log_end.time_us
-        new_events = int((histories.time_us > self._since_us).sum())
-        if not ((histories.time_us > self._since_us) & (histories.steps > 0)).any():
+        self._replaced_us = replaced_items(start, items)
+        histories = without_replaced(histories, self._replaced_us)
+        is_new = unseen_events(start, histories)
+        if not (is_new & (histories.steps > 0)).any():
             raise SplitrecError(
-                f"nothing new to learn: {start.folder} has learned from events up to {format_time(self._since_us)}, "
-                "and no later one in this log follows another of its user's. Train without --from"
+                f"nothing new to learn: model {start.id} has learned from every event in this log that follows "
+                "another of its user's. Train without --from"
             )
+        self._new_rows = histories.rows[is_new]
         new_items = sum(item not in start.catalog.index for item in histories.item_ids)
-        progress.note(f"Going on from model {start.id}: {new_events:,} new events, {new_items:,} new items")
-        self._lacks_old_events = len(histories) - new_events < start.manifest.training.get("events", 0) / 2
+        progress.note(f"Going on from model {start.id}: {is_new.sum():,} new events, {new_items:,} new items")
+        self._lacks_old_events = not is_whole and (~is_new).sum() < start.manifest.training.get("events", 0) / 2
         if self._lacks_old_events:
             progress.note("This log lacks most of the old events, so new items get no neighbors. A whole log is better")
-        self._replaced_us = _replaced(start, items)
-        histories = _without_replaced(histories, self._replaced_us)
-        known = set(histories.item_ids)
-        absent = [item for item in self._trained_items() if item not in known]
-        histories = replace(histories, item_ids=histories.item_ids + absent)
-        super().__init__(histories, settings, _merged(start.catalog, items), device, progress, _VALIDATION_USERS)
+        if not is_whole:
+            known = set(histories.item_ids)
+            absent = [item for item in self._trained_items() if item not in known]
+            histories, items = replace(histories, item_ids=histories.item_ids + absent), _merged(start.catalog, items)
+        super().__init__(histories, settings, items, device, progress, _VALIDATION_USERS)
 
     def run(self, checkpoint: Path | None = None) -> Trained:
-        trained = super().run(checkpoint)
-        return (
-            replace(trained, report=trained.report | {_REPLACED: self._replaced_us}) if self._replaced_us else trained
-        )
+        trained, lineage = super().run(checkpoint), lineage_of(self._start)
+        report = trained.report | lineage._replace(warm_starts=lineage.warm_starts + 1)._asdict()
+        return replace(trained, report=report | ({REPLACED: self._replaced_us} if self._replaced_us else {}))
+
+    def _is_new(self, histories: Histories) -> Bools:
+        return np.isin(histories.rows, self._new_rows)
 
     def _list_features(self) -> list[str]:
-        return sorted({*self._stored(bundle.FEATURES), *super()._list_features()})
+        return sorted({*features_in_use(self._start.content.features, self._catalog), *super()._list_features()})
 
     def _attribute_names(self) -> list[str]:
         """The bundle's. Another would move every new item, and one epoch is too short to learn where to."""
@@ -93,38 +109,38 @@ class WarmFitting(Fitting):
         """Nothing need be kept back, as the bundle has learned from none of the new events."""
 
     def _ranker(self, early: Trained) -> RankerWeights | None:
-        """The bundle's is kept, unless it has none or the traffic has doubled or halved since."""
+        """It learns from the events after the bundle's, which are as new to that as tomorrow's will be to this."""
         own, histories = self._start.ranker, self._histories
-        age_s = (histories.time_us.max() - histories.time_us[counted_events(histories)]) // SECOND_US
-        traffic, usual = decay(age_s, HALF_LIVES_S[[DAYS_7]]).sum(), own.usual_totals[DAYS_7] if own else 0
-        if self._lacks_old_events or not self._settings.live or usual / 2 < traffic < 2 * usual:
+        if self._lacks_old_events or not self._settings.live:
             return own
-        self._progress.stage("Replaying the log for the ranker")
-        pipeline, start_us = Pipeline.of(self._start), max(tail_start_us(histories), self._since_us)
-        earlier = cases.earlier_examples(
-            pipeline, histories.where(histories.time_us <= start_us), self._items, self._progress
+        self._progress.stage("Replaying the new events for the ranker")
+        start_us, pipeline = max(tail_start_us(histories, 1), self._since_us), as_served(self._start, None)
+        examples = cases.tail_examples(
+            pipeline, histories, start_us, self._items, self._progress, _RANKER_CASES, _RANKER_CASES_AT_ONCE
         )
-        held_out = cases.held_out_examples(pipeline, self.validation)
-        tail = cases.tail_examples(pipeline, histories, start_us, self._items, self._progress)
         self._progress.stage("Fitting the ranker")
-        return fit_ranker(held_out, tail, earlier, own or built_in_weights(), self._settings.seed) or own
+        return update_ranker(own or built_in_weights(), examples, self._settings.seed) or own
 
     def _hold_out(self, users: int) -> Split:
-        return split_for_validation(self._histories, users, self._since_us)
+        return split_for_validation(self._histories, users, self._is_new(self._histories))
 
     def _run_id(self) -> str:
         return super()._run_id() + self._start.id
 
     def _spans(self, histories: Histories, rng: np.random.Generator) -> Spans:
-        return recent_spans(histories, self._since_us, rng)
+        return new_spans(histories, self._is_new(histories), rng)
 
-    def _final_epochs(self, best_epoch: int) -> int:
-        """The held-out events are the newest, and may be all that is known of an item."""
-        return self._settings.epochs
+    def _learn_held_out_events(self, trainer: Trainer, stopping: EarlyStopping) -> None:
+        """Only they are gone over again. More passes over the other new events would learn those by heart."""
+        histories, is_held_out = self._histories, np.zeros(len(self._histories), bool)
+        is_held_out[self.validation.targets] = True
+        self._progress.stage("Learning from the validation events")
+        for _ in range(stopping.best_epoch):
+            trainer.run_epoch(histories, new_spans(histories, is_held_out, trainer.rng), self._progress.advance)
 
     def _new_trainer(self) -> Trainer:
         torch.manual_seed(self._settings.seed)
-        time_encoding = time_encoding_in((self._start.folder / "step.onnx").read_bytes())
+        time_encoding = time_encoding_in(self._start.step_graph)
         sizes = (len(self._histories.user_ids), len(self._catalog), len(self._features))
         network = Network(self._settings, time_encoding, *sizes, self._known_types()).to(self._device)
         self._load_weights(network)
@@ -160,6 +176,7 @@ class WarmFitting(Fitting):
     def _load_weights(self, network: Network) -> None:
         """Give the network the bundle's weights. An item's id embedding is what its vector has beyond its content."""
         weights, items = dict(self._weights), network.items
+        items.features.zero_()  # a feature that the bundle lacks says nothing yet
         _copy_rows(items.features, self._features, weights.pop("items.features"), self._stored(bundle.FEATURES))
         users, old_users = network.tracker.users, weights.pop("tracker.users")
         users[:] = old_users[0]
@@ -168,18 +185,43 @@ class WarmFitting(Fitting):
         network.load_state_dict(weights, strict=False)
 
         old_rows, tables = _places(self._catalog.ids, self._start.catalog.ids), self._start.tables
-        old_rows[
-            np.isin(self._catalog.ids, [item for item, at in self._replaced_us.items() if at == self._since_us])
-        ] = -1
+        just_replaced = {item for item, at in self._replaced_us.items() if at == self._since_us}
+        old_rows[[item in just_replaced for item in self._catalog.ids]] = -1
         is_old = torch.as_tensor(old_rows >= 0, device=self._device)
         table = torch.as_tensor(np.c_[tables.vectors, tables.terms[:, BIAS]][old_rows], device=self._device)
         table = torch.where(is_old[:, None], table, _mean_of_adjacent(table, is_old, self._histories))
         if self._settings.unit_vectors:
-            table[:, :-1] = normalize(table[:, :-1]) * _EMBEDDING_LENGTH
+            table[:, :-1] = normalize(table[:, :-1]) * self._lengths(old_rows)[:, None]
+        if self._features:
+            table += self._moves_by_descriptions(old_rows, items.features)
         # A new item starts from its content or, if it has none, from the items that were had next to it.
         is_placed = is_old | ((self._content.counts == 0) & table.any(1))
         content = self._content.add_up(items.features) if self._features else 0
         items.ids[is_placed] = (table - content)[is_placed]
+
+    def _lengths(self, old_rows: Ints) -> Tensor:
+        """A bundle's vectors all have one length. Training goes on from the lengths that they had before."""
+        own = self._start.stored_array(bundle.LENGTHS)
+        own = np.full(1, _USUAL_LENGTH, np.float32) if own is None else own
+        lengths = np.where((old_rows >= 0) & (old_rows < len(own)), own.take(old_rows, mode="clip"), np.median(own))
+        return torch.as_tensor(lengths, device=self._device)
+
+    def _moves_by_descriptions(self, old_rows: Ints, embeddings: Tensor) -> Tensor:
+        """An item follows a change to its description, and the less so the more events it has."""
+        old, new, names = self._start.catalog, self._catalog, self._start.content.attribute_names
+
+        def description(catalog: Catalog, row: int) -> tuple[object, ...]:
+            attributes = (catalog.fields[name][row] if name in catalog.fields else None for name in names)
+            return catalog.titles[row], catalog.categories[row], *attributes
+
+        rows = [row for row, at in enumerate(old_rows) if at >= 0 and description(old, at) != description(new, row)]
+        moves = embeddings.new_zeros(len(new), embeddings.shape[1])
+        if rows:
+            changed = (replace(describe([new.ids[row] for row in rows], own), embeddings={}) for own in (old, new))
+            before, after = (content_of(own, self._features, self._device).add_up(embeddings) for own in changed)
+            shares = 1 / (1 + self._histories.counts[rows] / _EVENTS_LIKE_A_DESCRIPTION)
+            moves[rows] = (after - before) * embeddings.new_tensor(shares)[:, None]
+        return moves
 
     def _trained_items(self) -> list[str]:
         """The bundle's items, less those that it knows by their content alone."""
@@ -192,24 +234,6 @@ class WarmFitting(Fitting):
 
     def _stored(self, name: str) -> list[str]:
         return orjson.loads((self._start.folder / name).read_bytes())
-
-
-def _replaced(start: bundle.Bundle, items: Catalog | None) -> dict[str, int]:
-    """The ids that have been given to other products, each with the time up to which its events were on the old one."""
-    old, found = start.catalog, dict(start.manifest.training.get(_REPLACED, {}))
-    for item, title, categories in zip(items.ids, items.titles, items.categories, strict=True) if items else ():
-        at = old.index.get(item)
-        if at is not None and is_another_product(old.titles[at], old.categories[at], title, categories):
-            found[item] = start.runtime.log_end.time_us
-    # Where a tenth of the catalog has changed, it is the descriptions that are new, and not the products.
-    return found if len(found) <= max(_FEW_REPLACED, len(old) // 10) else start.manifest.training.get(_REPLACED, {})
-
-
-def _without_replaced(histories: Histories, replaced_us: dict[str, int]) -> Histories:
-    if not replaced_us:
-        return histories
-    until_us = np.array([replaced_us.get(item, -LATEST_US) for item in histories.item_ids])
-    return histories.where(histories.time_us > until_us[histories.items])
 
 
 def _merged(old: Catalog, items: Catalog | None) -> Catalog:

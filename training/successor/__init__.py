@@ -1,0 +1,1 @@
+"""A serving model's successor: how it starts, and whether it may take over."""

@@ -1,0 +1,116 @@
+"""Comparing a model and its successor by the lists that they would serve, on events that neither has learned from."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from splitrec.model.arrays import Bools, Ints
+from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.training.data.histories import Histories, TooFewEventsError
+from splitrec.training.data.splits import Split
+from splitrec.training.evaluation import metrics
+from splitrec.training.evaluation.live import live_lists
+from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, as_listed
+from splitrec.training.progress import SILENT, Progress
+
+# Of the unseen events, the first share that has enough users is held out. The next retraining learns from it.
+_HELD_OUT_SHARES, _MOST_HELD_OUT = (0.25, 0.5), 5000
+_CASES_OF_A_USER = 10
+_MOST_CATCH_UPS = 200
+_MOST_LOSS = 0.05  # a share of the serving model's NDCG. Noise excuses no more, however few the users are
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    learnable: Histories  # all the other events
+    replay: Split
+
+
+@dataclass(frozen=True)
+class Comparison:
+    users: int
+    serving: float  # NDCG@10, where each user counts once
+    successor: float
+    margin: float  # half the width of the 95% interval of their difference
+
+    @staticmethod
+    def of(serving: metrics.PerCase, successor: metrics.PerCase, users: Ints) -> "Comparison":
+        _, numbers, counts = np.unique(users, return_inverse=True, return_counts=True)
+        old, new = (np.bincount(numbers, own) / counts for own in (serving, successor))
+        return Comparison(len(counts), float(old.mean()), float(new.mean()), metrics.margin(new - old))
+
+    @property
+    def is_no_worse(self) -> bool:
+        return self.serving - self.successor <= min(self.margin, _MOST_LOSS * self.serving)
+
+
+def hold_out(histories: Histories, is_unseen: Bools) -> HeldOut:
+    """Keeps back the newest of the events that the serving model has not learned from."""
+    times_us = np.sort(histories.time_us[is_unseen])
+    for share in _HELD_OUT_SHARES:
+        if not (count := min(_MOST_HELD_OUT, int(share * len(times_us)))):
+            continue
+        is_held_out = is_unseen & (histories.time_us >= times_us[-count])
+        replay = _replay_of(histories, is_held_out)
+        users = len(np.unique(replay.whole.users[replay.targets]))
+        if users >= metrics.FEWEST_USERS and (is_unseen & ~is_held_out & (histories.steps > 0)).any():
+            return HeldOut(histories.where(~is_held_out).compacted(), replay)
+    raise TooFewEventsError(
+        f"the store has {len(times_us):,} events that the serving model has not learned from. That is too few to "
+        f"train on and to judge by, which takes {metrics.FEWEST_USERS} users"
+    )
+
+
+def compare(
+    serving: Bundle,
+    successor: Bundle,
+    replay: Split,
+    items: Catalog | None,
+    deleted: Collection[str],
+    progress: Progress = SILENT,
+) -> Comparison:
+    catch_up = max(CATCH_UP_EVENTS, (len(replay.whole) - len(replay.early)) // _MOST_CATCH_UPS)
+    old, new = (
+        ndcgs(as_served(bundle, items, deleted), replay, items, catch_up, progress) for bundle in (serving, successor)
+    )
+    return Comparison.of(old, new, replay.whole.users[replay.targets])
+
+
+def as_served(bundle: Bundle, items: Catalog | None, deleted: Collection[str] = ()) -> Pipeline:
+    """A bundle's pipeline, told of the catalog as a worker is, but of none of the shop's rules."""
+    runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_rules(bundle.content.attribute_names))
+    pipeline = Pipeline.of(replace(bundle, runtime=runtime))
+    if items:
+        pipeline.catalog.put_all({item: as_listed(items, row) for row, item in enumerate(items.ids)})
+    for item in bundle.catalog.index.keys() & deleted:
+        pipeline.catalog.delete(item)
+    pipeline.live.catch_up()
+    return pipeline
+
+
+def ndcgs(
+    pipeline: Pipeline,
+    replay: Split,
+    items: Catalog | None,
+    catch_up_events: int = CATCH_UP_EVENTS,
+    progress: Progress = SILENT,
+) -> metrics.PerCase:
+    """Of the default list for each target."""
+    ranked = live_lists(pipeline, replay, items, False, progress=progress, catch_up_events=catch_up_events)
+    ranks = metrics.target_ranks([own.items for own in ranked], replay.whole.items[replay.targets].tolist())
+    return metrics.per_case(ranks)[metrics.HEADLINE]
+
+
+def _replay_of(histories: Histories, is_held_out: Bools) -> Split:
+    """It runs from the first held-out event to the last. Repeats are no targets, as a default list hides them."""
+    times_us = histories.time_us[is_held_out]
+    is_replayed = histories.time_us <= times_us.max()
+    whole = histories.where(is_replayed)
+    possible = np.flatnonzero(is_held_out[is_replayed] & (whole.steps > 0) & ~whole.is_repeat)
+    drawn = possible[np.lexsort([np.random.default_rng(0).random(len(possible)), whole.users[possible]])]
+    users = whole.users[drawn]
+    targets = np.sort(drawn[np.arange(len(drawn)) - users.searchsorted(users) < _CASES_OF_A_USER])
+    return Split(whole, whole.where(whole.time_us < times_us.min()), targets, kind="live")
