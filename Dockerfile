@@ -1,5 +1,7 @@
 # Targets: `service` (the default), `gpu` and `training`. docs/operations.md says what each is for.
-FROM python:3.11-slim AS build
+ARG PYTHON_IMAGE=python:3.11-slim
+
+FROM $PYTHON_IMAGE AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/splitrec && /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt .
@@ -14,7 +16,7 @@ RUN /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt '.[gpu]'
 FROM build-gpu AS build-training
 RUN /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt '.[train]'
 
-FROM python:3.11-slim AS base
+FROM $PYTHON_IMAGE AS base
 RUN useradd --uid 10001 --create-home splitrec
 USER 10001
 WORKDIR /home/splitrec

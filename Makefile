@@ -13,7 +13,7 @@ PROCESSES ?= 2
 # The tests start many servers, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all programs bench lint check-deploy install pins
+.PHONY: demo test test-slow test-all programs s3-server bench lint check-deploy check-images install pins
 
 demo: install
 	$(BIN)/splitrec demo $(ARGS)
@@ -21,14 +21,17 @@ demo: install
 test: install programs
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: install programs
+test-slow: install programs s3-server
 	$(PYTEST) -m slow $(ARGS)
 
-test-all: install programs
+test-all: install programs s3-server
 	$(PYTEST) $(ARGS)
 
 programs:
 	@.ci/install-programs || echo "*** redis-server, Chromium or Node could not be installed: the tests that need them will be SKIPPED ***"
+
+s3-server:
+	@.ci/install-s3-server || echo "*** SeaweedFS could not be installed: the tests that need it will be SKIPPED ***"
 
 # It needs Linux, two quiet cores, wrk and redis-server. DATA is the folder of docs/accuracy.md, and is optional.
 bench: install
@@ -42,11 +45,15 @@ lint: install
 
 # It needs Docker Compose, kubectl and promtool, but no engine or cluster.
 check-deploy:
-	$(COMPOSE) --profile gpu --profile monitoring config --quiet
+	$(COMPOSE) --profile gpu --profile shop --profile monitoring config --quiet
 	kubectl kustomize deploy/kubernetes/base >/dev/null
 	kubectl kustomize deploy/kubernetes/gpu >/dev/null
 	promtool check config deploy/monitoring/prometheus.yml
 	promtool test rules deploy/monitoring/alerts.test.yml
+
+# It needs buildah and curl, and takes some minutes. ARGS are for `buildah build`.
+check-images:
+	deploy/check-images $(ARGS)
 
 install: $(VENV)/installed
 

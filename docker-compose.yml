@@ -1,10 +1,11 @@
 # `docker compose up`: the demo shop on a persistent Redis, at http://127.0.0.1:8000/ui.
-# `--profile gpu` adds one that scores on a GPU (port 8001), and `--profile monitoring` adds Prometheus (9090) and
-# Grafana (3000). `--profile shop` adds an empty service for your own events (8002), and retrains it every night.
+# `--profile gpu` adds one that scores on a GPU (port 8001). `--profile shop` adds an empty service for your own events
+# (8002), and retrains it every night. `--profile monitoring` adds Prometheus (9090) and Grafana (3000), which watch that.
 name: splitrec
 
 x-demo: &demo
   command: [demo]
+  restart: unless-stopped
   depends_on:
     redis:
       condition: service_healthy
@@ -45,15 +46,16 @@ services:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
   shop:
-    profiles: [shop]
+    profiles: [shop, monitoring]
     build: .
+    restart: unless-stopped
     depends_on: &needs-redis
       redis:
         condition: service_healthy
     environment:
       SPLITREC_STORE: &shop-store redis://redis:6379/2
       SPLITREC_NO_AUTH: "true"
-      SPLITREC_ALLOWED_HOSTS: localhost
+      SPLITREC_ALLOWED_HOSTS: localhost,shop # Prometheus uses the second
     volumes: ["models:/home/splitrec/models:ro"]
     ports: ["127.0.0.1:8002:8000"]
     stop_grace_period: 25s
@@ -69,12 +71,14 @@ services:
     entrypoint: [sh, -c]
     command: ["while sleep $$((86400 - ($$(date +%s) - 11820) % 86400)); do splitrec retrain --models models; done"]
     init: true
+    restart: unless-stopped
     environment:
       SPLITREC_STORE: *shop-store
     volumes: ["models:/home/splitrec/models"]
 
   redis:
     image: redis:7
+    restart: unless-stopped
     command: [redis-server, /etc/redis.conf, --protected-mode, "no"]
     volumes: ["./deploy/redis/redis.conf:/etc/redis.conf:ro", "histories:/data"]
     healthcheck:
@@ -84,12 +88,14 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    restart: unless-stopped
     profiles: [monitoring]
     volumes: ["./deploy/monitoring:/etc/prometheus:ro", "metrics:/prometheus"]
     ports: ["127.0.0.1:9090:9090"]
 
   grafana:
     image: grafana/grafana:12.1.0
+    restart: unless-stopped
     profiles: [monitoring]
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true" # to view, on loopback only

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy_tables, audiences, experiments, live_tables, probes, reason_tables, speed_tables
+from benchmarks import accuracy_tables, audiences, experiments, live_tables, nights, probes, reason_tables, speed_tables
 from benchmarks.faults import tables as fault_tables
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
@@ -15,7 +15,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
     DOCS / "performance.md": speed_tables.tables,
-    DOCS / "operations.md": lambda results: fault_tables.tables(results) | probes.tables(results),
+    DOCS / "operations.md": lambda results: fault_tables.tables(results) | probes.tables(results) | nights.tables(results),
 }
 
 if __name__ == "__main__":

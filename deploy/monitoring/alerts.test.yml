@@ -62,3 +62,28 @@ tests:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 26h
         exp_samples: [{labels: "{}", value: 9}]
+
+  - name: a job that is not better, one that fails and one that stops are told apart
+    interval: 4m
+    input_series:
+      - {series: 'up{job="splitrec"}', values: 1x3000}
+      - {series: splitrec_model_last_event_timestamp_seconds, values: 1x3000}
+      - {series: 'splitrec_retraining_timestamp_seconds{verdict="running"}', values: 0x3000}
+      - {series: 'splitrec_retraining_timestamp_seconds{verdict="published"}', values: 1x3000}
+      # It is not better for four days, then fails, and then never runs again.
+      - {series: 'splitrec_retraining_timestamp_seconds{verdict="not_better"}', values: 2+240x1440 345602x1560}
+      - {series: 'splitrec_retraining_timestamp_seconds{verdict="failed"}', values: 0x1500 360000x1500}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 2d, exp_samples: []}
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90h
+        exp_samples: [{labels: '{alertname="SplitrecRetrainingNotBetter"}', value: 1}]
+      - expr: *firing
+        eval_time: 102h
+        exp_samples: [{labels: '{alertname="SplitrecRetrainingFailed"}', value: 1}]
+      - expr: *firing
+        eval_time: 8d
+        exp_samples:
+          - {labels: '{alertname="SplitrecRetrainingFailed"}', value: 1}
+          - {labels: '{alertname="SplitrecRetrainingStopped"}', value: 1}
+          - {labels: '{alertname="SplitrecModelStale"}', value: 1}

@@ -47,6 +47,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Workers have served different models for 15 minutes. Do all watch one folder?
+      - alert: SplitrecModelStale
+        expr: time() - min(splitrec_model_last_event_timestamp_seconds > 0) > 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The serving model has learned from no event of the last week. GET /stats has the retrainings
       - alert: SplitrecUnknownItems
         expr: >
           sum(rate(splitrec_events_total{outcome="unknown_item"}[1h]))
@@ -75,3 +81,29 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The share of lists that are merely popular is 20 points above yesterday's. Are events arriving?
+
+  # These suit a job that runs every night. None fires where it has never run.
+  - name: splitrec-retraining
+    rules:
+      - record: splitrec:retrained_at
+        expr: max by (verdict) (splitrec_retraining_timestamp_seconds > 0)
+      - record: splitrec:last_verdict_at
+        expr: topk(1, splitrec:retrained_at{verdict!="running"})
+      - alert: SplitrecRetrainingFailed
+        expr: splitrec:last_verdict_at{verdict="failed"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last retraining ended with an error, or was killed. GET /stats says which
+      - alert: SplitrecRetrainingStopped
+        expr: time() - max(splitrec:retrained_at) > 26 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No retraining has begun or ended for 26 hours. Is the job still scheduled?
+      - alert: SplitrecRetrainingNotBetter
+        expr: splitrec:last_verdict_at{verdict="not_better"}
+        for: 3d
+        labels: {severity: info}
+        annotations:
+          summary: The job runs, but for three days its models have been worse than the serving one

@@ -1,4 +1,4 @@
-# For docker-compose.yml. Elsewhere, scrape every replica with a read key, as kubernetes.yml does.
+# For docker-compose.yml, where it watches the shop. Elsewhere, scrape every replica with a read key, as kubernetes.yml does.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -6,4 +6,4 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: splitrec
     static_configs:
-      - targets: ["splitrec:8000"]
+      - targets: ["shop:8000"]

@@ -110,7 +110,10 @@ class Job:
         catalog, low_ratings = asyncio.run(export()), serving.runtime.types.low_ratings if serving else None
         dataset = read_dataset(DataFiles(events), settings, progress, low_ratings)
         events.unlink()  # training is long, and a process that is killed removes nothing
-        return replace(dataset, items=catalog.items()), catalog
+        items = catalog.items()
+        if items and self.described:  # the store keeps no embeddings
+            items = replace(items, embeddings=self.described.embeddings)
+        return replace(dataset, items=items), catalog
 
     def _announce(self, record: Retraining, why_afresh: str | None) -> None:
         record.start = "afresh" if why_afresh else "warm"

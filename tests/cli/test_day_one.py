@@ -1,16 +1,15 @@
-"""A shop's first days: a service with no model, the first `retrain`, and those that follow."""
+"""A shop's first days: a service with no model, and its first logs."""
 
 import json
 
 import pytest
 
 from benchmarks.servers import SPLITREC, free_port, running, serving, wait_until
-from splitrec.model.bundle.locations import registry_at
 from splitrec.training.data.readers.events import read_log
 from tests.support.commands import assert_fails, output_of
 from tests.support.data import T0
 from tests.support.replies import items_of, ok, post, recommend, stored, wait_for_counts
-from tests.support.streams import news_rows, typed_rows, write_log
+from tests.support.streams import news_rows, write_log
 
 SMALL = ("--set", "width=16", "--epochs", 3)
 HEADER = ("user", "item", "timestamp", "type", "value")
@@ -44,47 +43,6 @@ def test_with_no_model_it_answers_from_content_and_trends_and_then_takes_the_fir
         wait_until(lambda: len(server.workers_on(bundle.id)) == 2, "the first model")
         assert [event["item"] for event in stored(server, "me")] == ["tent", "capo"]
         assert recommend(server, "me")["model"] == bundle.id
-
-
-@pytest.mark.slow
-def test_retraining_publishes_a_better_model_and_keeps_a_worse_one_out(cli, output, bundle, tmp_path):
-    models, store, rows = tmp_path / "models", f"sqlite:///{tmp_path}/store.db", typed_rows(800)
-    retrain = ("retrain", "--models", models, "--store", store)
-    models.mkdir()
-
-    def send(rows):
-        output("import", write_log(tmp_path / "events.csv", rows, HEADER), "--url", server.url)
-
-    with serving(models, store) as server:
-        assert cli(*retrain).returncode == 4
-        send(rows[:1800])
-        assert "Published model" in output(*retrain, "--set", "width=16", "--epochs", 1)
-        wait_until(lambda: server.workers_on(registry_at(models).published()[-1]), "the first model")
-        again = cli(*retrain)
-        assert (again.returncode, "too few" in again.stdout) == (4, True)
-
-        send(rows[1800:4500])
-        assert "neither has learned from" in output(*retrain, "--epochs", 4)
-        send(rows[4500:])
-        ruined = cli(
-            *retrain,
-            "--afresh",
-            "--epochs",
-            1,
-            "--set",
-            "learning_rate=1e-9",
-            "--set",
-            "neighbors=0",
-            "--set",
-            "live=false",
-        )
-        assert (ruined.returncode, "Not published: the new model is worse" in ruined.stdout) == (3, True)
-        assert len(registry_at(models).published()) == 2
-    assert_fails(cli("publish", bundle.folder, "--to", models), "has only 0 of the 40 items.*--force")
-    assert len(registry_at(models).published()) == 2
-    output("publish", bundle.folder, "--to", models, "--force")
-    assert registry_at(models).published()[-1] == bundle.id
-    assert_fails(cli("retrain", "--models", bundle.folder, "--store", store), "neither empty nor")
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from splitrec.model.bundle.bundle import open_bundle
+from splitrec.model.ranker.weights import built_in_weights
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
 from splitrec.training.config import warm_settings
@@ -62,14 +63,15 @@ def test_nothing_from_an_event_or_after_it_reaches_its_list(news, place):
     assert before[place + 1 :] != after[place + 1 :]
 
 
-@pytest.mark.parametrize("usual_share", [1, 0.2, 0])
-def test_a_warm_start_fits_the_ranker_again_only_if_it_is_missing_or_the_traffic_has_changed(news, usual_share):
+@pytest.mark.parametrize("has_ranker", [True, False])
+def test_a_warm_start_moves_the_ranker_a_little_toward_the_new_events(news, has_ranker):
     dataset, _, bundle = news
-    own = replace(bundle.ranker, usual_totals=usual_share * bundle.ranker.usual_totals)
-    start = replace(bundle, ranker=own if usual_share else None)
+    own = bundle.ranker if has_ranker else built_in_weights()
+    start = replace(bundle, ranker=own if has_ranker else None)
     found = WarmFitting(start, dataset.histories, warm_settings(bundle.manifest.settings, {})).run().ranker
-    assert (found.pack() == own.pack()) == (usual_share == 1)
-    assert found.usual_totals[-2] == pytest.approx(bundle.ranker.usual_totals[-2], rel=0.5)
+    before = own.with_features(found.names).layers.first
+    assert 0 < np.linalg.norm(found.layers.first - before) < 0.2 * np.linalg.norm(before)
+    assert 1 < found.usual_totals[-2] / bundle.ranker.usual_totals[-2] < 2  # the week's counts are still filling up
 
 
 def test_the_counters_lists_worked_by_hand():

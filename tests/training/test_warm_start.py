@@ -15,7 +15,7 @@ from splitrec.model.times import DAY_US
 from splitrec.training.config import warm_settings
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Case
-from splitrec.training.data.windows import recent_spans
+from splitrec.training.data.windows import new_spans
 from splitrec.training.evaluation.ranking import top_lists
 from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.fit import Fitting
@@ -95,11 +95,11 @@ def test_a_setting_that_shapes_the_weights_cannot_change(start):
 def test_the_spans_hold_every_new_event_and_never_cross_into_another_history(seed):
     rng = np.random.default_rng(seed)
     histories = histories_from([rng.integers(9, size=length) for length in rng.integers(1, 300, 20)])
-    since_us = int(np.quantile(histories.time_us, 0.9))
-    starts, lengths = recent_spans(histories, since_us, rng)
+    is_new = rng.random(len(histories)) < 0.02
+    starts, lengths = new_spans(histories, is_new, rng)
     assert (histories.users[starts] == histories.users[starts + lengths - 1]).all()
     covered = {at for start, length in zip(starts, lengths, strict=True) for at in range(start, start + length)}
-    assert covered >= set(np.flatnonzero(histories.time_us > since_us))
+    assert covered >= set(np.flatnonzero(is_new))
 
 
 @pytest.mark.slow

@@ -67,7 +67,8 @@ def _of_events(serving: Bundle, histories: Histories, settings: Settings) -> Ite
 
 def _of_items(serving: Bundle, histories: Histories, items: Catalog) -> Iterator[str]:
     old, new = serving.catalog, describe(histories.item_ids, items)
-    shared = [(old.index[item], row) for row, item in enumerate(new.ids) if item in old.index]
+    described = [row for row in range(len(new)) if new.titles[row] or new.categories[row]]
+    shared = [(old.index[new.ids[row]], row) for row in described if new.ids[row] in old.index]
     changed = sum((old.titles[a], old.categories[a]) != (new.titles[b], new.categories[b]) for a, b in shared)
     if changed > _MOST_REDESCRIBED_SHARE * len(shared):
         yield f"{changed:,} of the items have new titles or categories"

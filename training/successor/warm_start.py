@@ -69,7 +69,7 @@ class WarmFitting(Fitting):
     ) -> None:
         """Unless the histories and the items are said to be whole, the bundle's other items are kept."""
         self._start, self._weights = start, load_file(start.folder / bundle.WEIGHTS)
-        self._since_us = start.runtime.log_end.time_us
+        self._since_us, self._is_whole = start.runtime.log_end.time_us, is_whole
         self._replaced_us = replaced_items(start, items)
         histories = without_replaced(histories, self._replaced_us)
         is_new = unseen_events(start, histories)
@@ -99,7 +99,8 @@ class WarmFitting(Fitting):
         return np.isin(histories.rows, self._new_rows)
 
     def _list_features(self) -> list[str]:
-        return sorted({*features_in_use(self._start.content.features, self._catalog), *super()._list_features()})
+        own = self._start.content.features
+        return sorted({*(features_in_use(own, self._catalog) if self._is_whole else own), *super()._list_features()})
 
     def _attribute_names(self) -> list[str]:
         """The bundle's. Another would move every new item, and one epoch is too short to learn where to."""
@@ -131,11 +132,11 @@ class WarmFitting(Fitting):
         return new_spans(histories, self._is_new(histories), rng)
 
     def _learn_held_out_events(self, trainer: Trainer, stopping: EarlyStopping) -> None:
-        """Only they are gone over again. More passes over the other new events would learn those by heart."""
+        """They get as many epochs as the search had. More passes over the other new events would learn those by heart."""
         histories, is_held_out = self._histories, np.zeros(len(self._histories), bool)
         is_held_out[self.validation.targets] = True
         self._progress.stage("Learning from the validation events")
-        for _ in range(stopping.best_epoch):
+        for _ in range(len(stopping.curve)):
             trainer.run_epoch(histories, new_spans(histories, is_held_out, trainer.rng), self._progress.advance)
 
     def _new_trainer(self) -> Trainer:

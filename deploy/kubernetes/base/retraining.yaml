@@ -9,10 +9,6 @@ spec:
     spec:
       backoffLimit: 1
       activeDeadlineSeconds: 72000
-      podFailurePolicy: # the new model was worse, or there were too few new events: a second try would end the same
-        rules:
-          - action: FailJob
-            onExitCodes: {operator: In, values: [3, 4]}
       template:
         spec:
           restartPolicy: Never
@@ -20,12 +16,13 @@ spec:
           enableServiceLinks: false
           securityContext:
             runAsNonRoot: true
-            fsGroup: 10001
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: retraining
               image: splitrec-training
-              command: [splitrec, retrain, --models, /models, --config, /retraining/settings.toml]
+              # A model that is not better is no failure of the Job. The service's metrics have the verdict.
+              command: [splitrec, retrain, --exit-zero, --config, /retraining/settings.toml]
+              envFrom: [{secretRef: {name: splitrec-models}}]
               env:
                 - {name: OMP_NUM_THREADS, value: "2"}
                 - name: SPLITREC_STORE
@@ -42,12 +39,9 @@ spec:
                 readOnlyRootFilesystem: true
                 capabilities: {drop: [ALL]}
               volumeMounts:
-                - {name: models, mountPath: /models}
                 - {name: retraining, mountPath: /retraining}
                 - {name: scratch, mountPath: /tmp}
           volumes:
-            - name: models
-              persistentVolumeClaim: {claimName: splitrec-models}
             - name: retraining
               configMap: {name: splitrec-retraining}
             - name: scratch

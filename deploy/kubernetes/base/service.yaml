@@ -26,9 +26,9 @@ spec:
       containers:
         - name: splitrec
           image: splitrec
-          envFrom: [{secretRef: {name: splitrec}}]
+          envFrom: [{secretRef: {name: splitrec}}, {secretRef: {name: splitrec-models}}]
           env:
-            - {name: SPLITREC_MODEL, value: /models}
+            - {name: SPLITREC_MODEL, value: $(SPLITREC_MODELS)}
             - {name: NUMBA_CACHE_DIR, value: /tmp/numba} # so that a restarted container compiles nothing
             - {name: SPLITREC_DRAIN_S, value: "10"} # until every load balancer knows that the pod is going
           ports: [{name: http, containerPort: 8000}]
@@ -53,11 +53,8 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models, readOnly: true}
             - {name: scratch, mountPath: /tmp}
       volumes:
-        - name: models
-          persistentVolumeClaim: {claimName: splitrec-models, readOnly: true}
         - name: scratch
           emptyDir: {}
 ---

@@ -4,4 +4,4 @@ kind: Kustomization
 resources: [../base]
 patches: [{path: service.yaml}, {path: retraining.yaml}]
 images:
-  - {name: splitrec-gpu, newName: splitrec-gpu, newTag: 0.1.0}
+  - {name: splitrec-gpu, newName: splitrec-gpu, newTag: 0.2.0}

@@ -10,6 +10,6 @@ spec:
           tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
           containers:
             - name: retraining
-              command: [splitrec, retrain, --models, /models, --config, /retraining/settings.toml, --device, cuda]
+              command: [splitrec, retrain, --exit-zero, --config, /retraining/settings.toml, --device, cuda]
               resources:
                 limits: {nvidia.com/gpu: 1}
