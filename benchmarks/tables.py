@@ -15,7 +15,9 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
     DOCS / "performance.md": speed_tables.tables,
-    DOCS / "operations.md": lambda results: fault_tables.tables(results) | probes.tables(results) | nights.tables(results),
+    DOCS / "operations.md": lambda results: (
+        fault_tables.tables(results) | probes.tables(results) | nights.tables(results)
+    ),
 }
 
 if __name__ == "__main__":

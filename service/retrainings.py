@@ -26,7 +26,7 @@ class Retraining(BaseModel):
     model: str | None = Field(None, description="The model that it trained")
     serving: str | None = Field(None, description="The model that was serving")
     users: int | None = Field(None, description="On whose events the two were compared")
-    ndcg: float | None = None
+    ndcg: float | None = Field(None, description="Its NDCG@50")
     serving_ndcg: float | None = None
     margin: float | None = Field(None, description="The two may be this far apart by chance")
 

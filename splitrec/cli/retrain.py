@@ -46,7 +46,7 @@ def retrain(
         job.run(record)
     if record.users:
         print(
-            f"NDCG@10 on {record.users:,} users' events that neither has learned from: {record.ndcg:.4f} for the new "
+            f"NDCG@50 on {record.users:,} users' events that neither has learned from: {record.ndcg:.4f} for the new "
             f"model, {record.serving_ndcg:.4f} for {record.serving} (up to {record.margin:.4f} apart may be noise)"
         )
     if record.verdict == "published":

@@ -31,10 +31,11 @@ def live_lists(
     goal: str | None = None,
     progress: Progress = SILENT,
     catch_up_events: int = CATCH_UP_EVENTS,
+    depth: int = metrics.DEPTH,
 ) -> list[Ranked]:
     """A list for each target, as indexes of the histories' items. Any other item is numbered after those."""
     index, ranked = {item: at for at, item in enumerate(split.whole.item_ids)}, {}
-    like = RecommendRequest(None, 0, metrics.DEPTH, include_seen=keep_seen, goal=goal)
+    like = RecommendRequest(None, 0, depth, include_seen=keep_seen, goal=goal)
     for cases in LiveReplay(pipeline, split, items, catch_up_events).cases(like):
         for event, rows, history in zip(
             cases.events.tolist(), pipeline.recommend(*cases[2:]), cases.histories, strict=True

@@ -22,13 +22,17 @@ def target_ranks(lists: Sequence[Ints], targets: Sequence[int]) -> PerCase:
     )
 
 
+def ndcgs(ranks: PerCase, k: int) -> PerCase:
+    return (ranks <= k) / np.log2(ranks + 1)
+
+
 def per_case(ranks: PerCase) -> dict[str, PerCase]:
     figures = {}
     for k in (5, DEPTH):
         hit = (ranks <= k).astype(np.float64)
         figures[f"precision@{k}"] = hit / k
         figures[f"recall@{k}"] = hit
-        figures[f"ndcg@{k}"] = hit / np.log2(ranks + 1)
+        figures[f"ndcg@{k}"] = ndcgs(ranks, k)
         figures[f"mrr@{k}"] = hit / ranks
     return figures
 

@@ -18,7 +18,8 @@ from splitrec.training.progress import SILENT, Progress
 
 # Of the unseen events, the first share that has enough users is held out. The next retraining learns from it.
 _HELD_OUT_SHARES, _MOST_HELD_OUT = (0.25, 0.5), 5000
-_CASES_OF_A_USER = 10
+_CASES_OF_A_USER = 30
+DEPTH = 50  # lists of ten give about twice the margin, and so tell a worse model from an equal one less well
 _MOST_CATCH_UPS = 200
 _MOST_LOSS = 0.05  # a share of the serving model's NDCG. Noise excuses no more, however few the users are
 
@@ -32,7 +33,7 @@ class HeldOut:
 @dataclass(frozen=True)
 class Comparison:
     users: int
-    serving: float  # NDCG@10, where each user counts once
+    serving: float  # NDCG, where each user counts once
     successor: float
     margin: float  # half the width of the 95% interval of their difference
 
@@ -74,7 +75,8 @@ def compare(
 ) -> Comparison:
     catch_up = max(CATCH_UP_EVENTS, (len(replay.whole) - len(replay.early)) // _MOST_CATCH_UPS)
     old, new = (
-        ndcgs(as_served(bundle, items, deleted), replay, items, catch_up, progress) for bundle in (serving, successor)
+        ndcgs(as_served(bundle, items, deleted), replay, items, DEPTH, catch_up, progress)
+        for bundle in (serving, successor)
     )
     return Comparison.of(old, new, replay.whole.users[replay.targets])
 
@@ -95,13 +97,14 @@ def ndcgs(
     pipeline: Pipeline,
     replay: Split,
     items: Catalog | None,
+    depth: int = metrics.DEPTH,
     catch_up_events: int = CATCH_UP_EVENTS,
     progress: Progress = SILENT,
 ) -> metrics.PerCase:
     """Of the default list for each target."""
-    ranked = live_lists(pipeline, replay, items, False, progress=progress, catch_up_events=catch_up_events)
+    ranked = live_lists(pipeline, replay, items, False, None, progress, catch_up_events, depth)
     ranks = metrics.target_ranks([own.items for own in ranked], replay.whole.items[replay.targets].tolist())
-    return metrics.per_case(ranks)[metrics.HEADLINE]
+    return metrics.ndcgs(ranks, depth)
 
 
 def _replay_of(histories: Histories, is_held_out: Bools) -> Split:
