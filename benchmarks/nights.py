@@ -27,7 +27,6 @@ from splitrec.model.bundle.locations import registry_at
 from splitrec.model.times import DAY_US, format_time
 from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.splits import split_at
-from splitrec.training.features.content import describe
 from splitrec.training.successor.gate import as_served, ndcgs
 
 NIGHTLY, AFRESH = "nights, the job", "nights, afresh"
@@ -75,8 +74,7 @@ class Shop:
         histories, is_gone = self.histories, self._leaving <= period
         whole = histories.where((self.periods <= period + 1) & ~is_gone[histories.items]).compacted()
         replay = split_at(whole, int(histories.time_us[self.periods <= period].max()), most=_MOST_CASES)
-        known = describe(self._ids(np.flatnonzero((self._arriving <= period) & ~is_gone)), self.items)
-        pipeline = as_served(open_bundle(bundle), known, set(self._ids(np.flatnonzero(is_gone))))
+        pipeline = as_served(open_bundle(bundle), self.items, replay.early.item_ids)
         return float(ndcgs(pipeline, replay, self.items).mean())
 
     def _ids(self, items: Ints) -> list[str]:

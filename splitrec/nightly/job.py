@@ -61,7 +61,7 @@ class Job:
     def _retrain(self, serving: Bundle | None, record: Retraining) -> None:
         roles, earlier_runs = asyncio.run(self._read_documents())
         settings, out = self.settings_for(serving, True, roles), self.scratch / "bundle"
-        dataset, catalog = self._read_data(serving, settings)
+        dataset = self._read_data(serving, settings)
         if not serving:
             self._announce(record, "there is no model yet")
             train_on_dataset(dataset, out, settings, device=self.device, progress=self.progress)
@@ -89,14 +89,14 @@ class Job:
             progress=self.progress,
         )
         successor = open_bundle(out)
-        if self._passes(serving, successor, held_out.replay, dataset.items, catalog, record):
+        if self._passes(serving, successor, held_out.replay, dataset.items, record):
             self._publish(successor, record)
 
     async def _read_documents(self) -> tuple[NamedTypes, list[Retraining]]:
         async with using_store(self.store, create=False) as store:
             return (await read_shop_settings(store)).named_types, await read_retrainings(store)
 
-    def _read_data(self, serving: Bundle | None, settings: Settings) -> tuple[Dataset, StoredCatalog]:
+    def _read_data(self, serving: Bundle | None, settings: Settings) -> Dataset:
         events, progress = self.scratch / "events.jsonl", self.progress
 
         async def export() -> StoredCatalog:
@@ -113,7 +113,7 @@ class Job:
         items = catalog.items()
         if items and self.described:  # the store keeps no embeddings
             items = replace(items, embeddings=self.described.embeddings)
-        return replace(dataset, items=items), catalog
+        return replace(dataset, items=items)
 
     def _announce(self, record: Retraining, why_afresh: str | None) -> None:
         record.start = "afresh" if why_afresh else "warm"
@@ -127,13 +127,12 @@ class Job:
         successor: Bundle,
         replay: Split,
         items: Catalog | None,
-        catalog: StoredCatalog,
         record: Retraining,
     ) -> bool:
         from splitrec.training.successor.gate import compare
 
         self.progress.stage("Replaying the newest events through both models")
-        found = compare(serving, successor, replay, items, catalog.deleted, self.progress)
+        found = compare(serving, successor, replay, items, self.progress)
         record.model, record.users, record.margin = successor.id, found.users, found.margin
         record.ndcg, record.serving_ndcg = found.successor, found.serving
         if not found.is_no_worse:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import NO_ITEMS, Bools, Ints
+from splitrec.model.attributes.values import ADDED_AT
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.live_catalog import Listed
 from splitrec.model.history import HISTORY_LIMIT, History
@@ -61,7 +62,8 @@ def in_time_order(split: Split) -> tuple[Ints, Ints]:
 
 def as_listed(items: Catalog, row: int) -> Listed:
     """It is sent without its group and as available, since a model is judged apart from a shop's rules."""
-    return items.titles[row], items.categories[row], True, items.attributes_of(row)
+    added = {ADDED_AT: times[row]} if (times := items.fields.get(ADDED_AT)) else {}
+    return items.titles[row], items.categories[row], True, items.attributes_of(row) | added
 
 
 class LiveReplay:
@@ -73,7 +75,7 @@ class LiveReplay:
         self._catch_up_events = catch_up_events
         self._counted = counted_events(split.whole)
         self._rows = np.array(
-            [-1 if (at := pipeline.catalog.find(item)) is None else at for item in split.whole.item_ids]
+            [-1 if (at := pipeline.catalog.find_current(item)) is None else at for item in split.whole.item_ids]
         )
         self._known: dict[int, _Known] = {}
 
@@ -108,7 +110,7 @@ class LiveReplay:
                 for item in arrivals
             }
         )
-        self._rows[items[places]] = [catalog.live_items.row_of.get(item, -1) for item in arrivals]
+        self._rows[items[places]] = [-1 if (at := catalog.find(item)) is None else at for item in arrivals]
         self._pipeline.live.catch_up()
         return arrivals
 

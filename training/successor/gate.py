@@ -8,6 +8,7 @@ import numpy as np
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.live_catalog import Listed
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.training.data.histories import Histories, TooFewEventsError
 from splitrec.training.data.splits import Split
@@ -66,29 +67,33 @@ def hold_out(histories: Histories, is_unseen: Bools) -> HeldOut:
 
 
 def compare(
-    serving: Bundle,
-    successor: Bundle,
-    replay: Split,
-    items: Catalog | None,
-    deleted: Collection[str],
-    progress: Progress = SILENT,
+    serving: Bundle, successor: Bundle, replay: Split, items: Catalog | None, progress: Progress = SILENT
 ) -> Comparison:
+    """No item is listed until someone has had it. Today's catalog would give away which are about to be had."""
+    had = replay.early.compacted().item_ids
     catch_up = max(CATCH_UP_EVENTS, (len(replay.whole) - len(replay.early)) // _MOST_CATCH_UPS)
-    old, new = (
-        ndcgs(as_served(bundle, items, deleted), replay, items, DEPTH, catch_up, progress)
-        for bundle in (serving, successor)
-    )
+    pipelines = (as_served(own, items, had) for own in (serving, successor))
+    old, new = (ndcgs(own, replay, items, DEPTH, catch_up, progress) for own in pipelines)
     return Comparison.of(old, new, replay.whole.users[replay.targets])
 
 
-def as_served(bundle: Bundle, items: Catalog | None, deleted: Collection[str] = ()) -> Pipeline:
-    """A bundle's pipeline, told of the catalog as a worker is, but of none of the shop's rules."""
+def without_rules(bundle: Bundle) -> Pipeline:
     runtime = bundle.runtime.with_items(bundle.tables, bundle.catalog.without_rules(bundle.content.attribute_names))
-    pipeline = Pipeline.of(replace(bundle, runtime=runtime))
-    if items:
-        pipeline.catalog.put_all({item: as_listed(items, row) for row, item in enumerate(items.ids)})
-    for item in bundle.catalog.index.keys() & deleted:
+    return Pipeline.of(replace(bundle, runtime=runtime))
+
+
+def as_served(bundle: Bundle, items: Catalog | None, listed: Collection[str]) -> Pipeline:
+    """A pipeline that lists only these of the bundle's items, and describes them as `items` does."""
+    pipeline, old = without_rules(bundle), bundle.catalog
+    for item in old.index.keys() - listed:
         pipeline.catalog.delete(item)
+    changes: dict[str, Listed] = {}
+    for item in listed:
+        if items and item in items.index and item in old.index:
+            before, (title, categories, _, fields) = (as_listed(own, own.index[item]) for own in (old, items))
+            if (now := (title, categories, True, {**before[3], **fields})) != before:
+                changes[item] = now
+    pipeline.catalog.put_all(changes)
     pipeline.live.catch_up()
     return pipeline
 

@@ -33,7 +33,7 @@ from splitrec.training.loop.trainer import Trainer
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.ranker import cases
 from splitrec.training.ranker.learning import update_ranker
-from splitrec.training.successor.gate import as_served
+from splitrec.training.successor.gate import without_rules
 from splitrec.training.successor.replaced import REPLACED, replaced_items, without_replaced
 from splitrec.training.trained import Trained
 
@@ -115,7 +115,7 @@ class WarmFitting(Fitting):
         if self._lacks_old_events or not self._settings.live:
             return own
         self._progress.stage("Replaying the new events for the ranker")
-        start_us, pipeline = max(tail_start_us(histories, 1), self._since_us), as_served(self._start, None)
+        start_us, pipeline = max(tail_start_us(histories, 1), self._since_us), without_rules(self._start)
         examples = cases.tail_examples(
             pipeline, histories, start_us, self._items, self._progress, _RANKER_CASES, _RANKER_CASES_AT_ONCE
         )
