@@ -132,7 +132,7 @@ class WarmFitting(Fitting):
         return new_spans(histories, self._is_new(histories), rng)
 
     def _learn_held_out_events(self, trainer: Trainer, stopping: EarlyStopping) -> None:
-        """They get as many epochs as the search had. More passes over the other new events would learn those by heart."""
+        """They get as many epochs as the search had. More passes over the other new events would overfit."""
         histories, is_held_out = self._histories, np.zeros(len(self._histories), bool)
         is_held_out[self.validation.targets] = True
         self._progress.stage("Learning from the validation events")
