@@ -58,6 +58,8 @@ class RetrainingMetrics:
 
     def __init__(self, store: Store) -> None:
         self._store, self._stamp = store, b""
+        for verdict in get_args(Verdict):
+            metrics.RETRAINED_AT.labels(verdict).set(0)
 
     async def sync(self) -> None:
         stamp, packed = await self._store.read_document("retrainings", self._stamp)

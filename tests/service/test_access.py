@@ -38,6 +38,7 @@ ADMIN = {
     "GET /scenarios/{name}",
     "DELETE /scenarios/{name}",
     "GET /scenarios/{name}/results",
+    "GET /stats",
 }
 WRITE = {"POST /events", "POST /events/import"}
 PUBLIC = OPEN | READ | ADMIN | WRITE
