@@ -96,7 +96,10 @@ def test_each_change_that_the_weights_cannot_follow_is_named(bundle, dataset):
     assert "longer gaps" in reason(histories=returning)
     assert "new titles" in reason(items=replace(items, titles=[f"New {title}" for title in items.titles]))
     aisles = items.fields | {"aisle": [own[0] if own else None for own in items.categories]}
-    assert "new attribute 'aisle'" in reason(items=replace(items, fields=aisles))
+    aisle_of = dict(zip(items.ids, aisles["aisle"], strict=True))
+    visited = np.array([str(aisle_of.get(item)) for item in histories.item_ids])[histories.items]
+    in_one_aisle = histories.where(visited == visited[np.arange(len(histories)) - histories.steps]).compacted()
+    assert "new attribute 'aisle'" in reason(histories=in_one_aisle, items=replace(items, fields=aisles))
     older = {name: own for name, own in bundle.manifest.sha256.items() if name != "learned.npy"}
     assert "earlier release" in reason(replace(bundle, manifest=bundle.manifest.model_copy(update={"sha256": older})))
 
