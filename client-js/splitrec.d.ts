@@ -3,6 +3,9 @@ export type Attribute = string | number | boolean | string[];
 /** Such as `{price: {$lte: 50}, stock: "DE"}`. */
 export type Filter = Record<string, unknown>;
 
+/** Short texts, such as `{country: "DE", device: "phone"}`. */
+export type Context = Record<string, string | number | null>;
+
 export interface Options {
   url: string;
   /** On a server. Never put a key in a page. */
@@ -11,6 +14,8 @@ export interface Options {
   token?: string | (() => string | Promise<string>);
   /** Whom events and lists are for, unless they say. By default it is the token's user. */
   user?: Id;
+  /** It goes with every event, impression and request for a list. Their own keys win. */
+  context?: Context;
   /** How long an event waits for others to share its request. 500 by default. */
   flushAfterMs?: number;
   /** How often a request is repeated after a temporary failure. 4 by default. */
@@ -31,6 +36,20 @@ export interface UserEvent {
   id?: Id;
   /** The `id` of the list that led to it. */
   recommendation?: string;
+  context?: Context;
+}
+
+export interface Impression {
+  /** In the order in which they stood. */
+  items: Id[];
+  /** For a part of a list: each item's, from 1. */
+  positions?: number[];
+  user?: Id;
+  timestamp?: Date | string | number;
+  id?: Id;
+  /** The reply's `id`, if the list is one of splitrec's. */
+  recommendation?: string;
+  context?: Context;
 }
 
 export interface RowsRequest {
@@ -56,6 +75,7 @@ export interface RowsRequest {
   variety?: number;
   explore?: number;
   rotate?: number;
+  context?: Context;
   fields?: string[];
 }
 
@@ -108,9 +128,11 @@ export interface Rows extends Reply {
 
 export interface StoredUser {
   user: string;
-  events: { id: string; item: string; type: string | null; timestamp: string; value: number | null }[];
+  events: { id: string; item: string; type: string | null; timestamp: string; value: number | null; context: Record<string, string> }[];
   experiments: { scenario: string | null; variant: string | null; since: string; lists: number; clicks: number; goals: number; value: number }[];
   shown: { timestamp: string; items: string[] }[];
+  impressions: { id: string; timestamp: string; items: string[]; positions: number[]; recommendation: string | null; context: Record<string, string>; clicked: string[] }[];
+  attributes: Record<string, string>;
   warnings: string[];
 }
 
@@ -148,14 +170,21 @@ export class Splitrec {
   track(event: UserEvent): void;
   /** Queues a `view` that is attributed to this list. */
   click(list: Pick<Reply, "id" | "user">, item: Id, event?: Partial<UserEvent>): void;
-  /** Attributes clicks on the element's children that have `data-splitrec-item`. It returns a function that stops that. */
-  watch(element: Watchable, list: Pick<Reply, "id" | "user">): () => void;
-  /** Sends the queued events. If it rejects, they are still queued. */
+  /** Queues a list that was shown. One that cannot be delivered is dropped, and `onError` is told. */
+  shown(impression: Impression): void;
+  /**
+   * Reports the element's children that have `data-splitrec-item` as they come into view, and attributes clicks on them.
+   * For a list of the shop's own, give `{}`. It returns a function that stops all that.
+   */
+  watch(element: Watchable, list: Partial<Pick<Reply, "id" | "user">>, options?: { impressions?: boolean }): () => void;
+  /** Sends the queued events and impressions. If it rejects, the events are still queued. */
   flush(): Promise<void>;
   recommend(request?: ListRequest): Promise<List>;
   rows(request?: RowsRequest): Promise<Rows>;
   /** Moves a visitor's history into an account's, by default this client's user. */
   merge(from: Id, into?: Id): Promise<{ user: string; moved: number }>;
+  /** Sets defaults for the user's `context`, key by key. Null removes one. It needs a write key. */
+  putUser(user: Id, attributes: Context): Promise<{ user: string; attributes: Record<string, string> }>;
   /** All that is stored about a user. It needs an admin key. */
   storedAbout(user: Id): Promise<StoredUser>;
   /** The whole catalog, in the order of its ids. It needs an admin key. */

@@ -4,6 +4,10 @@ const BATCH_EVENTS = 100; // the most that a user's token may send at once
 const BATCH_BYTES = 60_000; // a beacon may have 64 KiB
 const MOST_WAITING = 10_000;
 const LONGEST_PAUSE_MS = 30_000;
+const MOST_WAITING_LISTS = 100;
+const LIST_ITEMS = 100;
+const IN_VIEW = { share: 0.5, forMs: 250 }; // an item that flies past has not been seen
+const ITEM = "[data-splitrec-item]";
 const TEMPORARY = [null, 408, 429, 502, 503, 504];
 
 export class SplitrecError extends Error {
@@ -18,6 +22,7 @@ export class Splitrec {
   #token;
   #fetchingToken; // callers that wait together share one call of `token`
   #waiting = []; // events stay here until the service has answered for them
+  #shown = []; // impressions, which wait apart, so that they never hold up or crowd out an event
   #timer;
   #sending = Promise.resolve();
   #listening = new AbortController();
@@ -36,7 +41,7 @@ export class Splitrec {
 
   track(event) {
     // The id is fixed before the first try, so that no retry stores the event twice.
-    const whole = JSON.parse(JSON.stringify({ ...event, id: event.id ?? randomId() }));
+    const whole = JSON.parse(JSON.stringify({ ...this.#withContext(event), id: event.id ?? randomId() }));
     if (this.#waiting.length >= MOST_WAITING) {
       this.#options.onError(Object.assign(new SplitrecError(null, "too many events are waiting"), { events: [whole] }));
       return;
@@ -49,11 +54,19 @@ export class Splitrec {
     this.track({ user: list.user ?? undefined, type: "view", ...event, item, recommendation: list.id });
   }
 
-  watch(element, list) {
+  shown(impression) {
+    this.#queueShown(JSON.parse(JSON.stringify(impression)));
+  }
+
+  watch(element, list, { impressions = true } = {}) {
     const stop = new AbortController();
+    const report = impressions ? this.#reporter(element, list) : () => {};
+    if (impressions && typeof IntersectionObserver !== "undefined") onComingIntoView(element, report, stop.signal);
     const onClick = (event) => {
-      const clicked = event.target.closest("[data-splitrec-item]");
-      if (clicked && element.contains(clicked) && event.button < 2) this.click(list, clicked.dataset.splitrecItem);
+      const clicked = event.target.closest(ITEM);
+      if (!clicked || !element.contains(clicked) || event.button > 1) return;
+      report(clicked);
+      this.click(list, clicked.dataset.splitrecItem);
     };
     for (const name of ["click", "auxclick"]) element.addEventListener(name, onClick, { signal: stop.signal });
     return () => stop.abort();
@@ -62,9 +75,8 @@ export class Splitrec {
   flush() {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    const sent = this.#sending.then(() => this.#sendWaiting());
-    this.#sending = sent.catch(() => {});
-    return sent;
+    const shown = this.#sendShown();
+    return this.#flushEvents().then(() => shown);
   }
 
   recommend(request = {}) {
@@ -78,6 +90,10 @@ export class Splitrec {
   async merge(from, into) {
     await this.flush();
     return this.request("POST", "/users/merge", { from, into: into ?? (await this.#user()) });
+  }
+
+  putUser(user, attributes) {
+    return this.request("PUT", `/users/${encodeURIComponent(user)}`, { attributes });
   }
 
   storedAbout(user) {
@@ -120,7 +136,55 @@ export class Splitrec {
     await Promise.race([this.#flushOrReport(), patience]);
     clearTimeout(timer);
     const user = request.user ?? (request.events ? undefined : await this.#user());
-    return this.request("POST", path, { ...request, user });
+    return this.request("POST", path, { ...this.#withContext(request), user });
+  }
+
+  #withContext(body) {
+    return this.#options.context ? { ...body, context: { ...this.#options.context, ...body.context } } : body;
+  }
+
+  #queueShown(impression) {
+    const whole = { ...this.#withContext(impression), id: impression.id ?? randomId() };
+    if (this.#shown.push(whole) >= MOST_WAITING_LISTS) this.#sendShown();
+    else this.#flushIn(this.#options.flushAfterMs);
+    return whole;
+  }
+
+  /** Gives a function that reports a child once. Those that wait together make one impression. */
+  #reporter(element, list) {
+    const reported = new Set();
+    let waiting;
+    return (child) => {
+      const item = child.dataset.splitrecItem;
+      if (!item || reported.has(item)) return;
+      reported.add(item);
+      const inPage = Array.from(element.querySelectorAll(ITEM), (other) => other.dataset.splitrecItem);
+      const position = [...new Set(inPage)].indexOf(item) + 1;
+      if (this.#shown.includes(waiting) && !beaconed.has(waiting) && waiting.items.length < LIST_ITEMS) {
+        waiting.items.push(item);
+        waiting.positions.push(position);
+      } else {
+        waiting = this.#queueShown({ user: list.user ?? undefined, recommendation: list.id, items: [item], positions: [position] });
+      }
+    };
+  }
+
+  /** Impressions that cannot be delivered are dropped. */
+  async #sendShown() {
+    for (let rest = this.#shown.splice(0); rest.length; ) {
+      const lists = rest.splice(0, firstBatch(rest).length);
+      try {
+        await this.request("POST", "/impressions", withUser(lists, await this.#user()));
+      } catch (error) {
+        this.#options.onError(error);
+      }
+    }
+  }
+
+  #flushEvents() {
+    const sent = this.#sending.then(() => this.#sendWaiting());
+    this.#sending = sent.catch(() => {});
+    return sent;
   }
 
   #flushIn(delayMs) {
@@ -129,8 +193,11 @@ export class Splitrec {
 
   /** Events that could not be delivered are tried again later, unless that alone would keep Node running. */
   async #flushOrReport() {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#sendShown();
     try {
-      await this.flush();
+      await this.#flushEvents();
     } catch (error) {
       this.#options.onError(error);
       if (this.#timer === undefined && !this.#listening.signal.aborted) {
@@ -163,10 +230,15 @@ export class Splitrec {
 
   /** A beacon outlives the page, but has no answer. So its events stay waiting, in case the page is shown again. */
   #leave() {
-    const { url, key, user } = this.#options;
-    if (key) return void this.#flushOrReport(); // a key cannot go in a URL
-    const target = `${url}/events${this.#token ? `?token=${encodeURIComponent(this.#token)}` : ""}`;
-    for (let rest = this.#waiting.filter((event) => !beaconed.has(event)); rest.length; ) {
+    if (this.#options.key) return void this.#flushOrReport(); // a key cannot go in a URL
+    this.#beacon("/events", this.#waiting); // first, as all of a page's beacons share one allowance
+    this.#beacon("/impressions", this.#shown);
+  }
+
+  #beacon(path, waiting) {
+    const { url, user } = this.#options;
+    const target = `${url}${path}${this.#token ? `?token=${encodeURIComponent(this.#token)}` : ""}`;
+    for (let rest = waiting.filter((event) => !beaconed.has(event)); rest.length; ) {
       const events = firstBatch(rest);
       if (!navigator.sendBeacon(target, JSON.stringify(withUser(events, user ?? subjectOf(this.#token))))) return;
       for (const event of events) beaconed.add(event);
@@ -206,6 +278,26 @@ export class Splitrec {
 }
 
 const beaconed = new WeakSet();
+
+/** Calls back for each marked child, also one that is added later, that stays in view for a moment. */
+function onComingIntoView(element, callback, signal) {
+  const timers = new Map();
+  const onChange = (entries) => {
+    for (const { target, intersectionRatio, intersectionRect } of entries) {
+      const isInView = intersectionRatio >= IN_VIEW.share || intersectionRect.height >= innerHeight * IN_VIEW.share;
+      if (isInView && !timers.has(target)) timers.set(target, setTimeout(() => signal.aborted || callback(target), IN_VIEW.forMs));
+      if (isInView) continue;
+      clearTimeout(timers.get(target));
+      timers.delete(target);
+    }
+  };
+  const inView = new IntersectionObserver(onChange, { threshold: [0, IN_VIEW.share / 2, IN_VIEW.share] });
+  const observe = () => element.querySelectorAll(ITEM).forEach((child) => inView.observe(child));
+  const added = new MutationObserver(observe);
+  observe();
+  added.observe(element, { childList: true, subtree: true });
+  signal.addEventListener("abort", () => [inView, added].forEach((observer) => observer.disconnect()));
+}
 
 function firstBatch(events) {
   let [count, bytes] = [0, 0];

@@ -20,6 +20,7 @@ class Policy(BaseModel):
         "category": 1.0,
         "trending": 0.7,
         "own items": 2.0,
+        "context": 1.5,
         "focus": 2.0,
     }
     fusion_offset: float = 10  # the higher, the less a source's first place counts beside its later ones
@@ -40,6 +41,7 @@ class Policy(BaseModel):
     trending_weights: tuple[float, float, float] = (1, 0.25, 0.01)
     # Fewer users than this, in 12 hours and in a week, could be one person's inventions.
     trending_users: tuple[float, float] = (5.5, 9.5)
+    context_lasting_weight: float = 0.1  # of a context's events of the last months, beside those of the last days
 
     # Fading. An event keeps all of its weight for some days, half after more, and never less than a floor.
     fading_after_days: int = 120
@@ -75,6 +77,10 @@ class Policy(BaseModel):
     rotation_penalty: float = 6  # for each showing, at a `rotate` of 1
     exploration_taste: float = 0.5  # an item's odds of being drawn, as a power of its odds by the score
     exploration_tier_ratio: float = 4  # items of up to 2 users come first, then those of up to 14, and so on
+    exploration_views: float = 10  # so many reported views say as much of an item as one user does
+    # An item with no click is no longer explored after so many views, or once an average item would have had so many.
+    unclicked_views: float = 200
+    unclicked_expected: float = 3
 
     # Audiences.
     activity_half_days: int = 20  # an event of this age counts for half

@@ -19,6 +19,7 @@ from splitrec.service.history.snapshot import Snapshots
 from splitrec.service.history.write_plan import Past, arrange, plan_write
 from splitrec.service.low_priority import LowPriorityPacer
 from splitrec.service.pacer import Pacer
+from splitrec.service.profiles.impressions import Impressions
 from splitrec.service.recommend import Recommender
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.state import archived_items
@@ -74,6 +75,9 @@ class Engine:
         )
         self.ingestion = Ingestion(
             store, cache, updater, snapshots, replayer, replays, *writers, recorder, settings, now_us
+        )
+        self.impressions = Impressions(
+            store, snapshots, items, self.pipeline, recorder, settings.store_timeout_s, now_us
         )
         self.recommender = Recommender(
             self.pipeline, self.card, self.replica.changing, store, cache, updater, replays, settings.store_timeout_s

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import orjson
 
+from splitrec.model.context_values import NO_CONTEXT, ContextValues, parse_context
 from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.times import LATEST_US
 from splitrec.service.errors import UnavailableError
@@ -26,12 +27,16 @@ _HEAD_WITH_PAST = struct.Struct(f"<B{VERSION_SIZE}sIqqI")  # for the few users w
 _OLD_HEAD = struct.Struct(f"<B{VERSION_SIZE}sq")  # of formats 1 and 2, whose first byte is 1
 FIELDS_MARK = "\uffff"  # an event's further fields follow its id, after this noncharacter
 _UNCONFIRMED = '"unconfirmed":true'
+_CONTEXT = '"context":'
 _NO_FIELDS = "{}"
 
 
-def fields_of(value: float | None) -> str:
+def fields_of(value: float | None, context: ContextValues | None = None) -> str:
     """An event's further fields, as `Event.fields` holds them."""
-    return "" if value is None else f'{{"value":{int(value) if value % 1 == 0 else value}}}'
+    parts = [] if value is None else [f'"value":{int(value) if value % 1 == 0 else value}']
+    if context:
+        parts.append(_CONTEXT + orjson.dumps(context, default=dict).decode())
+    return f"{{{','.join(parts)}}}" if parts else ""
 
 
 def as_unconfirmed(fields: str) -> str:
@@ -46,6 +51,14 @@ def value_of(fields: str) -> float | None:
         if type(value) in (int, float) and abs(value) <= MAX_VALUE:
             return value
     return None
+
+
+def context_of(fields: str) -> ContextValues:
+    """The context among an event's further fields. One that is damaged counts as none."""
+    if _CONTEXT in fields:
+        with suppress(ValueError, AttributeError):
+            return parse_context(orjson.loads(fields).get("context"))
+    return NO_CONTEXT
 
 
 class IncomingEvent(NamedTuple):
@@ -70,6 +83,10 @@ class Event(NamedTuple):
     @property
     def value(self) -> float | None:
         return value_of(self.fields) if self.fields else None
+
+    @property
+    def context(self) -> ContextValues:
+        return context_of(self.fields)
 
     @property
     def is_unconfirmed(self) -> bool:

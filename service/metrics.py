@@ -50,6 +50,8 @@ _OUTCOMES = (
     "expired",
 )
 EVENTS_BY_OUTCOME = {outcome: _EVENTS.labels(outcome) for outcome in _OUTCOMES}
+_IMPRESSIONS = _counter("impressions", "Lists that were reported as shown, by what became of them", "outcome")
+IMPRESSIONS_BY_OUTCOME = {outcome: _IMPRESSIONS.labels(outcome) for outcome in ("stored", "duplicate", "expired")}
 _RECOMMENDATIONS = _counter("recommendations", "Requests for recommendations, by their source", "source")
 LISTS_BY_SOURCE = {source: _RECOMMENDATIONS.labels(source) for source in get_args(Source)}
 BY_VARIANT = {

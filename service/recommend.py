@@ -6,6 +6,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from splitrec.model.context_values import with_defaults
 from splitrec.model.errors import NotFoundError
 from splitrec.model.gpu.link import USERS_AT_ONCE, CardLink
 from splitrec.model.ranking.pipeline import Pipeline, Ranking
@@ -18,10 +19,11 @@ from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.card import on_card
 from splitrec.service.errors import UnavailableError
 from splitrec.service.history.rebuild import Replays
+from splitrec.service.profiles.records import StoredLists, unpack_attributes
 from splitrec.service.responses import Neighbor, RecommendReply, RowsReply, SimilarReply, Source
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.user_state import EMPTY, StateUpdater, UserState
-from splitrec.service.stores.base import Store
+from splitrec.service.stores.base import Profile, Store
 
 Reply = RecommendReply | RowsReply
 
@@ -60,13 +62,28 @@ class Recommender:
         try:
             answer = await self.queue.of(user).do(_Job(request, visitor))
             if isinstance(answer, CacheEntry) and not request.thread:
+                request = self.personalized(request, answer.profile)
                 answer = await self.queue.of(user).do(_Job(request, await self._replays.state_for_read(user, answer)))
         finally:
             self.in_hand -= 1
         while isinstance(answer, CacheEntry):
             # A caller knows a thread by its first event, which a provisional state may not reach back to.
+            request = self.personalized(request, answer.profile)
             answer = await self.queue.of(user).do(_Job(request, await self._replays.rebuild(user)))
         return answer
+
+    @property
+    def takes_profiles(self) -> bool:
+        """Whether a profile could change a list that has no `rotate`."""
+        return "shown" in self._pipeline.ranker.scorer.groups or bool(self._pipeline.live.trends.contexts.priors)
+
+    def personalized(self, request: RecommendRequest, profile: Profile) -> RecommendRequest:
+        """The request with the user's attributes as defaults and, if its list depends on them, their impressions."""
+        if profile.attributes:
+            request = request._replace(context=with_defaults(request.context, unpack_attributes(profile.attributes)))
+        if profile.impressions and (request.rotate or "shown" in self._pipeline.ranker.scorer.groups):
+            request = request._replace(impressions=StoredLists.unpack(profile.impressions).lists)
+        return request
 
     async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
         """The items whose vectors are nearest to this one's, scored by cosine."""
@@ -103,6 +120,8 @@ class Recommender:
                     if (state := entry.state) and state.is_provisional:
                         self._replays.rebuild_later(request.user or "")
                         state = None if request.thread else state
+                    if state and any(entry.profile):
+                        request = self.personalized(request, entry.profile)
                 except UnavailableError as error:
                     answers[at] = error
             if state:

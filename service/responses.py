@@ -31,6 +31,16 @@ class EventsReply:
 
 
 @dataclass
+class ImpressionsReply:
+    accepted: Annotated[int, Field(description="How many lists were stored by this request")]
+    duplicates: int
+    expired: Annotated[
+        int, Field(description="Those from before the user's erasure, or before the lists that are kept")
+    ]
+    warnings: Warnings = field(default_factory=list)
+
+
+@dataclass
 class ImportReply:
     accepted: Annotated[int, Field(description="How many events were stored by this request")]
     unusable: Annotated[
@@ -147,6 +157,7 @@ class UserEventReply:
     type: str | None
     timestamp: str
     value: float | None
+    context: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -167,11 +178,30 @@ class ShownList:
 
 
 @dataclass
+class ImpressionReply:
+    id: str
+    timestamp: str
+    items: list[str]
+    positions: list[int]
+    recommendation: str | None
+    context: dict[str, str]
+    clicked: list[str]
+
+
+@dataclass
+class AttributesReply:
+    user: str
+    attributes: Annotated[dict[str, str], Field(description="All that the user now has")]
+
+
+@dataclass
 class UserReply:
     user: str
     events: Annotated[list[UserEventReply], Field(description="The history's and the archive's, oldest first")]
     experiments: list[Enrollment]
     shown: Annotated[list[ShownList], Field(description="The lists that are remembered for `rotate`")]
+    impressions: Annotated[list[ImpressionReply], Field(description="The reported lists that are kept, oldest first")]
+    attributes: dict[str, str]
     warnings: Warnings = field(default_factory=list)
 
 

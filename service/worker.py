@@ -72,6 +72,7 @@ class Worker:
             (_CATALOG_EVERY_S, self._shop.sync),
             (_CATALOG_EVERY_S, self._follow_roles),
             (_TRENDS_EVERY_S, self._sync_trends),
+            (_TRENDS_EVERY_S, lambda: self.engine.impressions.look_for_clicks()),
             (_CATALOG_EVERY_S, self._tracker.scenarios.sync),
             (_NOTES_EVERY_S, self._tracker.flush),
             (_TIDY_EVERY_S, self._tidy),

@@ -12,6 +12,7 @@ from splitrec.model.bundle.bundle import LEARNED, LENGTHS
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import attribute_names_in
 from splitrec.model.catalog.tables import Neighbors
+from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.errors import quoted
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.network.network import Network
@@ -38,6 +39,7 @@ from splitrec.training.features.baskets import find_partners
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, no_neighbors, recent_counts_by_type
 from splitrec.training.features.event_types import known_types
+from splitrec.training.features.log_counts import count_log
 from splitrec.training.features.spectral import spectral_vectors
 from splitrec.training.loop import distributed
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
@@ -108,6 +110,8 @@ class Fitting:
             "events": len(histories),
             "users": len(histories.user_ids),
             "items": len(histories.item_ids),
+            **({"lists": lists} if (lists := len(histories.shown_by_then())) else {}),
+            **({"with_context": int(histories.has_context.sum())} if histories.contexts else {}),
             "last_event": format_time(int(histories.time_us.max())),
             "epochs": stopping.best_epoch,
             "curve": [
@@ -138,6 +142,7 @@ class Fitting:
             ranker=ranker,
             type_popularity=recent_counts_by_type(histories, trained.network.types),
             for_warm_start={LEARNED: learned_filter(histories), LENGTHS: trained.network.items.lengths(self._content)},
+            log_counts=self._log_counts() if self._settings.live else NO_LOG_COUNTS,
         )
 
     def search(self) -> Search:
@@ -296,6 +301,9 @@ class Fitting:
 
     def _neighbors(self, ease: Ease) -> Neighbors:
         return ease.neighbors(self._settings.neighbors)
+
+    def _log_counts(self) -> LogCounts:
+        return count_log(self._histories, self._settings.roles.goal_codes)
 
     def _partners(self) -> Neighbors | None:
         return find_partners(self._histories, self._settings.roles.among(self._histories.type_names)["goal"])

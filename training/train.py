@@ -6,14 +6,16 @@ Each reads its files before it imports torch, which takes seconds, so that bad i
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from splitrec.model.bundle.bundle import Bundle, check_destination
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles, Dataset, read_dataset
-from splitrec.training.data.histories import Ties
+from splitrec.training.data.histories import Histories, Ties
 from splitrec.training.data.splits import DELAY_S, Split, SplitKind, live_start_us, split_at, split_for_test
 from splitrec.training.progress import SILENT, Progress
 
@@ -94,7 +96,7 @@ def train_and_evaluate(
     files: DataFiles,
     settings: Settings,
     *,
-    split: SplitKind = "last",
+    split: SplitKind | None = None,
     keep_seen: bool = False,
     hours: float | None = None,
     goal: str | None = None,
@@ -105,7 +107,9 @@ def train_and_evaluate(
     """Train on the early part of a log, and measure the model and the baselines on the rest.
 
     `hours` and `goal` are for a live replay. Seen items are always ranked for a goal, which is often one of them.
+    Only a replay can judge impressions and context, so that is the split if the files have those and none is given.
     """
+    split = split or ("live" if files.impressions or files.options.context_cols else "last")
     if split != "live" and (hours is not None or goal):
         raise SplitrecError("--hours and --goal need --split live")
     dataset = read_dataset(files, settings, progress)
@@ -114,6 +118,8 @@ def train_and_evaluate(
 
     if split == "live":
         return evaluate_by_replay(dataset, settings, keep_seen or bool(goal), hours, goal, delay_s, device, progress)
+    if dataset.histories.shown or dataset.histories.contexts:
+        progress.note("Only --split live judges what impressions and context add")
     parts = split_for_test(dataset.histories, split, delay_s)
     fitting = Fitting(parts.early, settings, dataset.items, device, progress)
     check_cases(parts)
@@ -135,22 +141,38 @@ def evaluate_by_replay(
 ) -> EvaluatedModel:
     """Train up to a moment, and replay what follows. The model is told of no item before someone has had it."""
     from splitrec.training.evaluation.live import evaluate_live
+    from splitrec.training.evaluation.shown_and_first import judge_first_lists, judge_reranking
     from splitrec.training.export.onnx_export import exported_pipeline
-    from splitrec.training.features.content import describe
     from splitrec.training.fit import Fitting
 
     histories, items = dataset.histories, dataset.items
     parts = replace(split_at(histories, live_start_us(histories, hours), keep_seen, goal), delay_s=delay_s)
     if not len(parts.early):
         raise SplitrecError("--hours covers the whole log, which leaves nothing to train on. Give fewer")
-    fitting = Fitting(parts.early, settings, items and describe(parts.early.item_ids, items), device, progress)
+    fitting = Fitting(parts.early, settings, known_by_then(parts.early, items), device, progress)
     if not len(parts.targets):
         raise SplitrecError("too little data: no replayed event can be judged. Give more --hours, or --keep-seen")
     trained = fitting.run()
     progress.stage("Replaying")
     known_threads = dataset.log.known_threads
     evaluation = evaluate_live(exported_pipeline(trained), parts, items, keep_seen, goal, known_threads, progress)
+    if histories.shown:
+        progress.stage("Re-ranking the lists that were shown")
+        evaluation.reranking = judge_reranking(exported_pipeline(trained), parts, items, progress)
+    if histories.contexts:
+        progress.stage("Making first lists")
+        evaluation.first_lists = judge_first_lists(exported_pipeline(trained), parts, items, progress)
     return EvaluatedModel(trained, parts, evaluation)
+
+
+def known_by_then(early: Histories, items: Catalog | None) -> Catalog | None:
+    """The descriptions of the items that have been had or shown."""
+    from splitrec.training.features.content import describe
+
+    if not items:
+        return None
+    shown = (item for entry in early.shown_by_then() for item in entry.impression.items if item in items.index)
+    return describe(list(dict.fromkeys(chain(early.item_ids, shown))), items)
 
 
 def tune_settings(

@@ -13,6 +13,7 @@ from splitrec.model.bundle.bundle import LOG_END
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel, attribute_names_in
 from splitrec.model.catalog.tables import NO_TYPE_POPULARITY, LogEnd, Neighbors, Tables
+from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.gpu.link import CardLink, in_this_process
 from splitrec.model.inference.graphs import Graphs
 from splitrec.model.inference.runtime import Runtime
@@ -41,6 +42,7 @@ class Trained:
     partners: Neighbors | None = None
     type_popularity: Floats = field(default_factory=NO_TYPE_POPULARITY.copy)
     for_warm_start: dict[str, NDArray[Any]] = field(default_factory=dict)  # by their names in a bundle
+    log_counts: LogCounts = NO_LOG_COUNTS
 
     @cached_property
     def runtime(self) -> Runtime:

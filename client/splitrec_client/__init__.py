@@ -6,13 +6,17 @@ Its imports are relative, because `splitrec import` uses these same files as the
 from ._client import Client
 from ._connection import ClientError
 from ._shapes import (
+    AttributesReply,
     Boost,
     Candidate,
+    Context,
     Event,
     EventColumns,
     EventsReply,
     Filter,
     ImportReply,
+    Impression,
+    ImpressionsReply,
     Item,
     ItemChange,
     ItemsReply,
@@ -32,15 +36,19 @@ from ._shapes import (
 )
 
 __all__ = [
+    "AttributesReply",
     "Boost",
     "Candidate",
     "Client",
     "ClientError",
+    "Context",
     "Event",
     "EventColumns",
     "EventsReply",
     "Filter",
     "ImportReply",
+    "Impression",
+    "ImpressionsReply",
     "Item",
     "ItemChange",
     "ItemsReply",

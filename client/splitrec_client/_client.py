@@ -1,6 +1,7 @@
 """A method for each route."""
 
 import json
+import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self, Unpack, cast
@@ -68,6 +69,15 @@ class Client:
                 whole[name] += reply[name]
         return whole
 
+    def send_impressions(self, lists: Iterable[shapes.Impression]) -> shapes.ImpressionsReply:
+        """Report lists that were shown. One that a retry found already stored counts as a duplicate."""
+        whole = shapes.ImpressionsReply(accepted=0, duplicates=0, expired=0, warnings=[])
+        for start, body in self._batches(map(_json, map(_with_id, records_of(lists)))):
+            reply = self._send_batch("POST", "/impressions", start, body)
+            for name in ("accepted", "duplicates", "expired", "warnings"):
+                whole[name] += reply[name]
+        return whole
+
     def recommend(self, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.RecommendReply:
         """For a user, or for the `events` of an anonymous visitor. A `scenario` supplies what is left out."""
         body = {"user": user, **_parameters(request, shapes.ListRequest)}
@@ -128,6 +138,10 @@ class Client:
     def user(self, user: Id) -> shapes.UserReply:
         """All that is stored about a user."""
         return self._connection.send("GET", _path("users", user))
+
+    def put_user(self, user: Id, attributes: shapes.Context) -> shapes.AttributesReply:
+        """Set defaults for the user's `context`. They are merged key by key, and None removes one."""
+        return self._connection.send("PUT", _path("users", user), _json({"attributes": dict(attributes)}))
 
     def delete_user(self, user: Id) -> None:
         self._connection.send("DELETE", _path("users", user))
@@ -201,6 +215,11 @@ class Client:
             for problem in error.detail if error.status == 422 else []:
                 _count_from(start, problem["loc"])
             raise
+
+
+def _with_id(shown: dict[str, Any]) -> dict[str, Any]:
+    """The service derives the id of a list that has a time."""
+    return shown if shown.get("id") or shown.get("timestamp") else shown | {"id": secrets.token_hex(8)}
 
 
 def _count_from(start: int, location: list[str | int]) -> None:

@@ -9,6 +9,7 @@ Time = datetime | str | int | float
 Source = Literal["threads", "recent", "popular", "trending", "newest", "similar", "together"] | str
 Attribute = str | float | bool | Sequence[str]
 Filter = Mapping[str, Any]  # such as {"price": {"$lte": 50}}
+Context = Mapping[str, str | int | None]  # such as {"country": "DE"}
 
 
 class Table(Protocol):
@@ -25,6 +26,17 @@ class VisitorEvent(TypedDict):
     type: NotRequired[str | None]
     value: NotRequired[float | None]
     recommendation: NotRequired[str | None]
+    context: NotRequired[Context | None]
+
+
+class Impression(TypedDict):
+    user: Id
+    items: Sequence[Id]
+    positions: NotRequired[Sequence[int] | None]
+    timestamp: NotRequired[Time | None]
+    id: NotRequired[Id | None]
+    recommendation: NotRequired[str | None]
+    context: NotRequired[Context | None]
 
 
 class Event(VisitorEvent):
@@ -38,6 +50,7 @@ class EventColumns(TypedDict):
     id: NotRequired[Sequence[Id | None] | None]
     type: NotRequired[Sequence[str | None] | None]
     value: NotRequired[Sequence[float | None] | None]
+    context: NotRequired[Sequence[Context | None] | None]
 
 
 class ItemChange(TypedDict):
@@ -97,6 +110,7 @@ class RowsRequest(_Rules, total=False):
     only_type: Sequence[str]
     explore: float
     rotate: float
+    context: Context | None
     item: Id | Sequence[Id]
 
 
@@ -303,6 +317,7 @@ class UserEvent(TypedDict):
     type: str | None
     timestamp: str
     value: float | None
+    context: dict[str, str]
 
 
 class Enrollment(TypedDict):
@@ -320,11 +335,35 @@ class ShownList(TypedDict):
     items: list[str]
 
 
+class StoredImpression(TypedDict):
+    id: str
+    timestamp: str
+    items: list[str]
+    positions: list[int]
+    recommendation: str | None
+    context: dict[str, str]
+    clicked: list[str]
+
+
+class ImpressionsReply(TypedDict):
+    accepted: int
+    duplicates: int
+    expired: int
+    warnings: list[str]
+
+
+class AttributesReply(TypedDict):
+    user: str
+    attributes: dict[str, str]
+
+
 class UserReply(TypedDict):
     user: str
     events: list[UserEvent]
     experiments: list[Enrollment]
     shown: list[ShownList]
+    impressions: list[StoredImpression]
+    attributes: dict[str, str]
     warnings: list[str]
 
 

@@ -32,6 +32,7 @@ from splitrec.model.bundle.shared_arrays import load_array
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel
 from splitrec.model.catalog.tables import LogEnd, Neighbors, Tables
+from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import NO_TYPES, KnownTypes
 from splitrec.model.inference.graphs import GRAPH_INPUTS, load_graphs
@@ -57,6 +58,7 @@ RANKER = "ranker.json"
 POLICY = "policy.json"
 LOG_END = ("blend.end_us", "blend.half_life_s")  # the stored names of `LogEnd`'s fields, among the weights
 PARTNERS = tuple(f"partner_{name}" for name in Neighbors._fields)  # arrays
+LOG_COUNTS = tuple(f"{name}.npz" for name in LogCounts._fields)
 INDEX = "index.json"
 # Formats 1 and 2 have a graph beside the index, which is not read.
 RETRIEVAL_FILES = ["scan.onnx", INDEX, *(f"{name}.npy" for name in IndexArrays._fields)]
@@ -76,6 +78,7 @@ class Bundle:
     # From these two, a GPU builds the network in torch.
     weights: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     step_graph: bytes = b""
+    log_counts: LogCounts = NO_LOG_COUNTS
 
     @property
     def id(self) -> str:
@@ -122,7 +125,9 @@ def open_bundle(folder: Path) -> Bundle:
         index = Index(IndexArrays(*arrays(IndexArrays._fields)), stored["step"], stored["depth"])
     size_bytes = sum((folder / name).stat().st_size for name in [MANIFEST, *manifest.sha256])
     partners = Neighbors(*arrays(PARTNERS)) if f"{PARTNERS[0]}.npy" in manifest.sha256 else None
-    return Bundle(folder, manifest, runtime, index, size_bytes, content, ranker, partners, weights, read("step.onnx"))
+    log_counts = LogCounts(*(read(name) if name in manifest.sha256 else b"" for name in LOG_COUNTS))
+    network = weights, read("step.onnx")
+    return Bundle(folder, manifest, runtime, index, size_bytes, content, ranker, partners, *network, log_counts)
 
 
 def verify(folder: Path) -> Manifest:

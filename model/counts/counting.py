@@ -5,17 +5,20 @@ day of it. So neither repeats nor a bot can make a trend. `Trends` asks more of 
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import orjson
+from pydantic import TypeAdapter
 
 from splitrec.model.arrays import Ints
 
 DAILY_EVENTS = 200
 FOLLOWS_WITHIN = 16  # an item follows each of so many of its user's events before it
 BATCH_EVENTS = 500  # adding so many takes a worker a few milliseconds
+BATCH_LISTS = 200  # and so does adding so many lists that were shown
 
 
 class CountedEvent(NamedTuple):
@@ -26,6 +29,7 @@ class CountedEvent(NamedTuple):
     in_visit: int = 0  # how many of `before` were within a visit's gap of it
     goal: str = ""  # its type, if that is a goal and this is the user's first such event on the item
     is_repeat: bool = False  # then it counts only as a goal
+    labels: Sequence[str] = ()  # of its context
 
 
 class CountBatch(NamedTuple):
@@ -37,6 +41,7 @@ class CountBatch(NamedTuple):
     by_token: Sequence[int] = ()  # the places of the events that a user's token sent
     goals: Mapping[str, Sequence[int]] = {}  # by type, the places of the events that count as goals
     repeats: Sequence[int] = ()  # the places of those that count only so
+    contexts: Mapping[str, Sequence[int]] = {}  # by label, the places of the events that have it
 
     @staticmethod
     def of(events: Sequence[CountedEvent]) -> "CountBatch":
@@ -45,6 +50,10 @@ class CountBatch(NamedTuple):
         rows = np.full((len(events), 1 + FOLLOWS_WITHIN), -1, np.int64)
         lengths = np.array([len(event.before) for event in events], np.int64)
         rows[np.arange(1 + FOLLOWS_WITHIN) <= lengths[:, None]] = list(map(places.__getitem__, named))
+        contexts: dict[str, list[int]] = {}
+        for place, event in enumerate(events):
+            for label in event.labels:
+                contexts.setdefault(label, []).append(place)
         return CountBatch(
             ids=list(places),
             time_s=np.array([event.time_s for event in events], np.int64),
@@ -57,6 +66,7 @@ class CountBatch(NamedTuple):
                 for goal in sorted({event.goal for event in events} - {""})
             },
             repeats=[place for place, event in enumerate(events) if event.is_repeat],
+            contexts=contexts,
         )
 
     def pack(self) -> bytes:
@@ -80,9 +90,58 @@ class CountBatch(NamedTuple):
             is_whole &= len(set(map(str.encode, ids))) == len(ids) <= BATCH_EVENTS * (1 + FOLLOWS_WITHIN)
             goals = {goal: list(map(int, places)) for goal, places in fields.get("goals", {}).items()}
             repeats = list(map(int, fields.get("repeats", ())))
-            is_whole &= all(0 <= place < len(items) for place in chain(by_token, repeats, *goals.values()))
+            contexts = {label: list(map(int, places)) for label, places in fields.get("contexts", {}).items()}
+            named = chain(by_token, repeats, *goals.values(), *contexts.values())
+            is_whole &= all(0 <= place < len(items) for place in named)
             if is_whole and items.min() >= 0 and max(items.max(), before.max()) < len(ids):
-                return CountBatch(ids, time_s, items, before, in_visit, by_token, goals, repeats)
+                return CountBatch(ids, time_s, items, before, in_visit, by_token, goals, repeats, contexts)
         except (KeyError, IndexError, ValueError, AttributeError, TypeError, OverflowError):
             pass
         raise ValueError("the batch of counts is damaged")
+
+    def until(self, latest_s: int) -> "CountBatch":
+        """With no time after this one."""
+        return self._replace(time_s=np.minimum(self.time_s, latest_s))
+
+
+class CountedList(NamedTuple):
+    time_s: int
+    items: list[str]
+    positions: list[int]
+    labels: list[str]  # of its context
+
+
+class CountedClick(NamedTuple):
+    time_s: int
+    item: str
+    position: int
+
+
+class ImpressionBatch(NamedTuple):
+    """model/impressions.py states what counts."""
+
+    shown: list[CountedList]
+    clicks: list[CountedClick]
+
+    def pack(self) -> bytes:
+        return orjson.dumps(tuple(self), default=tuple)
+
+    def until(self, latest_s: int) -> "ImpressionBatch":
+        return ImpressionBatch(
+            [shown if shown.time_s <= latest_s else shown._replace(time_s=latest_s) for shown in self.shown],
+            [click if click.time_s <= latest_s else click._replace(time_s=latest_s) for click in self.clicks],
+        )
+
+
+_IMPRESSION_BATCH = TypeAdapter(ImpressionBatch)
+
+
+def unpack_batch(data: bytes) -> CountBatch | ImpressionBatch:
+    """Raises ValueError if the bytes are damaged."""
+    if not data.startswith(b"["):
+        return CountBatch.unpack(data)
+    with suppress(ValueError):
+        batch = _IMPRESSION_BATCH.validate_json(data)
+        if all(len(shown.items) == len(shown.positions) for shown in batch.shown):
+            return batch
+    raise ValueError("the batch of impressions is damaged")

@@ -13,7 +13,9 @@ import orjson
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Codes, Floats, Ints
-from splitrec.model.counts.counting import FOLLOWS_WITHIN, CountBatch
+from splitrec.model.counts.clicks import ClickCounts
+from splitrec.model.counts.contexts import ContextCounts
+from splitrec.model.counts.counting import FOLLOWS_WITHIN, CountBatch, ImpressionBatch
 from splitrec.model.counts.followers import add_followers, scale_counts
 
 _MINUTE_S, _HOUR_S, _DAY_S = 60, 3600, 86_400
@@ -79,19 +81,27 @@ class Trends:
         self.newest_s = 0  # the time of the latest event
         self.totals = np.zeros(len(HALF_LIVES_S), np.float32)  # of all items' counts, as of that time
         self.numbering = 0  # it rises when the rows are numbered anew
+        self.clicks = ClickCounts()
+        self.contexts = ContextCounts()
         for name, (kind, shape) in _COLUMNS.items():
             setattr(self, name, np.zeros((1 + MAX_COUNTED_ITEMS, *shape), kind))
 
-    def add(self, batch: CountBatch) -> None:
+    def add(self, batch: CountBatch | ImpressionBatch) -> None:
+        if isinstance(batch, ImpressionBatch):
+            self.clicks.add(batch)
+            self.contexts.add_shown(batch.shown)
+            return
         rows = self._rows_for(batch.ids)
         items, before = rows[batch.items], np.where(batch.before >= 0, rows[batch.before], 0)
         for goal, places in batch.goals.items():
             self._add_goals(goal, rows, items[list(places)], batch.time_s[list(places)])
-        if batch.by_token or batch.repeats:
+        if batch.by_token or batch.repeats or batch.contexts:
             counted = np.ones(len(items), bool)
             if batch.by_token:
                 counted = self._confirmed_by_other_visitors(batch, rows, items, before)
             counted[list(batch.repeats)] = False
+            if batch.contexts:
+                self.contexts.add_events(batch, counted)
             items, before = items[counted], before[counted]
             batch = batch._replace(time_s=batch.time_s[counted], in_visit=batch.in_visit[counted])
             if not len(items):
@@ -119,6 +129,8 @@ class Trends:
 
     def move_back_to(self, now_s: int) -> None:
         """Undoes what a clock that ran ahead has done. All counts would otherwise seem to have decayed by its lead."""
+        for table in (self.clicks, self.contexts):
+            table.clock_s = min(table.clock_s, now_s)
         if self.newest_s > now_s:
             for times_s in (self.time_s, self.first_s, self.last_s):
                 np.minimum(times_s, now_s, out=times_s)
@@ -141,14 +153,18 @@ class Trends:
 
     @property
     def size_bytes(self) -> int:
-        """The most that a snapshot takes, without its ids."""
-        return sum(getattr(self, name)[: len(self.ids)].nbytes for name in _COLUMNS)
+        """About the most that a snapshot takes, without its ids."""
+        further = self.clicks.amounts[: len(self.clicks.ids)], self.contexts.columns.counts[: len(self.contexts.labels)]
+        return sum(array.nbytes for array in (*further, *(getattr(self, name)[: len(self.ids)] for name in _COLUMNS)))
 
     def pack(self) -> bytes:
         file, columns = io.BytesIO(), {name: getattr(self, name)[: len(self.ids)] for name in _COLUMNS}
         columns["pair_counts"] = columns["pair_counts"][columns["followers"] > 0]
         columns["followers"] = columns["followers"].astype(np.uint16)
         ids, goals = (np.frombuffer(orjson.dumps(names), np.uint8) for names in (self.ids, self.goals))
+        for name, table in (("clicks", self.clicks), ("contexts", self.contexts)):
+            if table:
+                columns[name] = np.frombuffer(table.pack(), np.uint8)
         np.savez(file, ids=ids, goals=goals, **columns)
         return file.getvalue()
 
@@ -165,6 +181,8 @@ class Trends:
             for name in _COLUMNS:
                 column = getattr(trends, name)[: len(trends.ids)]
                 column[trends.followers[: len(column)] > 0 if name == "pair_counts" else ...] = stored[name]
+            trends.clicks = ClickCounts.unpack(bytes(stored.get("clicks", b"")))
+            trends.contexts = ContextCounts.unpack(bytes(stored.get("contexts", b"")))
         except (KeyError, IndexError, EOFError, OSError, zipfile.BadZipFile) as error:
             raise ValueError("the snapshot of counts is damaged") from error
         trends.newest_s = int(trends.time_s.max())

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from splitrec.model.arrays import Ints
+from splitrec.model.arrays import Bools, Ints
 from splitrec.model.counts.traffic import Traffic
 from splitrec.model.counts.trends import FOLLOWERS, PAIR_HALF_LIVES_S, decay
 from splitrec.model.entries import Lists
@@ -60,6 +60,19 @@ class Context:
         scales = left / totals
         table = counts.followers.reshape(-1, FOLLOWERS), counts.pair_counts.reshape(-1, FOLLOWERS, kinds)
         return Lists(*table, counts.items, rows.reshape(users, -1), scales.reshape(users, -1, kinds), self.facts.blank)
+
+    @cached_property
+    def by_value(self) -> Lists | None:
+        """The leading items for each telling value of the users' contexts. A list's amounts are shares, by kind."""
+        counts, values = self.facts.contexts, self.batch.values
+        if not (counts and values):
+            return None
+        return Lists(counts.members, counts.counts, counts.items, values.rows, values.scales, self.facts.blank)
+
+    @cached_property
+    def has_history(self) -> Bools:
+        """[B, 1]"""
+        return self.bounds[1:, None] > self.bounds[:-1, None]
 
     @cached_property
     def neighbors(self) -> Lists:

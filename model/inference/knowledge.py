@@ -12,7 +12,7 @@ from splitrec.model.catalog.item_rows import Vectors
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.catalog.lookalikes import Descriptions
 from splitrec.model.catalog.tables import LogEnd
-from splitrec.model.counts.live_counts import Counts, LiveCounts
+from splitrec.model.counts.live_counts import Counts, ItemAmounts, LiveCounts, ValueCounts
 from splitrec.model.inference.runtime import Runtime
 from splitrec.model.policy import Policy
 from splitrec.model.settings import Settings
@@ -43,6 +43,8 @@ class Facts(NamedTuple):
     neighbor_weights: Floats
     typical_neighbor_weight: float
     counts: Counts
+    clicks: ItemAmounts | None
+    contexts: ValueCounts | None
 
 
 class Knowledge:
@@ -84,4 +86,6 @@ class Knowledge:
             neighbor_weights=np.ascontiguousarray(rows.tables.neighbor_weights),
             typical_neighbor_weight=runtime.typical_neighbor_weight,
             counts=self.counts.current(),
+            clicks=self.counts.current_clicks(),
+            contexts=self.counts.current_contexts(),
         )

@@ -1,13 +1,14 @@
 """Query vectors and histories for a batch of users: what the network computes before any candidate is known."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from splitrec.model.arrays import NO_FLOATS, NO_ITEMS, Bools, Floats, Ints, ranges
 from splitrec.model.entries import Entries
 from splitrec.model.inference.graphs import Graph
+from splitrec.model.inference.request_inputs import Given, Shown, Values
 from splitrec.model.state_layout import FIELDS, FIRST_STEP
 
 # The logit of what cannot be chosen. It is finite, so that a product with a zero probability stays zero.
@@ -78,6 +79,9 @@ class QueryBatch(NamedTuple):
     focus: Focus | None = None
     # With these, the network has yet to be run. Until then there are no queries, and the gates are added to its own.
     pending: QueryInputs | None = None
+    values: Values | None = None
+    shown: Shown | None = None
+    given: Given | None = None
 
     @staticmethod
     def of_nobody(focus: Focus, at_s: Ints) -> "QueryBatch":
@@ -116,9 +120,10 @@ class QueryBatch(NamedTuple):
         lengths = bounds[chosen + 1] - starts
         history = self.history.take(ranges(starts, lengths), np.arange(len(chosen)).repeat(lengths))
         by_user = (self.queries, self.gates, self.counters, self.at_s, self.goals, self.may_repeat)
-        pending = self.pending and QueryInputs._make(part[chosen] for part in self.pending)
+        optional: tuple[Any, ...] = (self.pending, self.values, self.shown, self.given)
+        further = (parts and parts._make(part[chosen] for part in parts) for parts in optional)
         focus = self.focus and self.focus.take(chosen)
-        return QueryBatch._make([*(column[chosen] for column in by_user), history, focus, pending])
+        return QueryBatch._make([*(column[chosen] for column in by_user), history, focus, *further])
 
     def of_threads(self, rows: Sequence[int], slots: Sequence[int]) -> "QueryBatch":
         """A batch of these users, each with only this one of their slots, and with only that thread's events."""

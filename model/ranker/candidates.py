@@ -72,6 +72,16 @@ class Candidates:
         shares = list_amounts(self.items, self.context.covisits, self._marks)
         return shares.reshape(*shares.shape[:2], 2, -1, self.items.shape[1])
 
+    @cached_property
+    def value_shares(self) -> Floats:
+        """[B, kind, keys, C] each candidate's share for each telling value of the context."""
+        assert self.context.by_value
+        return list_amounts(self.items, self.context.by_value, self._marks)
+
+    def cells_of_padded(self, items: Ints) -> Ints:
+        """What `cells` gives for each user's own items [B, N], flattened."""
+        return self.cells(np.arange(items.size, like=items) // items.shape[1], items.ravel())
+
     def cells(self, rows: Ints, items: Ints) -> Ints:
         """Where these users' items are among their candidates, for `total`. The rows ascend."""
         return cells_of(self.items, rows, items, self._facts.blank, self._marks)

@@ -8,7 +8,6 @@ changes, so must its name.
 """
 
 from collections.abc import Callable, Container
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,12 @@ from splitrec.model.counts.trends import HALF_LIVES_S, PAIR_KINDS
 from splitrec.model.elementwise import log1p, rectified
 from splitrec.model.history import SAME_VISIT_S, VISIT_GAP_S
 from splitrec.model.inference.context import Context
+from splitrec.model.ranker import context_features
 from splitrec.model.ranker.candidates import Candidates
+from splitrec.model.ranker.impression_features import clicks, order, shown
+from splitrec.model.ranker.names import Features, named
 from splitrec.model.state_layout import COUNT, LAST_STEP, LAST_TIME_US
 from splitrec.model.times import SECOND_US
-
-Names = tuple[str, ...]
-Features = dict[str | Names, NDArray[Any]]
 
 _HALF_LIVES = ("5m", "30m", "2h", "12h", "7d", "60d")
 _VIEWS = ("last", "recent", "visit", "all")
@@ -53,12 +52,14 @@ def user(candidates: Candidates) -> Features:
         "last log count": context.facts.log_counts.take(recent.items[:, :1]),
         "has model": np.array([[context.facts.trained > 0]]),
     }
+    if batch.values or batch.given:  # only then can a user have no history
+        features["is new"] = ~context.has_history
     if context.facts.has_types and len(batch.history.types):
-        last_types = batch.history.types.take(context.bounds[1:, None, None] - 1)
-        features[_named("last type", _TYPE_NAMES[1:])] = last_types == _TYPES[1:, None]
+        last_types = (batch.history.types.take(context.bounds[1:, None] - 1) * context.has_history)[:, None]
+        features[named("last type", _TYPE_NAMES[1:])] = last_types == _TYPES[1:, None]
     if batch.goals.any():
         features["has goal"] = batch.goals[:, None] > 0
-        features[_named("goal", _TYPE_NAMES)] = batch.goals[:, None, None] == 1 + _TYPES[:, None]
+        features[named("goal", _TYPE_NAMES)] = batch.goals[:, None, None] == 1 + _TYPES[:, None]
     return features
 
 
@@ -99,15 +100,15 @@ def trend(candidates: Candidates) -> Features:
     openings = left[:, 1::2] * live.openings.take(rows, 0).mT[:, 1::2]
     opening_odds = log1p(openings) - log1p(counts[:, 1::2] - openings)
     return {
-        _named("count", _HALF_LIVES): log1p(counts * scales, 10),
-        _named("share", _HALF_LIVES): log1p(counts / (totals + 10), 300),
-        _named("total", _HALF_LIVES[1::2]): log1p((totals * scales)[:, 1::2]),
+        named("count", _HALF_LIVES): log1p(counts * scales, 10),
+        named("share", _HALF_LIVES): log1p(counts / (totals + 10), 300),
+        named("total", _HALF_LIVES[1::2]): log1p((totals * scales)[:, 1::2]),
         "is counted": rows > 0,
         "activity": _newness(clock_s - live.last_s.take(rows)),
         "youth": youth,
-        _named("newer than last", ("event", "visit")): newer,
-        _named("opens visits", _HALF_LIVES[1::2]): opening_odds,
-        _named("opens this visit", _HALF_LIVES[1::2]): opening_odds * is_back[:, None],
+        named("newer than last", ("event", "visit")): newer,
+        named("opens visits", _HALF_LIVES[1::2]): opening_odds,
+        named("opens this visit", _HALF_LIVES[1::2]): opening_odds * is_back[:, None],
         **_ages_compared(context, age_s, clock_s),
     }
 
@@ -120,10 +121,10 @@ def _ages_compared(context: Context, age_s: Floats, clock_s: Ints) -> Features:
     own_s = age_s[:, None]
     younger = log1p(recent_s, 1 / 600) - log1p(own_s, 1 / 600)
     return {
-        _named("younger than", _VIEWS[:2]): views @ _tanh_of_log(recent_s + 600, own_s + 600),
-        _named("as old as", _VIEWS[:2]): (views / 16) @ (1 / (younger * younger + 1 / 16)),
-        _named("appeared with", _VIEWS[:2]): views @ _newness(np.abs(recent_s - own_s)),
-        _named("user's youth", _VIEWS[:2]): views @ _newness(recent_s - recent.age_s[:, newest, None]),
+        named("younger than", _VIEWS[:2]): views @ _tanh_of_log(recent_s + 600, own_s + 600),
+        named("as old as", _VIEWS[:2]): (views / 16) @ (1 / (younger * younger + 1 / 16)),
+        named("appeared with", _VIEWS[:2]): views @ _newness(np.abs(recent_s - own_s)),
+        named("user's youth", _VIEWS[:2]): views @ _newness(recent_s - recent.age_s[:, newest, None]),
     }
 
 
@@ -162,8 +163,8 @@ def interests(candidates: Candidates) -> Features:
         "thread idle": log1p(np.minimum(behind[..., LAST_STEP], 100)).take(own),
         "thread age": log1p(behind[..., LAST_TIME_US], _PER_MINUTE / SECOND_US).take(own),
         "is taste": candidates.slots == batch.gates.shape[1] - 1,
-        _named("cosine", _VIEWS[:2]): context.recent.views[:, :2] @ cosines,
-        _named("near", _VIEWS[1:]): log1p(context.recent.views[:, 1:] @ near, 10),
+        named("cosine", _VIEWS[:2]): context.recent.views[:, :2] @ cosines,
+        named("near", _VIEWS[1:]): log1p(context.recent.views[:, 1:] @ near, 10),
         "nearest": rectified((cosines * context.recent.presence).max(1)),
     }
 
@@ -174,19 +175,19 @@ def content(candidates: Candidates) -> Features:
     (categories, brands, prices, _), views = context.facts.descriptions, context.recent.views[:, :3]
     features: Features = {}
     if categories is not None:
-        features[_named("category", _VIEWS[:3])] = views @ candidates.same_category
+        features[named("category", _VIEWS[:3])] = views @ candidates.same_category
         features["any category"] = (candidates.same_category * context.recent.presence).max(1)
         features["last has category"] = categories.take(context.recent.items[:, :1]) > 0
     if brands is not None:
-        features[_named("brand", _VIEWS[:2])] = views[:, :2] @ candidates.same_brand
+        features[named("brand", _VIEWS[:2])] = views[:, :2] @ candidates.same_brand
         features["category and brand"] = (views[:, 1:2] @ (candidates.same_brand * candidates.same_category))[:, 0]
     if prices is not None:
         recent, own = log_prices(prices, context.recent.items), log_prices(prices, candidates.items)[:, None]
         views, is_priced = views[:, :2] * (recent > 0)[:, None], own > 0
         dearer = np.minimum(np.maximum(own - recent[:, :, None], -3), 3)
         closeness = (1 / 16) / (dearer * dearer + 1 / 16)
-        features[_named("dearer", _VIEWS[:2])] = (views @ dearer) * is_priced
-        features[_named("price", _VIEWS[:2])] = (views @ closeness) * is_priced
+        features[named("dearer", _VIEWS[:2])] = (views @ dearer) * is_priced
+        features[named("price", _VIEWS[:2])] = (views @ closeness) * is_priced
         features["price gap",] = (views[:, 1:] @ np.abs(dearer)) * is_priced
         features["category and price",] = (views[:, 1:] @ (closeness * candidates.same_category)) * is_priced
     return features
@@ -200,7 +201,7 @@ def history(candidates: Candidates) -> Features:
     weights = candidates.neighbor_weights
     totals = context.recent.views @ weights
     return {
-        _named("neighbors", _VIEWS): np.copysign(log1p(np.abs(totals), 10), totals),
+        named("neighbors", _VIEWS): np.copysign(log1p(np.abs(totals), 10), totals),
         "strongest neighbor": log1p((weights * context.recent.presence).max(1), 5),
         "thread neighbors": log1p(candidates.of_own_slot(context.recent.by_slot @ weights), 5),
     }
@@ -260,14 +261,18 @@ def repeat(candidates: Candidates) -> Features:
     return features
 
 
-# In the order in which a score's parts are taken. The first three know nothing of what the user likes.
+# In the order in which a score's parts are taken. Those up to `trend` know nothing of what the user likes.
 GROUPS: dict[str, Callable[[Candidates], Features]] = {
-    group.__name__: group for group in (user, popularity, trend, interests, content, history, covisitation, repeat)
+    group.__name__: group
+    for group in (
+        *(user, popularity, context_features.context, clicks, trend),
+        *(interests, content, history, covisitation, repeat, shown, order),
+    )
 }
 LIVE_GROUPS = ("trend", "covisitation")  # from the live counts
 LOG_GROUPS = ("popularity", "interests", "history")  # from the training log
 # These features are the same for all of a user's candidates, so they are in no group's part of a score.
-ABOUT_USER = ("user:", "trend: total", "trend: user", "content: last has", "covisitation: last users")
+ABOUT_USER = ("user:", "trend: total", "trend: user", "content: last has", "covisitation: last users", "context: trust")
 
 
 def plain_item(tables: Tables) -> dict[str, float]:
@@ -297,11 +302,6 @@ def by_name(groups: dict[str, Features]) -> dict[str, NDArray[Any]]:
             [(names, block)] if isinstance(names, str) else zip(names, block.swapaxes(0, 1), strict=True)
         )
     }
-
-
-@cache
-def _named(prefix: str, names: Names) -> Names:
-    return tuple(f"{prefix} {name}" for name in names)
 
 
 def _newness(passed_s: NDArray[Any]) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.elementwise import rectified
 from splitrec.model.ranker.candidates import Candidates
-from splitrec.model.ranker.features import ABOUT_USER, GROUPS, LIVE_GROUPS, Names, features_of
+from splitrec.model.ranker.features import ABOUT_USER, GROUPS, LIVE_GROUPS, features_of
+from splitrec.model.ranker.names import Names
 from splitrec.model.ranker.weights import Layers, RankerWeights
 
 PARTS = list(GROUPS)[1:]  # the user's own features are in every part
@@ -22,10 +23,11 @@ class _Layout(NamedTuple):
 
     names: list[str]
     places: list[int | slice]  # for each array of features, in the order in which they come
-    parts: list[slice]
+    parts: list[slice]  # the first, and those of the others that have features
+    latest_parts: Ints  # [1 + parts] the place among those of each part, or else of the last one before it
     live: list[slice]
     layers: Layers
-    linear_by_part: Floats  # [1 + parts, F] the linear weights of each part's features, and of those before it
+    linear_by_part: Floats  # for each of `parts`, the linear weights of its features and of those before it
     plain_item: Floats  # [F] the features of an item of middling popularity, which has nothing to do with the user
 
 
@@ -39,8 +41,7 @@ class FeatureMatrix(NamedTuple):
 
     def has(self, part: int) -> bool:
         """Whether there are features in this one of `PARTS`."""
-        span = self.layout.parts[1 + part]
-        return span.stop > span.start
+        return self.layout.latest_parts.item(1 + part) > self.layout.latest_parts.item(part)
 
     def totals(self, columns: Ints) -> Floats:
         """[1 + parts, B, N] the scores of a plain item, as it is given these columns' features part by part.
@@ -57,13 +58,13 @@ class FeatureMatrix(NamedTuple):
             total = np.add(added, total, out=sums[at])
         linear = layout.linear_by_part @ changes.mT + float(layout.plain_item @ layers.linear)
         hidden = layers.of_sums(sums.reshape(linear.size, len(layers.first_bias)), rectified)
-        return (linear.ravel() + hidden).reshape(-1, users, count)
+        return (linear.ravel() + hidden).reshape(-1, users, count).take(layout.latest_parts, 0)
 
 
 class Scorer:
     def __init__(self, weights: RankerWeights, takes_counts: bool, plain_item: Mapping[str, float]) -> None:
         self.weights = weights
-        self.groups = set(weights.groups) - set(() if takes_counts else LIVE_GROUPS)
+        self.groups = set(weights.groups) - set(() if takes_counts else (*LIVE_GROUPS, "context", "clicks"))
         self.takes_counts = not self.groups.isdisjoint(LIVE_GROUPS)
         self._plain_item = plain_item
         self._layouts: dict[Keys, _Layout] = {}
@@ -101,15 +102,17 @@ class Scorer:
         spans = [slice(start := names.index(block[0]), start + len(block)) for block in blocks]
         is_single = [isinstance(key, str) for _, own in keys for key in own]
         bounds = np.searchsorted(list(map(_part_of, names)), np.arange(len(GROUPS) + 1)).tolist()
+        parts_used = [slice(*pair) for at, pair in enumerate(pairwise(bounds)) if not at or pair[1] > pair[0]]
         is_live = np.array([False, *(name.startswith(LIVE_GROUPS) for name in names), False])
         layers = self.weights.with_features(names).layers
         return _Layout(
             names=names,
             places=[span.start if alone else span for span, alone in zip(spans, is_single, strict=True)],
-            parts=[slice(*pair) for pair in pairwise(bounds)],
+            parts=parts_used,
+            latest_parts=np.append(0, (np.diff(bounds[1:]) > 0).cumsum()),
             live=[slice(*pair) for pair in np.diff(is_live).nonzero()[0].reshape(-1, 2).tolist()],
             layers=layers,
-            linear_by_part=layers.linear * (np.arange(len(names)) < np.array(bounds[1:])[:, None]),
+            linear_by_part=layers.linear * (np.arange(len(names)) < np.array([[part.stop] for part in parts_used])),
             plain_item=np.array([self._plain_item.get(name, 0) for name in names], np.float32),
         )
 
@@ -126,5 +129,4 @@ def focus_gains(candidates: Candidates) -> Floats:
     if focus.gains is None:
         return gains
     items, amounts = focus.gains
-    rows = np.arange(items.size, like=items) // items.shape[1]
-    return gains + candidates.total(candidates.cells(rows, items.ravel()), amounts.ravel())
+    return gains + candidates.total(candidates.cells_of_padded(items), amounts.ravel())

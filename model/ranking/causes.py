@@ -37,6 +37,8 @@ def causes_of(candidates: Candidates, features: FeatureMatrix, columns: Ints, be
     is_best_seller = (items[:, None] == leading[:, :, None]).sum(1) > 0
     impersonal, personal = totals[1 + _TREND] - totals[0], totals[-1] - totals[1 + _TREND]
     is_for_everyone = (impersonal > policy.telling_part) & (is_best_seller | (impersonal > personal))
+    if context.batch.values or context.batch.given:
+        is_for_everyone = is_for_everyone | ~context.has_history
     links = _links(candidates, features, columns, (parts >= policy.telling_part) & ~is_for_everyone, weakest)
     places = context.users * links.shape[2] + links.argmax(2)
     has_cause = links.max(2) >= weakest + (policy.certain_cause - 1) * weakest * is_for_everyone

@@ -1,4 +1,4 @@
-"""Choosing items for `explore`: those that the fewest users have had, drawn at random with a lean to the user's taste.
+"""Choosing items for `explore`: those that the fewest users have had or seen, drawn with a lean to the user's taste.
 
 A draw depends only on the user, the item and the hour, so pages and workers agree.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.attributes.masks import Mask
+from splitrec.model.counts.clicks import CLICKS, EXPECTED, VIEWS
 from splitrec.model.inference.knowledge import Knowledge
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.strategies import Order
@@ -21,6 +22,7 @@ from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import HOUR_US
 
 _KNOWN_LEAST = 2 * MAX_RANK  # so many trained items are drawn from, and so many live ones
+_UNWANTED = 1000  # the tier of an item that has been shown often, and never clicked
 _POOL = 128  # taste chooses among so many at a time
 
 
@@ -30,9 +32,8 @@ class Exploration:
     def __init__(self, knowledge: Knowledge) -> None:
         self._counts = knowledge.counts
         self.policy = knowledge.runtime.policy
-        self.rows = rows = knowledge.catalog.rows
-        trained = np.arange(rows.trained)
-        self._trained = Ordering(trained, np.subtract(_uniform(trained, 0) / 2, self._events_in_log(trained)), rows)
+        self.rows = knowledge.catalog.rows
+        self._trained: tuple[int, Ordering] | None = None  # with the hour of the views that it is of
         self._live: tuple[tuple[int, int], Ordering] | None = None  # with the hour and the version that it is of
         self._by_mask: WeakKeyDictionary[Mask, tuple[Ints, Floats]] = WeakKeyDictionary()
 
@@ -44,20 +45,39 @@ class Exploration:
             ordering = Ordering(live, np.subtract(_uniform(rows.tie_breaks.take(live), hour), self.tiers(live)), rows)
             self._live, self._by_mask = ((hour, self._counts.version), ordering), WeakKeyDictionary()
         if mask not in self._by_mask:
-            items = np.concatenate([order.first(_KNOWN_LEAST, mask) for order in (self._live[1], self._trained)])
-            self._by_mask[mask] = items, self.tiers(items)
+            orderings = self._live[1], self._trained_ordering(hour)
+            items = np.concatenate([order.first(_KNOWN_LEAST, mask) for order in orderings])
+            tiers = self.tiers(items)
+            self._by_mask[mask] = items[tiers < _UNWANTED], tiers[tiers < _UNWANTED]
         return self._by_mask[mask]
 
     def tiers(self, items: Ints) -> Floats:
         """Within a tier, live items come first, as nothing else may bring them into a list."""
-        users = np.maximum(
-            self._events_in_log(items), self._counts.trends.users.take(self._counts.trend_rows.take(items))
-        )
+        users = np.maximum(self._known(items), self._counts.trends.users.take(self._counts.trend_rows.take(items)))
         tiers = np.floor(np.log(users + 1.001) / np.log(self.policy.exploration_tier_ratio))
-        return (2 * tiers + (items < self.rows.trained)).astype(np.float32)
+        return np.minimum(2 * tiers + (items < self.rows.trained), _UNWANTED).astype(np.float32)
 
-    def _events_in_log(self, items: Ints) -> Floats:
-        return np.expm1(self.rows.log_counts.take(items)).round()
+    def _trained_ordering(self, hour: int) -> Ordering:
+        hour = hour if self._counts.trends.clicks else 0
+        if not self._trained or self._trained[0] != hour:
+            trained = np.arange(self.rows.trained)
+            scores = np.subtract(_uniform(trained, 0) / 2, self._known(trained).clip(max=1e9))
+            self._trained = hour, Ordering(trained, scores, self.rows)
+        return self._trained[1]
+
+    def _known(self, items: Ints) -> Floats:
+        """How many users' worth the training log and the reported views say of each. An unwanted one has infinity."""
+        events, policy = np.expm1(self.rows.log_counts.take(items)).round(), self.policy
+        if not (counts := self._counts.current_clicks()):
+            return events
+        amounts = counts.of(items)
+        has_had_chance = (amounts[:, VIEWS] >= policy.unclicked_views) | (
+            amounts[:, EXPECTED] >= policy.unclicked_expected
+        )
+        is_unwanted = has_had_chance & (amounts[:, CLICKS] < 1 / 2)
+        return np.where(
+            is_unwanted, np.float32(np.inf), np.maximum(events, amounts[:, VIEWS] / policy.exploration_views)
+        )
 
 
 class Explored:

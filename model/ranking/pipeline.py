@@ -9,7 +9,7 @@
 It does no I/O, so a bulk job can use it without a server.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -21,11 +21,13 @@ from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.catalog.live_items import LiveItems
 from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.compiling import compile_kernels
-from splitrec.model.counts.live_counts import LiveCounts
+from splitrec.model.context_values import labels_of
+from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LiveCounts, LogCounts
 from splitrec.model.errors import NotFoundError
 from splitrec.model.history import History
 from splitrec.model.inference.knowledge import Knowledge
 from splitrec.model.inference.query import QueryBatch
+from splitrec.model.inference.request_inputs import Given, Shown, Values
 from splitrec.model.inference.runtime import Runtime, States
 from splitrec.model.ranker.weights import RankerWeights, built_in_weights, network_alone
 from splitrec.model.ranking.explain import Reason, Row, Threads, add_fields, explained
@@ -54,13 +56,15 @@ class Pipeline:
         content: ContentModel = NO_CONTENT,
         partners: Neighbors | None = None,
         index: Index | None = None,
+        log_counts: LogCounts = NO_LOG_COUNTS,
     ) -> None:
         """Without the ranker's `weights`, the built-in ones serve."""
         settings = runtime.settings
         # The live items are this pipeline's alone, though others may share the model.
         self.runtime = runtime.with_items(runtime.tables, runtime.catalog)
         self.catalog = LiveCatalog(runtime.catalog, LiveItems(self.runtime.rows, content, settings.unit_vectors))
-        self.live = LiveCounts(self.catalog)
+        self.live = LiveCounts(self.catalog, log_counts)
+        self.live.catch_up()
         self.knowledge = Knowledge(self.runtime, self.catalog, self.live)
         if not settings.has_ranker:
             weights = network_alone(with_bias=runtime.has_logit_gates)
@@ -69,7 +73,8 @@ class Pipeline:
 
     @staticmethod
     def of(bundle: Bundle) -> "Pipeline":
-        return Pipeline(bundle.runtime, bundle.ranker, bundle.content, bundle.partners, bundle.index).warmed_up()
+        parts = bundle.ranker, bundle.content, bundle.partners, bundle.index, bundle.log_counts
+        return Pipeline(bundle.runtime, *parts).warmed_up()
 
     def warmed_up(self) -> Self:
         """Runs it once. The first run of a graph or a kernel is slow, and a broken one fails here."""
@@ -84,7 +89,7 @@ class Pipeline:
     def recommend(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> list[Ranking]:
-        """Each user's ranking. One with an empty history gets the trending items."""
+        """Each user's ranking. One of whom the ranker knows nothing gets the trending items."""
         return self.ranker.finish(self.steps(requests, states, histories))
 
     def steps(
@@ -105,9 +110,13 @@ class Pipeline:
         return verdict(at, plan.listing(plan.order, plan.search))
 
     def queries(
-        self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
+        self,
+        requests: Sequence[RecommendRequest],
+        states: States,
+        histories: Sequence[ThreadedHistory],
+        groups: Container[str] | None = None,
     ) -> QueryBatch:
-        """They are pending."""
+        """They are pending. They have what these groups of features need, which by default are the ranker's."""
         goal_of = self.runtime.types.goal
         batch = self.runtime.query(
             states,
@@ -120,6 +129,16 @@ class Pipeline:
         if any(history.others and history.others.is_negative.any() for history in histories):
             is_liked = np.concatenate([~np.isin(history.events.items, history.turned_down()) for history in histories])
             batch = batch._replace(history=batch.history._replace(weights=batch.history.weights * is_liked))
+        groups = self.ranker.scorer.groups if groups is None else groups
+        find, blank = self.catalog.find, self.catalog.rows.blank
+        if "context" in groups:
+            batch = batch._replace(values=Values.of(list(map(self._telling, requests)), self.live.trends.contexts))
+        if "shown" in groups:
+            lists, times_us = [request.impressions for request in requests], [request.at_us for request in requests]
+            batch = batch._replace(shown=Shown.of(lists, times_us, find, blank))
+        if "order" in groups:
+            orders = [(request.filters.candidates or ()) if request.keep_candidates else () for request in requests]
+            batch = batch._replace(given=Given.of(orders, find, blank))
         return batch
 
     def search(self, request: RecommendRequest, history: ThreadedHistory) -> Search:
@@ -131,7 +150,7 @@ class Pipeline:
     ) -> Steps[list[Plan]]:
         catalog, policy = self.catalog, self.runtime.policy
         plans = [Plan(RuleContext(own, catalog, past, policy)) for own, past in zip(requests, histories, strict=True)]
-        rows = [row for row, plan in enumerate(plans) if _is_personal(plan.context)]
+        rows = [row for row, plan in enumerate(plans) if self._is_personal(plan.context)]
         batch = None
         if rows:
             states = states if len(rows) == len(plans) else states.take(np.array(rows))
@@ -140,6 +159,20 @@ class Pipeline:
                 plans[row].row, plans[row].threads = place_in_batch, Threads(threads, histories[row])
         yield from self.planner.steps(plans, batch)
         return plans
+
+    def _is_personal(self, context: RuleContext) -> bool:
+        """Whether the ranker orders it. For someone with no history, that takes a telling context or a given order."""
+        request, groups = context.request, self.ranker.scorer.groups
+        if len(context.history.threads):
+            return request.strategy not in ("trending", "newest")
+        if request.strategy != "personal" or request.thread:
+            return False
+        if request.keep_candidates and request.filters.candidates and "order" in groups:
+            return True
+        return "context" in groups and not request.goal and bool(self._telling(request))
+
+    def _telling(self, request: RecommendRequest) -> list[tuple[int, float]]:
+        return self.live.trends.contexts.telling(labels_of(request.context)) if request.context else []
 
     def _ranking(self, plan: Plan, request: RecommendRequest) -> Ranking:
         if isinstance(plan.order, NotFoundError):
@@ -173,7 +206,3 @@ class Pipeline:
             listed = context.with_variants(top.items) if context.caps.get(GROUP) == 1 else top.items
             taken.update(listed.tolist())
             search = search.hiding(listed)
-
-
-def _is_personal(context: RuleContext) -> bool:
-    return context.request.strategy not in ("trending", "newest") and len(context.history.threads) > 0

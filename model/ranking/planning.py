@@ -45,7 +45,7 @@ class Plan:
         self.context = context
         self.request = context.request
         search = first_round(context, search_for(context))
-        self.search = with_penalties(search, context) if self.request.shown else search
+        self.search = with_penalties(search, context) if self.request.rotate else search
         self.pins = pinned_items(context)
 
     def listing(self, order: Order, search: Search) -> Listing:
@@ -74,7 +74,8 @@ class Planner:
             if request.explore:
                 plan.explored = Explored(self._exploration, request, plan.search)
             if plan.threads and request.strategy == "personal":
-                (in_rows if request.thread or request.in_rows else whole).append(plan)
+                has_rows = request.thread or (request.in_rows and len(plan.context.history.threads))
+                (in_rows if has_rows else whole).append(plan)
             elif request.thread:
                 plan.order = _no_such_thread()
             elif request.is_about_items:
@@ -200,7 +201,7 @@ class Planner:
         goal = request.goal if self.has_best_sellers(request.goal) else None
         if goal not in self._trending:
             self._trending[goal] = Trending(self._knowledge, goal)
-        return self._trending[goal].at(request.at_us)
+        return self._trending[goal].at(request.at_us, request.context)
 
 
 def _of(batch: QueryBatch, plans: Sequence[Plan]) -> QueryBatch:

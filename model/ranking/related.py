@@ -84,7 +84,7 @@ class Related:
         """What users have had just before or after the item, with its count as a share of the highest."""
         trends, row = self._counts.trends, self._counts.trend_rows[item]
         items, counts = (
-            self._counts.item_rows.take(trends.followers[row]),
+            self._counts.trend_links.items.take(trends.followers[row]),
             trends.pair_counts[row, ..., PAIR_KINDS.index("next")],
         )
         is_known = (items < self._rows.blank) & (counts > 0)

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from splitrec.model.arrays import NO_ITEMS, Bools, Ints
 from splitrec.model.attributes.filters import Filter
 from splitrec.model.attributes.matching import Boost
+from splitrec.model.context_values import NO_CONTEXT, ContextValues
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History
+from splitrec.model.impressions import Impression
 
 MAX_EXCLUDED = 1000
 MAX_CANDIDATES = 1000
@@ -69,6 +71,8 @@ class RecommendRequest(NamedTuple):
     rotate: float = 0.0
     shown: Sequence[tuple[int, Sequence[str]]] = ()  # for `rotate`: the times and items of the user's earlier lists
     public_fields: frozenset[str] | None = None  # for a user's token: the fields that it may learn of
+    context: ContextValues = NO_CONTEXT
+    impressions: Sequence[Impression] = ()  # the user's, in time order
 
     @property
     def is_about_items(self) -> bool:

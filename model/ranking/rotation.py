@@ -35,12 +35,16 @@ def _newest(shown: Iterable[Shown], room: int, after_us: int) -> Iterator[Shown]
 def with_penalties(search: Search, context: RuleContext) -> Search:
     """Only lists from before the request's time count, so pages with one `at` agree.
 
-    An event on an item clears the showings before it.
+    An event on an item clears the showings before it. Reported lists stand in for the served ones, if there are any.
     """
     request, events, ids = context.request, context.history.events, context.catalog.ids
-    earlier = [(time_us, items) for time_us, items in request.shown if time_us < request.at_us]
+    since_us = request.at_us - _COUNTED_FOR_US
+    reported = [
+        (shown.time_us, shown.items) for shown in request.impressions if since_us < shown.time_us < request.at_us
+    ]
+    earlier = reported or [(time_us, items) for time_us, items in request.shown if time_us < request.at_us]
     by_id: dict[str, float] = {}
-    for time_us, items in _newest(earlier, _COUNTED_ITEMS, request.at_us - _COUNTED_FOR_US):
+    for time_us, items in _newest(earlier, _COUNTED_ITEMS, since_us):
         penalty = context.policy.rotation_penalty * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
         if len(events) and events.time_us.item(-1) >= time_us:
             had = {ids[item] for item in events.items[events.time_us >= time_us].tolist() if item < len(ids)}

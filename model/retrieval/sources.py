@@ -11,6 +11,7 @@ import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.lookalikes import Shelves
+from splitrec.model.counts.contexts import MEMBERS
 from splitrec.model.counts.trends import FOLLOWERS
 from splitrec.model.elementwise import log1p
 from splitrec.model.entries import Entries, list_entries, marks_for
@@ -79,6 +80,13 @@ def own_items(context: Context, draw: Draw) -> Entries | None:
     return Entries(events.items.take(places, mode="clip"), scores)
 
 
+def by_context(context: Context, _: Draw) -> Entries | None:
+    """What leads for the values of the request's context."""
+    if not (lists := context.by_value):
+        return None
+    return Entries(*list_entries((lists.rows > 0).astype(np.float32), lists, MEMBERS))
+
+
 def focus(context: Context, _: Draw) -> Entries | None:
     return context.batch.focus and context.batch.focus.gains
 
@@ -88,6 +96,7 @@ SOURCES: dict[str, Callable[[Context, Draw], Entries | None]] = {
     "neighbors": neighbors,
     "category": category,
     "own items": own_items,
+    "context": by_context,
     "focus": focus,
 }
 

@@ -57,7 +57,7 @@ class BulkWriter:
         for write, counted, made in zip(writes, counts, await self._store.write(writes), strict=True):
             if made:
                 await self.pacer.wait()
-                self._recorder.record(*counted, self._items)
+                self._recorder.record(*counted, self._items, entries[write.user].profile.attributes)
             else:
                 del done[write.user]
         return done

@@ -146,7 +146,7 @@ class Ingestion:
         by_user = _by_user(event for delivery in deliveries for event in delivery)
         entries, trimmed_ids = await self._snapshots.read_entries(list(by_user))
         now_us, done, plans, updates = self._now_us(), {}, [], []
-        for user, (_, version, _, state) in entries.items():
+        for user, (_, version, _, state, _) in entries.items():
             events = by_user[user]
             if state is None or len(events) > _EVENTS_AT_ONCE or not needs_only_trimmed_ids(events, version):
                 continue
@@ -183,8 +183,8 @@ class Ingestion:
             if not made:
                 del entries[user]  # it is out of date
                 continue
-            trimmed_us = entries[user].version.trimmed_us
-            self._recorder.record(before.event_index, trimmed_us, plan, codes, self._updater.items)
+            trimmed_us, attributes = entries[user].version.trimmed_us, entries[user].profile.attributes
+            self._recorder.record(before.event_index, trimmed_us, plan, codes, self._updater.items, attributes)
             stored = {
                 event.id: outcome_of(assignment, state.is_provisional)
                 for event, assignment in zip(plan.fresh, assignments, strict=True)

@@ -9,11 +9,21 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 
 from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
-from splitrec.model.counts.counting import BATCH_EVENTS, DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch, CountedEvent
+from splitrec.model.context_values import labels_of, with_defaults
+from splitrec.model.counts.counting import (
+    BATCH_EVENTS,
+    BATCH_LISTS,
+    DAILY_EVENTS,
+    FOLLOWS_WITHIN,
+    CountBatch,
+    CountedEvent,
+    ImpressionBatch,
+)
 from splitrec.model.event_types import type_code
 from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service.history.write_plan import Plan
+from splitrec.service.profiles.records import unpack_attributes
 from splitrec.service.state import event_index
 from splitrec.service.state.event_index import UNKNOWN_ITEM
 from splitrec.service.state.item_codes import ItemCodes
@@ -29,9 +39,12 @@ class TrendRecorder:
     def __init__(self, store: Store, now_us: Callable[[], int]) -> None:
         self._store, self._now_us = store, now_us
         self._waiting: list[CountedEvent] = []
+        self._impressions = ImpressionBatch([], [])
 
-    def record(self, index: bytes, trimmed_us: int, plan: Plan, codes: Sequence[int], items: ItemCodes) -> None:
-        """`index` is the user's before the plan's events."""
+    def record(
+        self, index: bytes, trimmed_us: int, plan: Plan, codes: Sequence[int], items: ItemCodes, attributes: bytes = b""
+    ) -> None:
+        """`index` is the user's before the plan's events, and `attributes` are those of their profile."""
         events = plan.fresh
         if not events or len(self._waiting) >= _MOST_WAITING:
             return
@@ -41,7 +54,7 @@ class TrendRecorder:
             event_index.records_of(index)["time_us"].tolist() if is_late or length + len(events) > DAILY_EVENTS else []
         )
         times, keys, recent, looked_at = [event.time_us for event in events], set(), list[tuple[int, str]](), 0
-        goals = set[tuple[int, str]]()
+        goals, defaults = set[tuple[int, str]](), unpack_attributes(attributes)
         for number, (event, code, time_us) in enumerate(zip(events, codes, times, strict=True)):
             if code >> KEY_BITS < UNKNOWN_ITEM or (code < 0 and event.is_unconfirmed):
                 continue
@@ -63,20 +76,29 @@ class TrendRecorder:
                 if in_day < DAILY_EVENTS:
                     time_s, earlier = min(time_us, now_us) // SECOND_US, [item for _, item in before if item]
                     in_visit = sum(time_us - then_us <= VISIT_GAP_S * SECOND_US for then_us, item in before if item)
-                    self._waiting.append(
-                        CountedEvent(
-                            time_s, event.item, [] if is_repeat else earlier, by_token, in_visit, goal, is_repeat
-                        )
-                    )
+                    context = with_defaults(event.context, defaults)
+                    kinds = by_token, in_visit, goal, is_repeat, labels_of(context) if context else []
+                    self._waiting.append(CountedEvent(time_s, event.item, [] if is_repeat else earlier, *kinds))
             keys.add(key)
             if code >= 0:
                 recent.append((time_us, event.item))
 
-    def batches(self) -> Iterator[CountBatch]:
+    def record_impressions(self, counted: ImpressionBatch) -> None:
+        """They have room of their own, so they never crowd out an event."""
+        if len(self._impressions.shown) + len(self._impressions.clicks) < _MOST_WAITING:
+            self._impressions.shown.extend(counted.shown)
+            self._impressions.clicks.extend(counted.clicks)
+
+    def batches(self) -> Iterator[CountBatch | ImpressionBatch]:
         """Takes out what is waiting."""
         waiting, self._waiting = self._waiting, []
-        # In time order, one user's events do not stand together.
-        return (CountBatch.of(sorted(waiting[at : at + BATCH_EVENTS])) for at in range(0, len(waiting), BATCH_EVENTS))
+        (shown, clicks), self._impressions = self._impressions, ImpressionBatch([], [])
+        for at in range(0, len(waiting), BATCH_EVENTS):
+            # In time order, one user's events do not stand together.
+            yield CountBatch.of(sorted(waiting[at : at + BATCH_EVENTS]))
+        count = -(-max(len(shown), len(clicks)) // BATCH_LISTS)
+        for at in range(count):
+            yield ImpressionBatch(sorted(shown[at::count]), sorted(clicks[at::count]))
 
     async def flush(self) -> None:
         """If the store fails, what was waiting is lost. Trends do without it."""

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import get_args
 
 from splitrec.service.events import FORMAT, HistoryVersion
 from splitrec.service.pacer import Pacer
 from splitrec.service.shop_settings import SettingsReplica, ShopSettings, change_shop_settings
-from splitrec.service.stores.base import Expiry, Store
+from splitrec.service.stores.base import Expiry, ProfilePart, Store
 
 _WORKERS_KNOW_AFTER_S = 1.0
 _USERS_AT_ONCE = 100
@@ -26,6 +27,12 @@ async def apply_retention(store: Store, replica: SettingsReplica, pacer: Pacer) 
             if replica.current != shop:
                 return  # another worker has finished, or the time has changed again
             await store.set_expiries(expiries)
+    for part in get_args(ProfilePart):
+        async for page in store.users(part):
+            await pacer.wait()
+            if replica.current != shop:
+                return
+            await store.renew_profiles(part, page, shop.retention_s)
     if shop.retention_s:
         await store.expire_activity_by(time.time() + shop.retention_s)
     applied = {"retention_changes_applied": shop.retention_changes}
@@ -34,7 +41,7 @@ async def apply_retention(store: Store, replica: SettingsReplica, pacer: Pacer) 
 
 async def _expiries(store: Store, users: Sequence[str], shop: ShopSettings) -> list[Expiry]:
     expiries = []
-    for user, (head, _) in zip(users, await store.read(users), strict=True):
+    for user, (head, *_) in zip(users, await store.read(users), strict=True):
         if not head or head[0] > FORMAT:
             continue
         # An older head does not say when it was written. Until the time is changed, any expiry that it has is right.

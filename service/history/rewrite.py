@@ -54,6 +54,7 @@ class Rewriter:
         second attempt is short, and does not lose the same race again. It is None for a merge, which reports no
         threads and is written even if it adds nothing.
         """
+        attributes = snapshot.attributes
         if not (found := await self._snapshots.with_past(user, snapshot, events)):
             return None
         (snapshot, past), items = found, self._updater.items
@@ -85,7 +86,7 @@ class Rewriter:
         if not made:
             return None
         if earlier is not None:  # the events of a merge have been counted already
-            self._recorder.record(snapshot.event_index, snapshot.version.trimmed_us, plan, codes, items)
+            self._recorder.record(snapshot.event_index, snapshot.version.trimmed_us, plan, codes, items, attributes)
         if state.is_provisional:
             self._replays.rebuild_later(user)
         stored = unthreaded(plan, codes, positions, change.dropped_ids)

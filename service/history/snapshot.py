@@ -33,10 +33,11 @@ class Snapshot(NamedTuple):
     archive: Sequence[bytes] = ()  # it is read with the history
     archived: bytes | None = b""  # the archive's items, as a state holds them. None until they have been worked out
     marker: bytes = b""  # of a user who has no history, once it has been read
+    attributes: bytes = b""  # of the user's profile
 
     @staticmethod
     def of_cached(entry: CacheEntry, state: UserState) -> "Snapshot":
-        head, version, slot, _ = entry
+        head, version, slot, *_ = entry
         return Snapshot(head, version, slot, state, state.event_index, None if head else _NO_EVENTS, (), state.archived)
 
     def events(self) -> list[Event]:
@@ -55,16 +56,22 @@ class Snapshots:
     async def read(self, user: str, entry: CacheEntry | None = None) -> Snapshot:
         """Reads the history only if no state is cached. A cache entry that has just been read saves a round trip."""
         entry = entry or self._cache.find((await self._store.read([user]))[0])
-        return Snapshot.of_cached(entry, entry.state) if entry.state else await self.with_events(user, entry.slot)
+        found = Snapshot.of_cached(entry, entry.state) if entry.state else await self.with_events(user, entry.slot)
+        return found._replace(attributes=entry.profile.attributes)
 
-    async def read_entries(self, users: Sequence[str]) -> tuple[dict[str, CacheEntry], dict[str, bytes]]:
-        """Many users' cache entries, and the trimmed ids of those who have any."""
+    async def entries_of(self, users: Sequence[str]) -> dict[str, CacheEntry]:
+        """Many users' cache entries, without those whose histories a newer release has written."""
         entries = {}
         for user, record in zip(users, await self._store.read(users), strict=True):
             try:
                 entries[user] = self._cache.find(record)
             except UnavailableError:
                 continue  # `read` raises it again, for this user alone
+        return entries
+
+    async def read_entries(self, users: Sequence[str]) -> tuple[dict[str, CacheEntry], dict[str, bytes]]:
+        """Many users' cache entries, and the trimmed ids of those who have any."""
+        entries = await self.entries_of(users)
         trimmed = [user for user, entry in entries.items() if entry.version.trimmed_us]
         return entries, dict(zip(trimmed, await self._store.read_trimmed_ids(trimmed), strict=True)) if trimmed else {}
 
@@ -88,7 +95,7 @@ class Snapshots:
         version, erased_ids = snapshot.version, set[str]()
         untimed_ids = [event.id for event in events if not event.time_us]
         if snapshot.head is None or (version.refused_until_us and untimed_ids):
-            marker = await self._store.read_marker(user)
+            (marker,) = await self._store.read_markers([user])
             remembered = Remembered.unpack(marker)
             erased_ids = remembered.erased_among(user, untimed_ids)
             if snapshot.head is None:

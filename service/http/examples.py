@@ -9,11 +9,13 @@ from splitrec.service.experiments.results import ResultsReply, VariantResult
 from splitrec.service.http.request import JSON, NDJSON
 
 _MODEL, _THREAD, _TIME = "3f9a1c07b2d4", "9c41e2a07f13", "2026-01-05T10:00:00Z"
+_CONTEXT = {"country": "DE"}
 _STOVE = Recommendation("stove", 4.2, _THREAD, "tent", "Camp stove", "history")
 _TENT = responses.ThreadEvent("e-1", "tent", "Tent", ["Camping"], "view", _TIME, 0, None, 1.0)
 
 EVENTS = [{"user": "u1", "item": "tent", "timestamp": _TIME, "id": "e-1", "type": "view"}]
 COLUMNS = {"user": ["u1", "u1"], "item": ["tent", "stove"], "timestamp": [_TIME, 1767607260]}
+IMPRESSIONS = [{"user": "u1", "items": ["tent", "tarp"], "timestamp": _TIME, "id": "i-1", "context": _CONTEXT}]
 CANDIDATES = {"user": "u1", "k": 2, "candidates": ["stove", "capo"]}
 VISIT = {"events": [{"item": "tent", "timestamp": _TIME}]}
 MERGE = {"from": "visitor-7", "into": "u1"}
@@ -21,6 +23,7 @@ ITEM_CHANGES = [{"item": "tent", "title": "Tent", "available": True, "attributes
 WHY_NOT = {"item": "tarp", "request": {"user": "u1", "filter": {"price": {"$lte": 50}}}}
 
 EVENTS_REPLY = responses.EventsReply(1, 0, 0, _MODEL, [responses.EventResult("allocated", _THREAD, True)])
+IMPRESSIONS_REPLY = responses.ImpressionsReply(1, 0, 0)
 IMPORT_REPLY = responses.ImportReply(2, 0, 0, 0, _MODEL)
 LIST = responses.RecommendReply("u1", _MODEL, "threads", _TIME, [_STOVE])
 ROWS = responses.RowsReply("u1", _MODEL, "threads", _TIME, [Row(_THREAD, "tent", "Tent", [_STOVE], "Camping", 1.0)])
@@ -31,7 +34,10 @@ USER = responses.UserReply(
     [responses.UserEventReply("e-1", "tent", "view", _TIME, None)],
     [responses.Enrollment("home", "personal", _TIME, 3, 1, 0, 0)],
     [responses.ShownList(_TIME, ["stove", "tarp"])],
+    [responses.ImpressionReply("i-1", _TIME, ["tent", "tarp"], [1, 2], None, _CONTEXT, ["tent"])],
+    _CONTEXT,
 )
+USER_CHANGE, ATTRIBUTES = {"attributes": _CONTEXT}, responses.AttributesReply("u1", _CONTEXT)
 DELETED = responses.DeleteReply("u1")
 DELETED_ITEM = responses.DeleteItemReply("tent")
 VERDICT = Verdict("tarp", 14, False, None, "It is at rank 14", 3.1, {"interests": 2.6, "history": 0.5})

@@ -9,7 +9,7 @@ from splitrec.model.errors import quoted
 from splitrec.model.event_types import type_code, usual_role
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 from splitrec.service.engine import Engine
-from splitrec.service.events import IncomingEvent, as_unconfirmed
+from splitrec.service.events import IncomingEvent, as_unconfirmed, value_of
 
 
 def checked_events(events: Sequence[IncomingEvent], engine: Engine) -> list[IncomingEvent]:
@@ -29,7 +29,7 @@ def _refuse_money(events: Sequence[IncomingEvent], engine: Engine) -> None:
     for position, event in enumerate(events):
         if roles.is_goal(event.type) or usual_role(event.type) == "goal" or type_code(event.type) in roles.goal_codes:
             raise HTTPException(403, f"event {position} is a goal, which a token cannot send. Send it from your server")
-        if event.fields and "negative" in (roles.of(event.type), usual_role(event.type)):
+        if value_of(event.fields) is not None and "negative" in (roles.of(event.type), usual_role(event.type)):
             raise HTTPException(403, f"event {position} is negative, so a token cannot give it a `value`")
 
 

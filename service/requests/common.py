@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from splitrec.model.context_values import MAX_KEY_LENGTH, MAX_KEYS, MAX_VALUE_LENGTH, parse_changes, parse_context
 from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.ids import MAX_ID_LENGTH, parse_id
 from splitrec.model.times import parse_time
@@ -31,6 +32,15 @@ Time = Annotated[
 Value = Annotated[
     float, Field(ge=-MAX_VALUE, le=MAX_VALUE, allow_inf_nan=False, description="A price, a rating or a duration")
 ]
+_FLAT_OBJECT = {
+    "type": "object",
+    "maxProperties": MAX_KEYS,
+    "propertyNames": {"minLength": 1, "maxLength": MAX_KEY_LENGTH},
+    "additionalProperties": {"type": ["string", "integer", "null"], "maxLength": MAX_VALUE_LENGTH},
+    "examples": [{"country": "DE", "device": "phone"}],
+}
+Context = Annotated[dict[str, str], PlainValidator(parse_context), WithJsonSchema(_FLAT_OBJECT)]
+ContextChanges = Annotated[dict[str, str | None], PlainValidator(parse_changes), WithJsonSchema(_FLAT_OBJECT)]
 UserInPath = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, examples=["u1"])]
 ItemInPath = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, examples=["tent"])]
 

@@ -12,6 +12,7 @@ from pydantic import (
 
 from splitrec.model.attributes.filters import all_of, among
 from splitrec.model.attributes.values import CATEGORY, MAX_ATTRIBUTES
+from splitrec.model.context_values import NO_CONTEXT, with_defaults
 from splitrec.model.ranking.request import (
     ITEM_STRATEGIES,
     MAX_CATEGORIES,
@@ -30,6 +31,7 @@ from splitrec.service.requests.merchandising import (
     Candidate,
     Candidates,
     Caps,
+    ContextJson,
     FieldName,
     FilterJson,
     Pins,
@@ -62,7 +64,7 @@ class ListQuery(BaseModel):
         """Raises ValueError if the parameters do not go together. Each class adds its own checks."""
 
     def over(self, settings: "ListQuery") -> Self:
-        """These parameters, and the stored ones that they leave out. The filters of both add up."""
+        """These parameters, and the stored ones that they leave out. The filters and the contexts of both add up."""
         if (kept := self._merged.get(id(settings))) is None:
             if len(self._merged) >= _MERGES_KEPT:
                 self._merged.clear()
@@ -76,6 +78,8 @@ class ListQuery(BaseModel):
         if settings.category and "category" in self.model_fields_set:
             filters.append(among(CATEGORY, settings.category))
         fields |= {"filter": all_of(*filters) if filters else None, "exclude": settings.exclude + self.exclude}
+        if "context" in taken:
+            fields["context"] = with_defaults(fields["context"] or {}, taken["context"] or {})
         return cast(Self, self.model_construct(**fields))
 
     @cached_property
@@ -128,6 +132,7 @@ class _Personal(ListQuery):
     only_type: list[Id] = list_field(MAX_TYPES, "Rank only items that the user has had with these types")
     explore: float = Field(0, ge=0, le=1, description="The share of places for items that few users have had")
     rotate: float = Field(0, ge=0, le=1, description="How far to lower items that the user was shown and passed over")
+    context: ContextJson | None = Field(None, description="Such as the country. It wins over the user's attributes")
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {
@@ -140,6 +145,7 @@ class _Personal(ListQuery):
             "explore": self.explore,
             "rotate": self.rotate,
             "items": self.item,
+            "context": self.context or NO_CONTEXT,
         }
 
 

@@ -19,7 +19,7 @@ from splitrec.model.errors import quoted
 from splitrec.model.ids import parse_id
 from splitrec.model.ranking.request import MAX_BOOSTS, MAX_CANDIDATES, MAX_CAPS, MAX_PINS, Pin
 from splitrec.model.retrieval.search import MAX_RANK
-from splitrec.service.requests.common import Id, StrictBody, Value
+from splitrec.service.requests.common import Context, Id, StrictBody, Value
 
 MAX_FACTOR = 1e6
 
@@ -114,6 +114,8 @@ def _at_most(limit: int) -> BeforeValidator:
 Caps = Annotated[
     dict[FieldName, Annotated[int, Field(ge=1, strict=True)]], _at_most(MAX_CAPS), BeforeValidator(_from_text)
 ]
+
+ContextJson = Annotated[Context, BeforeValidator(_from_text)]
 
 Attributes = Annotated[
     dict[

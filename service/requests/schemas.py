@@ -20,7 +20,7 @@ from splitrec.model.ranking.request import (
 )
 from splitrec.model.times import format_time
 from splitrec.service.events import IncomingEvent, fields_of
-from splitrec.service.requests.common import Id, StrictBody, Time, Value, list_field
+from splitrec.service.requests.common import Context, ContextChanges, Id, StrictBody, Time, Value, list_field
 from splitrec.service.requests.merchandising import (
     Attributes,
 )
@@ -58,6 +58,7 @@ class VisitorEvent(StrictBody):
     type: Id | None = None
     value: Value | None = None
     recommendation: Id | None = Field(None, description="The `id` of the list that led to this event")
+    context: Context | None = Field(None, description="Such as the country or the device")
 
     def incoming(self, user: str, idempotency_key: str, position: int) -> IncomingEvent:
         if self.id:
@@ -66,7 +67,7 @@ class VisitorEvent(StrictBody):
             event_id = timed_event_id(self.item, self.type, self.timestamp)
         else:
             event_id = derived_id(idempotency_key, position) if idempotency_key else secrets.token_hex(8)
-        return IncomingEvent(user, event_id, self.item, self.type, self.timestamp, fields_of(self.value))
+        return IncomingEvent(user, event_id, self.item, self.type, self.timestamp, fields_of(self.value, self.context))
 
 
 class UserEvent(VisitorEvent):
@@ -108,6 +109,7 @@ class EventColumns(StrictBody):
     id: Annotated[list[Id | None], _FEW] | None = Field(None, description="A null one is derived, as in `POST /events`")
     type: Annotated[list[Id | None], _FEW] | None = None
     value: Annotated[list[Value | None], _FEW] | None = None
+    context: Annotated[list[Context | None], _FEW] | None = None
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -119,14 +121,19 @@ class EventColumns(StrictBody):
     def incoming(self, start: int, stop: int) -> list[IncomingEvent]:
         """The events at these positions."""
         rows = slice(start, stop)
-        ids, types = (column[rows] if column else repeat(None) for column in (self.id, self.type))
-        fields = map(fields_of, self.value[rows]) if self.value else repeat("")
+        optional: tuple[Any, ...] = self.id, self.type, self.value, self.context
+        ids, types, *further = (column[rows] if column else repeat(None) for column in optional)
+        fields = map(fields_of, *further) if self.value or self.context else repeat("")
         return [
             IncomingEvent(user, event_id or timed_event_id(item, kind, time_us), item, kind, time_us, own)
             for user, item, time_us, event_id, kind, own in zip(
                 self.user[rows], self.item[rows], self.timestamp[rows], ids, types, fields, strict=False
             )
         ]
+
+
+class UserChange(StrictBody):
+    attributes: ContextChanges = Field(description="Defaults for `context`. Merged key by key. Null removes a key")
 
 
 class Merge(StrictBody):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from splitrec.service.events import VERSION_SIZE, HistoryVersion
 from splitrec.service.state.item_codes import ItemCodes
 from splitrec.service.state.user_state import EMPTY, UserState
-from splitrec.service.stores.base import Cache, Record
+from splitrec.service.stores.base import NO_PROFILE, Cache, Profile, Record
 
 # A state of another format is treated like another model's: it is replayed, never migrated.
 _FORMAT = b"\x05"
@@ -21,6 +21,7 @@ class CacheEntry(NamedTuple):
     version: HistoryVersion
     slot: int  # where this model's state is, or should go
     state: UserState | None  # None if the history must be replayed
+    profile: Profile = NO_PROFILE
 
 
 class StateCache:
@@ -41,15 +42,15 @@ class StateCache:
     def find(self, record: Record) -> CacheEntry:
         head, version = record.head, HistoryVersion.unpack(record.head)
         if head is None:
-            return CacheEntry(head, version, 0, EMPTY)
+            return CacheEntry(head, version, 0, EMPTY, record.profile)
         for slot, (stored, index) in enumerate(record.caches):
             if stored.startswith(self._tag):
-                return CacheEntry(head, version, slot, self._unpack(stored, index, version))
+                return CacheEntry(head, version, slot, self._unpack(stored, index, version), record.profile)
         slots = range(len(record.caches))
         spare = [slot for slot in slots if not record.caches[slot].state]
         stale = [slot for slot in slots if not record.caches[slot].state.startswith(version.token, len(self._tag))]
         # At random, so that two live models soon displace a retired third instead of each other.
-        return CacheEntry(head, version, (spare or stale or [random.choice(slots)])[0], None)
+        return CacheEntry(head, version, (spare or stale or [random.choice(slots)])[0], None, record.profile)
 
     def _unpack(self, stored: bytes, index: bytes, version: HistoryVersion) -> UserState | None:
         threads, is_provisional = stored[self._state_at :], stored.startswith(_PROVISIONAL, self._kind_at)

@@ -19,11 +19,13 @@ TRIMMED_IDS_S = 86_400  # how long the ids of trimmed events are kept after a us
 NO_HISTORY = b""  # what `Store.delete` can expect in place of a head
 COUNT_BATCHES_AT_ONCE = 32
 COUNTS_KEPT_US = 5_000_000  # a batch stays in the log this long though a snapshot has it, for workers that are behind
+IMPRESSIONS_KEPT_S = 30 * 86_400  # after a user's last, unless the retention time is shorter
 SHARDS = 16  # users' activity is spread over so many parts, each with its own totals
 _RETRY_S = 10
 
 T = TypeVar("T")
 DocumentName = Literal["scenarios", "settings", "deletions", "retrainings"]
+ProfilePart = Literal["attributes", "impressions"]
 
 
 class Cache(NamedTuple):
@@ -36,9 +38,28 @@ class Cache(NamedTuple):
 NO_CACHE = Cache(b"", b"")
 
 
+class Profile(NamedTuple):
+    """What is kept of a user beside their history, and even without one. No bytes stand for nothing."""
+
+    attributes: bytes = b""
+    impressions: bytes = b""
+
+
+NO_PROFILE = Profile()
+
+
+class ProfileChange(NamedTuple):
+    """A new part of a profile. It is stored only if that part is still `expected`."""
+
+    user: str
+    expected: bytes
+    content: bytes
+
+
 class Record(NamedTuple):
     head: bytes | None  # None for a user with no history
     caches: Sequence[Cache]
+    profile: Profile = NO_PROFILE
 
 
 class StoredHistory(NamedTuple):
@@ -141,6 +162,11 @@ def shard_of(key: bytes) -> int:
     return key[0] % SHARDS
 
 
+def lifetime_s(part: ProfilePart, retention_s: int | None) -> int | None:
+    """How long a part of a profile is kept after a write to it. Attributes also last as long as the history."""
+    return retention_s if part == "attributes" else min(retention_s or IMPRESSIONS_KEPT_S, IMPRESSIONS_KEPT_S)
+
+
 def store_failure(name: str, cause: object) -> UnavailableError:
     metrics.STORE_ERRORS.inc()
     return UnavailableError(f"{name} is unavailable: {str(cause) or 'it did not answer in time'}")
@@ -187,7 +213,13 @@ class Store(Protocol):
         Redis takes no writes for lack of replicas, they are not made, with no error.
         """
 
-    async def read_marker(self, user: str) -> bytes: ...
+    async def write_profiles(self, part: ProfilePart, changes: Sequence[ProfileChange]) -> list[bool]:
+        """Gives whether each was made. Impressions wait for no disk or replica, and leave the last room to events."""
+
+    async def renew_profiles(self, part: ProfilePart, users: Sequence[str], retention_s: int | None) -> None:
+        """Gives these the lifetime of a write under this retention time. Impressions are never kept longer for it."""
+
+    async def read_markers(self, users: Sequence[str]) -> list[bytes]: ...
 
     async def delete(self, user: str, expected: bytes | None = None, marker: Marker | None = None) -> bool:
         """Erases a user. Given a head or NO_HISTORY, it does so only if that is still theirs, and gives whether it was.
@@ -195,8 +227,8 @@ class Store(Protocol):
         It waits for replicas even when nothing is left to erase, so a retry vouches for the try before it.
         """
 
-    def users(self) -> AsyncIterator[list[str]]:
-        """Lists, in pages, everyone who has a history throughout, or else raises. Nobody is named twice."""
+    def users(self, having: ProfilePart | None = None) -> AsyncIterator[list[str]]:
+        """Lists, in pages, everyone who has a history or this part throughout, or else raises. Nobody comes twice."""
 
     async def set_expiries(self, expiries: Sequence[Expiry]) -> None: ...
 

@@ -6,9 +6,7 @@ import random
 import time
 from collections.abc import Iterable
 
-import numpy as np
-
-from splitrec.model.counts.counting import CountBatch
+from splitrec.model.counts.counting import CountBatch, unpack_batch
 from splitrec.model.counts.trends import Trends
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.times import SECOND_US
@@ -55,10 +53,11 @@ class TrendReplica:
 
     async def _start_from(self, snapshot: bytes) -> None:
         try:
-            self._live.trends = await asyncio.to_thread(Trends.unpack, snapshot) if snapshot else Trends()
+            trends = await asyncio.to_thread(Trends.unpack, snapshot) if snapshot else Trends()
         except ValueError as error:
             log(logging.WARNING, f"{error}, so trends start afresh")
-            self._live.trends = Trends()
+            trends = Trends()
+        self._live.start_from(trends)
         self._catch_up(self._live.trends.rows)
 
     def _add(self, packed: bytes, latest_s: int) -> None:
@@ -66,12 +65,12 @@ class TrendReplica:
         self._log_bytes += len(packed)
         self._snapshot_due_s = self._snapshot_due_s or time.monotonic() + self._patience * _SNAPSHOT_AFTER_S
         try:
-            batch = CountBatch.unpack(packed)
+            batch = unpack_batch(packed)
         except ValueError as error:
             log(logging.WARNING, f"{error}, and is skipped")
             return
-        self._live.trends.add(batch._replace(time_s=np.minimum(batch.time_s, latest_s)))
-        self._catch_up(batch.ids)
+        self._live.trends.add(batch.until(latest_s))
+        self._catch_up(batch.ids if isinstance(batch, CountBatch) else ())
 
     def _catch_up(self, counted: Iterable[str]) -> None:
         self._catalog.add_from_events(counted)

@@ -11,9 +11,9 @@ from splitrec.service.stores.base import Marker
 
 
 async def erase_user(engine: Engine, user: str) -> None:
-    """Deletes their events, state and part in experiments, and leaves a marker that keeps those events out."""
+    """Deletes their events, profile, state and part in experiments, and leaves a marker that keeps those events out."""
     (stored,) = await engine.store.read_histories([user])
-    remembered = Remembered.unpack(await engine.store.read_marker(user))
+    remembered = Remembered.unpack(*await engine.store.read_markers([user]))
     now_us = engine.now_us()
 
     def marker() -> Marker:

@@ -12,6 +12,7 @@ from splitrec.service import metrics
 from splitrec.service.engine import Engine
 from splitrec.service.events import Event, IncomingEvent
 from splitrec.service.history.markers import Remembered
+from splitrec.service.profiles.changes import merge_profiles
 from splitrec.service.stores.base import NO_HISTORY, retry_on_conflict
 
 
@@ -21,6 +22,7 @@ async def merge_users(engine: Engine, source: str, target: str) -> int:
 
     async def attempt() -> int | None:
         nonlocal gained
+        await merge_profiles(engine.store, source, target)
         moving = await snapshots.with_events(source)
         if moving.head is None:
             # This may be the retry of a merge whose erasure no replica got. Only a write can wait for one.
@@ -33,7 +35,7 @@ async def merge_users(engine: Engine, source: str, target: str) -> int:
         if (outcomes := await engine.rewriter.try_write(target, incoming, staying, None)) is None:
             return None
         gained += sum(outcome.status == "stored" for outcome in outcomes)
-        marker = Remembered.unpack(await engine.store.read_marker(source)).after_merge(engine.now_us())
+        marker = Remembered.unpack(*await engine.store.read_markers([source])).after_merge(engine.now_us())
         return gained if await engine.store.delete(source, moving.head, marker) else None
 
     return 0 if source == target else await retry_on_conflict(attempt)

@@ -2,12 +2,14 @@
 
 import asyncio
 
+from splitrec.model.impressions import Impression
 from splitrec.model.times import format_time
 from splitrec.service.events import HistoryVersion, read_events
 from splitrec.service.experiments.activity import Activity
 from splitrec.service.experiments.replica import ScenarioReplica
 from splitrec.service.history.archive import all_events, read_archive
-from splitrec.service.responses import Enrollment, ShownList, UserEventReply, UserReply
+from splitrec.service.profiles.records import StoredLists, unpack_attributes
+from splitrec.service.responses import Enrollment, ImpressionReply, ShownList, UserEventReply, UserReply
 from splitrec.service.stores.base import Store, StoredHistory, key_of
 
 
@@ -20,13 +22,28 @@ async def read_user(store: Store, scenarios: ScenarioReplica, user: str) -> User
     events, damaged = await asyncio.to_thread(_events_of, stored)
     shown = [ShownList(format_time(time_us), list(items)) for time_us, items in activity.shown]
     warnings = [f"damaged stored events or blocks of them are left out: {damaged}"] if damaged else []
-    return UserReply(user, events, _enrollments(activity, scenarios), shown, warnings)
+    profile = (await store.read([user]))[0].profile
+    impressions = list(map(_impression_reply, StoredLists.unpack(profile.impressions).lists))
+    attributes = dict(unpack_attributes(profile.attributes))
+    return UserReply(user, events, _enrollments(activity, scenarios), shown, impressions, attributes, warnings)
+
+
+def _impression_reply(shown: Impression) -> ImpressionReply:
+    return ImpressionReply(
+        id=shown.id,
+        timestamp=format_time(shown.time_us),
+        items=list(shown.items),
+        positions=list(shown.positions),
+        recommendation=shown.recommendation,
+        context=dict(shown.context),
+        clicked=list(shown.clicked),
+    )
 
 
 def _events_of(stored: StoredHistory) -> tuple[list[UserEventReply], int]:
     archive, history = read_archive(stored.archive), read_events(stored.events)
     events = [
-        UserEventReply(event.id, event.item, event.type, format_time(event.time_us), event.value)
+        UserEventReply(event.id, event.item, event.type, format_time(event.time_us), event.value, dict(event.context))
         for event in all_events(archive, history.events)
     ]
     return events, len(archive.damaged) + len(history.damaged)

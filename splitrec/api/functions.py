@@ -23,16 +23,23 @@ from splitrec.training.data.splits import SplitKind
 
 
 def fit(
-    events: object, items: object = None, *, device: Device = "cpu", progress: bool = True, **options: Any
+    events: object,
+    items: object = None,
+    *,
+    impressions: object = None,
+    device: Device = "cpu",
+    progress: bool = True,
+    **options: Any,
 ) -> Model:
-    """Trains as `splitrec train` does. `events` and `items` are paths, or pandas, polars or Arrow tables.
+    """Trains as `splitrec train` does. The events, items and impressions are paths, or pandas, polars or Arrow tables.
 
     `options` are flags for reading, such as `user_col="customer"`, and the model's settings, such as `epochs=5`.
     """
     folder = tempfile.TemporaryDirectory(prefix="splitrec-model-")
-    with _inputs(events, items, options) as (files, settings), progress_of(progress) as shown:
+    with _inputs(events, items, impressions, options) as (files, settings), progress_of(progress) as shown:
         training.train(files, out := Path(folder.name, "bundle"), settings, device=device, progress=shown)
-    return Model(open_bundle(out), folder, options)
+    # The events that it is later given need not have the context's columns.
+    return Model(open_bundle(out), folder, options | {"context_col": None})
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -47,7 +54,8 @@ def evaluate(
     events: object,
     items: object = None,
     *,
-    split: SplitKind = "last",
+    impressions: object = None,
+    split: SplitKind | None = None,
     keep_seen: bool = False,
     hours: float | None = None,
     goal: str | None = None,
@@ -57,9 +65,9 @@ def evaluate(
     **options: Any,
 ) -> dict[str, Any]:
     """Gives what `splitrec evaluate --json` prints, such as `["models"]["splitrec"]["figures"]["ndcg@10"]`."""
-    if split not in get_args(SplitKind) or ties not in get_args(Ties):
+    if split not in (None, *get_args(SplitKind)) or ties not in get_args(Ties):
         raise SplitrecError("split is last, time or live, and ties is file or shuffle")
-    with _inputs(events, items, options, ties) as (files, settings), progress_of(progress) as shown:
+    with _inputs(events, items, impressions, options, ties) as (files, settings), progress_of(progress) as shown:
         model = training.train_and_evaluate(
             files,
             settings,
@@ -75,10 +83,11 @@ def evaluate(
 
 @contextmanager
 def _inputs(
-    events: object, items: object, options: Mapping[str, Any], ties: Ties = "file"
+    events: object, items: object, impressions: object, options: Mapping[str, Any], ties: Ties = "file"
 ) -> Iterator[tuple[DataFiles, Settings]]:
     flags, settings = split_options(options, {})
     chosen = make_settings(**settings)
     with scratch_database() as database:
         items_file = None if items is None else as_file(items, "items", database)
-        yield flags.data_files(as_file(events, "events", database), items_file, ties), chosen
+        shown = None if impressions is None else as_file(impressions, "impressions", database)
+        yield flags.data_files(as_file(events, "events", database), items_file, ties, impressions=shown), chosen

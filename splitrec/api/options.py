@@ -11,6 +11,5 @@ def split_options(options: Mapping[str, Any], usual: Mapping[str, Any]) -> tuple
     """The flags for reading, over the usual ones, and all other options."""
     names = {own.name for own in fields(LogFlags)}
     reading = {name: value for name, value in {**usual, **options}.items() if name in names}
-    if isinstance(reading.get("missing"), str):
-        reading["missing"] = [reading["missing"]]
+    reading |= {name: [reading[name]] for name in ("missing", "context_col") if isinstance(reading.get(name), str)}
     return LogFlags(**reading), {name: value for name, value in options.items() if name not in names}

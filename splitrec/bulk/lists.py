@@ -79,6 +79,9 @@ class Lists:
             requests = [
                 self._queries[own].request(user, self._now_us) for user, own in zip(users, variants, strict=True)
             ]
+            if engine.recommender.takes_profiles:
+                profiles = (record.profile for record in await engine.store.read(users))
+                requests = list(map(engine.recommender.personalized, requests, profiles))
             rankings, _ = await engine.recommender.rankings(requests, states)
             rows, by_variant = [], {}
             for request, variant, ranking in zip(requests, variants, rankings, strict=True):

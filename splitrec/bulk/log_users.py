@@ -11,7 +11,7 @@ from splitrec.model.event_types import type_code, value_level
 from splitrec.model.history import retained
 from splitrec.model.state_layout import COUNT, FIRST_STEP
 from splitrec.service.engine import Engine
-from splitrec.service.events import Event
+from splitrec.service.events import Event, fields_of
 from splitrec.service.history.write_plan import Plan, kept_records
 from splitrec.service.state import archived_items, event_index
 from splitrec.service.state.user_state import UserState
@@ -48,7 +48,9 @@ class LogUsers:
         for start, stop in pairwise(self._bounds.tolist()):
             own = self._records[start:stop]
             columns = self._items[start:stop], self._types[start:stop], own["time_us"].tolist()
-            plan = Plan([], list(map(Event, repeat(""), *columns)), [], ())
+            contexts = self._log.contexts.of_rows(self._rows[start:stop]) if self._log.contexts else None
+            fields = map(fields_of, repeat(None), contexts) if contexts else repeat("")
+            plan = Plan([], list(map(Event, repeat(""), *columns, fields)), [], ())
             engine.recorder.record(b"", 0, plan, own["item"].tolist(), engine.updater.items)
             if stop >= added + _EVENTS_AT_ONCE or stop == len(self._records):
                 for batch in engine.recorder.batches():

@@ -65,6 +65,7 @@ class ListFlags:
     exclude: Annotated[Texts, Option(help="An item to leave out. Repeatable.")] = None
     filter: Annotated[str | None, Option(metavar="JSON", help="Only items that match.")] = None
     boosts: Annotated[str | None, Option(metavar="JSON", help="Factors on the odds of matching items.")] = None
+    context: Annotated[str | None, Option(metavar="JSON", help="It wins over users' stored attributes.")] = None
     pins: Annotated[str | None, Option(metavar="JSON", help="Items at fixed positions.")] = None
     caps: Annotated[str | None, Option(metavar="JSON", help="At most so many items with one value.")] = None
     fields: Annotated[Texts, Option(help="An attribute to add as a column. Repeatable.")] = None

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -21,12 +22,19 @@ from splitrec.model.errors import SplitrecError
 from splitrec.service.responses import UserReply
 from splitrec.service.settings import StoreSettings, settings_from
 from splitrec.service.stores import using_store
+from splitrec.service.stores.base import Store
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
 from splitrec.transfer import export_files
-from splitrec.transfer.exporter import Exporter
+from splitrec.transfer.exporter import Exporter, Row
+from splitrec.transfer.profiles import SHOWN_COLUMNS, USER_COLUMNS, impression_rows, user_rows
 from splitrec.transfer.scenarios import SCENARIO_COLUMNS, scenario_rows
 
 _SHORTEST_TIMEOUT_S = 30
+_OTHER_ROWS: dict[tuple[str, ...], Callable[[Store], AsyncIterator[Row]]] = {
+    SCENARIO_COLUMNS: scenario_rows,
+    SHOWN_COLUMNS: impression_rows,
+    USER_COLUMNS: user_rows,
+}
 
 
 class _Output(NamedTuple):
@@ -48,6 +56,12 @@ def export(
     scenarios: Annotated[
         Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the scenarios: .jsonl.")
     ] = None,
+    impressions: Annotated[
+        Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For the lists that were shown.")
+    ] = None,
+    users: Annotated[
+        Path | None, Option(metavar="FILE", envvar=[], show_envvar=False, help="For users' attributes: .jsonl.")
+    ] = None,
     user: Annotated[
         str | None,
         Option(
@@ -58,20 +72,23 @@ def export(
         ),
     ] = None,
 ) -> None:
-    """Write the stored events, catalog or scenarios, as `train` and `import` read them. The service may be running.
+    """Write what is stored, as `train` and `import` read them. The service may be running.
 
     If anything is damaged, the rest is written and the exit status is 1.
     """
     if user is not None:
-        if items or scenarios or not user:
-            raise SplitrecError("--user takes an id, and goes with neither --items nor --scenarios")
+        if items or scenarios or impressions or users or not user:
+            raise SplitrecError("--user takes an id, and goes with neither --items nor --scenarios, nor other files")
         if out is None or out.suffix.lower() == ".json":
             return _export_user(reading_settings(store, key_prefix), user, out)
     outputs = [_Output(out, "--out", "events", EVENT_COLUMNS)] if out else []
     outputs += [_Output(items, "--items", "items", ITEM_COLUMNS)] if items else []
     outputs += [_Output(scenarios, "--scenarios", "scenarios", SCENARIO_COLUMNS)] if scenarios else []
-    if scenarios and export_files.is_table(scenarios):
-        raise SplitrecError(f"cannot write {scenarios}: scenarios do not fit a table, so its name must end in .jsonl")
+    outputs += [_Output(impressions, "--impressions", "impressions", SHOWN_COLUMNS)] if impressions else []
+    outputs += [_Output(users, "--users", "users", USER_COLUMNS)] if users else []
+    for path, noun in ((scenarios, "scenarios"), (users, "users")):
+        if path and export_files.is_table(path):
+            raise SplitrecError(f"cannot write {path}: {noun} do not fit a table, so its name must end in .jsonl")
     if not outputs:
         raise SplitrecError(
             "give --out for the events, --items for the catalog, or both with different files. --scenarios is for those"
@@ -144,15 +161,16 @@ async def _write(
 ) -> tuple[dict[_Output, int], str]:
     """Fill the drafts. Return the number of rows in each, and what was damaged."""
     counts = {}
+    columns: export_files.Columns
     async with using_store(settings, create=False) as store:
         exporter = Exporter(store, warn=say)
         for output, draft in drafts.items():
             if output.columns == EVENT_COLUMNS:
                 columns, rows = partial(exporter.event_columns, user), exporter.event_rows(user)
-            elif output.columns == SCENARIO_COLUMNS:
-                columns, rows = partial(exporter.event_columns), scenario_rows(store)  # only a table asks for columns
-            else:
+            elif output.columns == ITEM_COLUMNS:
                 columns, rows = partial(exporter.item_columns, catalog), exporter.item_rows(catalog)
+            else:
+                columns, rows = output.columns, _OTHER_ROWS[output.columns](store)
             counts[output] = await export_files.write_rows(draft, columns, rows)
     if exporter.left_out:
         say(f"Left out {exporter.left_out:,} events on ids that only users' tokens have sent, which are no items")

@@ -11,6 +11,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from splitrec.model.bundle.bundle import Bundle
+from splitrec.model.context_values import MAX_KEYS
+from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import USUAL_TYPES, NamedTypes, Role
 from splitrec.model.settings import PRESETS, Device, Preset, Settings, make_settings
 from splitrec.training.config import fresh_settings, parse_assignments, read_config, warm_settings
@@ -22,6 +24,10 @@ from splitrec.training.data.readers.sources import FileOptions
 
 STORES = "redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE."
 Events = Annotated[Path, Argument(help="A log: CSV, JSON, Parquet, a workbook, an archive or a folder of parts.")]
+Impressions = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Lists that were shown, with the columns list, user, timestamp, item and position."),
+]
 KeyPrefix = Annotated[
     str | None, Option(help="What Redis keys start with, to keep deployments apart. [default: splitrec]")
 ]
@@ -73,13 +79,19 @@ class LogFlags(FileFlags):
         str | None, Option(help="A strptime pattern, such as '%d/%m/%Y %H:%M'; or excel; or order.")
     ] = None
     missing: Annotated[list[str] | None, Option(help="What stands for no user or item, such as NA. Repeatable.")] = None
+    context_col: Annotated[list[str] | None, Option(help="A column of context, such as country. Repeatable.")] = None
     items_separator: Annotated[str | None, Option(help="As --separator, for the items file beside a log.")] = None
     items_columns: Annotated[str | None, Option(help="As --columns, for the items file beside a log.")] = None
     items_encoding: Annotated[str | None, Option(help="The items file's encoding. [default: as --encoding]")] = None
 
     def options(self, thread_col: str | None = "") -> LogOptions:
         columns = self.user_col, self.item_col, self.time_col, self.type_col, self.id_col, thread_col
-        return LogOptions(*columns, self.time_format, self.value_col, self.missing or (), self.file_options())
+        context_cols = list(dict.fromkeys(filter(None, self.context_col or ())))
+        if len(context_cols) > MAX_KEYS:
+            raise SplitrecError(f"a context has at most {MAX_KEYS} keys, so give --context-col no more often")
+        return LogOptions(
+            *columns, self.time_format, self.value_col, self.missing or (), self.file_options(), context_cols
+        )
 
     def item_options(self, has_log: bool = True) -> ItemOptions:
         shared = FileOptions(flag_prefix="--items-") if has_log else self.file_options()
@@ -88,9 +100,14 @@ class LogFlags(FileFlags):
         return ItemOptions(self.item_col, self.items_id_col, self.category_separator, file)
 
     def data_files(
-        self, events: Path, items: Path | None, ties: Ties = "file", thread_col: str | None = ""
+        self,
+        events: Path,
+        items: Path | None,
+        ties: Ties = "file",
+        thread_col: str | None = "",
+        impressions: Path | None = None,
     ) -> DataFiles:
-        return DataFiles(events, items, self.options(thread_col), ties, self.item_options())
+        return DataFiles(events, items, self.options(thread_col), ties, self.item_options(), impressions)
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from splitrec.cli.flags import LogFlags, with_flag_groups
+from splitrec.cli.flags import Impressions, LogFlags, with_flag_groups
 from splitrec.cli.terminal import progress_bar
 from splitrec.client import Client
 from splitrec.model.errors import SplitrecError
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.readers.faults import Faults
+from splitrec.training.data.readers.impressions import lists_in_file, read_impressions
 from splitrec.training.data.readers.items import read_item_changes
 from splitrec.training.data.readers.sources import known_encoding, naming_file
 from splitrec.training.data.readers.stream import stream_events
 from splitrec.training.progress import Progress
-from splitrec.transfer import importer
+from splitrec.transfer import importer, profiles
 from splitrec.transfer.scenarios import read_scenarios, send_scenarios
 from splitrec.transfer.streaming import send_stream
 
@@ -33,17 +34,21 @@ def import_files(
         Path | None, Option(help="A file of items' titles, categories, availability and attributes.")
     ] = None,
     scenarios: Annotated[Path | None, Option(help="A file of scenarios, as `export` writes it.")] = None,
+    impressions: Impressions = None,
+    users: Annotated[Path | None, Option(help="A file of users' attributes, as `export` writes it.")] = None,
     url: Annotated[str, Option(help="The running service.")] = "http://127.0.0.1:8000",
     key: Annotated[str, Option(help="A write key; with --items or --scenarios, an admin key.")] = "",
 ) -> None:
-    """Send a log, a catalog or scenarios to a running service. Safe to repeat."""
-    if not (events or items or scenarios):
-        raise SplitrecError("give a log, or --items or --scenarios")
+    """Send a log, a catalog, impressions, users' attributes or scenarios to a running service. Safe to repeat."""
+    if not (events or items or scenarios or impressions or users):
+        raise SplitrecError("give a log, or --items or --scenarios, or --impressions or --users")
     is_stream = str(events) == "-"
     saved = read_scenarios(scenarios) if scenarios else None
+    attributes = profiles.read_users(users) if users else None
     with progress_bar() as progress:
         log = read_log(events, columns.options(), progress) if events and not is_stream else None
         changes = read_item_changes(items, columns.item_options(bool(events)), progress) if items else None
+        shown = read_impressions(impressions, columns.options(), progress) if impressions else None
     with progress_bar() as progress, importer.connect(url, key, progress) as client:
         if changes is not None:
             unknown = importer.send_items(client, changes, progress)
@@ -51,10 +56,20 @@ def import_files(
         if saved is not None:
             send_scenarios(client, saved, progress)
             print(f"Sent {len(saved):,} scenarios")
+        if attributes is not None:
+            profiles.send_users(client, attributes)
+            print(f"Sent the attributes of {len(attributes):,} users")
         if is_stream or (log and log.types.values):
             importer.note_roles(client, progress)
         if log:
             _print_counts(importer.send_log(client, log, progress))
+        if shown:  # after the events, so that each list's clicks are found while it is still kept
+            progress.stage("Importing impressions")
+            counts = profiles.send_impressions(client, lists_in_file(shown))
+            print(
+                f"Sent {counts.total():,} lists: {counts['accepted']:,} stored, {counts['duplicates']:,} duplicates, "
+                f"{counts['expired']:,} refused as erased or too old"
+            )
         if is_stream:
             _send_standard_input(client, columns, progress)
 

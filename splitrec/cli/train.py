@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from splitrec.cli.flags import Events, FileFlags, LogFlags, TrainingFlags, with_flag_groups
+from splitrec.cli.flags import Events, FileFlags, Impressions, LogFlags, TrainingFlags, with_flag_groups
 from splitrec.cli.output_files import check_output, check_replaceable, drafting
 from splitrec.cli.terminal import progress_bar, say
 from splitrec.model.bundle.bundle import check_destination, open_bundle, verify
@@ -29,12 +29,19 @@ TiesFlag = Annotated[Ties, Option(help="The order of a user's events that share 
 
 
 @with_flag_groups
-def train(events: Events, out: Out, flags: TrainingFlags, columns: LogFlags, start_from: StartFrom = None) -> None:
+def train(
+    events: Events,
+    out: Out,
+    flags: TrainingFlags,
+    columns: LogFlags,
+    start_from: StartFrom = None,
+    impressions: Impressions = None,
+) -> None:
     """Train on a log, stopping early, and write a bundle that has learned from every event.
 
     If it is interrupted, the same command resumes from the last epoch.
     """
-    files = columns.data_files(events, flags.items)
+    files = columns.data_files(events, flags.items, impressions=impressions)
     with registry_at(start_from).current() if start_from else nullcontext() as folder, progress_bar() as progress:
         start = open_bundle(folder) if folder else None
         trained = training.train(files, out, flags.settings(start), start=start, device=flags.device, progress=progress)
@@ -49,8 +56,13 @@ def evaluate(
     flags: TrainingFlags,
     columns: LogFlags,
     split: Annotated[
-        SplitKind, Option(help="Hold out each user's last event or the log's newest tenth, or replay that tenth live.")
-    ] = "last",
+        SplitKind | None,
+        Option(
+            help="Hold out each user's last event or the log's newest tenth, or replay that tenth live. "
+            "[default: last, or live with --impressions or --context-col]"
+        ),
+    ] = None,
+    impressions: Impressions = None,
     hours: Annotated[
         float | None, Option(min=0.001, max=10**6, help="Replay the log's newest hours in place of its newest tenth.")
     ] = None,
@@ -67,9 +79,9 @@ def evaluate(
     """Train on the early part of a log, rank the whole catalog for the rest, and compare with baselines."""
     settings = flags.settings()
     if report:
-        check_output(report, "--report", [events, flags.items, flags.config])
+        check_output(report, "--report", [events, flags.items, flags.config, impressions])
         check_replaceable(report, "--report", "an earlier report", _is_report)
-    files = columns.data_files(events, flags.items, ties, thread_col)
+    files = columns.data_files(events, flags.items, ties, thread_col, impressions)
     with progress_bar() as progress:
         model = training.train_and_evaluate(
             files,

@@ -13,7 +13,7 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import NamedTypes
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
-from splitrec.nightly.shop_data import StoredCatalog, export_events, read_catalog
+from splitrec.nightly.shop_data import StoredCatalog, export_events, export_impressions, read_attributes, read_catalog
 from splitrec.service.retrainings import Retraining, read_retrainings
 from splitrec.service.settings import StoreSettings
 from splitrec.service.shop_settings import read_shop_settings
@@ -97,19 +97,25 @@ class Job:
             return (await read_shop_settings(store)).named_types, await read_retrainings(store)
 
     def _read_data(self, serving: Bundle | None, settings: Settings) -> Dataset:
-        events, progress = self.scratch / "events.jsonl", self.progress
+        events, impressions = self.scratch / "events.jsonl", self.scratch / "impressions.jsonl"
+        progress = self.progress
 
         async def export() -> StoredCatalog:
             async with using_store(self.store, create=False) as store:
                 catalog = await read_catalog(store, self.described, serving.catalog if serving else None, progress)
-                if not await export_events(store, catalog, events, progress):
+                attributes = await read_attributes(store)
+                if not await export_impressions(store, attributes, impressions):
+                    impressions.unlink()
+                if not await export_events(store, catalog, attributes, events, progress):
                     raise TooFewEventsError("the store has no events on any item. Check --store and --key-prefix")
                 return catalog
 
         progress.stage("Exporting")
         catalog, low_ratings = asyncio.run(export()), serving.runtime.types.low_ratings if serving else None
-        dataset = read_dataset(DataFiles(events), settings, progress, low_ratings)
-        events.unlink()  # training is long, and a process that is killed removes nothing
+        files = DataFiles(events, impressions=impressions if impressions.exists() else None)
+        dataset = read_dataset(files, settings, progress, low_ratings)
+        for path in (events, impressions):  # training is long, and a process that is killed removes nothing
+            path.unlink(missing_ok=True)
         items = catalog.items()
         if items and self.described:  # the store keeps no embeddings
             items = replace(items, embeddings=self.described.embeddings)

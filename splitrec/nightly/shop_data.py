@@ -8,7 +8,8 @@ from splitrec.service.catalog.items import DELETED, filterable, is_described
 from splitrec.service.stores.base import Store
 from splitrec.training.progress import Progress
 from splitrec.transfer import export_files
-from splitrec.transfer.exporter import Exporter
+from splitrec.transfer.exporter import Defaults, Exporter
+from splitrec.transfer.profiles import SHOWN_COLUMNS, impression_rows, user_rows
 
 
 class StoredCatalog:
@@ -40,10 +41,20 @@ async def read_catalog(
     return StoredCatalog(named, bundled)
 
 
-async def export_events(store: Store, catalog: StoredCatalog, out: Path, progress: Progress) -> int:
+async def read_attributes(store: Store) -> Defaults:
+    return {row["user"]: row["attributes"] async for row in user_rows(store)}
+
+
+async def export_impressions(store: Store, attributes: Defaults, out: Path) -> int:
+    return await export_files.write_rows(out, SHOWN_COLUMNS, impression_rows(store, attributes))
+
+
+async def export_events(
+    store: Store, catalog: StoredCatalog, attributes: Defaults, out: Path, progress: Progress
+) -> int:
     """Writes the events on the catalog's items, and counts them."""
     exporter = Exporter(store, progress.note)
-    rows = exporter.event_rows(only_items=catalog if catalog.has_descriptions else None, deleted=catalog.deleted)
+    rows = exporter.event_rows(None, catalog if catalog.has_descriptions else None, catalog.deleted, attributes)
     count = await export_files.write_rows(out, exporter.event_columns, rows)
     if exporter.left_out:
         which = "the catalog lacks" if catalog.has_descriptions else "only users' tokens have sent"

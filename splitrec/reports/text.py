@@ -6,6 +6,7 @@ from splitrec.training.evaluation.evaluate import MODEL, Evaluation
 from splitrec.training.evaluation.judge import NEAREST
 from splitrec.training.evaluation.metrics import HEADLINE
 from splitrec.training.evaluation.reason_metrics import ABSENCE_DAYS, ENOUGH, LENGTH, ReasonMetrics
+from splitrec.training.evaluation.shown_and_first import Comparison
 from splitrec.training.evaluation.thread_metrics import LONG_HISTORY, ThreadMetrics
 
 _NAMES = {"precision": "Precision", "recall": "Recall", "ndcg": "NDCG", "mrr": "MRR"}
@@ -85,11 +86,20 @@ def reason_lines(reasons: ReasonMetrics | None) -> Iterable[str]:
     yield from (f"{share:>6.0%} {text}" for text, share in shares.items() if share is not None)
 
 
+def _compared(start: str, found: Comparison) -> str:
+    baselines = ", ".join(f"{figure:.4f} for {name}" for name, figure in found.baselines.items())
+    return f"{start} {found.model:.4f} +/-{found.margin:.4f}, against {baselines}."
+
+
 def remarks(result: Evaluation) -> Iterable[str]:
     yield f"The split is '{result.split}': {_SPLITS[result.split]}."
     for name, lead in result.leads.items():
         finding = "beyond noise" if lead.beyond_noise else "within noise"
         yield f"Against '{name}', NDCG@10 differs by {lead.difference:+.4f} +/-{lead.margin:.4f}: {finding}."
+    if found := result.reranking:
+        yield _compared(f"Re-ranking {found.cases:,} lists that were shown and clicked gives an MRR of", found)
+    if found := result.first_lists:
+        yield _compared(f"Given their context, {found.cases:,} users' first lists have an NDCG@10 of", found)
     for name, half_life in result.live.half_lives.items() if result.live else ():
         yield f"The best half-life for '{name}' was {half_life}."
     if result.unknown_targets:

@@ -13,8 +13,10 @@ from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.training.data.readers.attributes import as_exact_text
 from splitrec.training.data.readers.sources import open_text, suffix_of
-from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, escape
+from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN, EVENT_COLUMNS, escape
 from splitrec.transfer.exporter import ATTRIBUTES, FURTHER_ITEM_COLUMNS, NEVER_SET, VALUE, Row
+
+Columns = Sequence[str] | Callable[[], Awaitable[Sequence[str]]]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 _ANY_SEPARATOR = re.compile("[,;\t]")
@@ -30,9 +32,11 @@ def is_table(path: Path) -> bool:
     return bool(_SEPARATORS.get(suffix_of(path)))
 
 
-async def write_rows(path: Path, find_columns: Callable[[], Awaitable[Sequence[str]]], rows: AsyncIterator[Row]) -> int:
+async def write_rows(path: Path, columns: Columns, rows: AsyncIterator[Row]) -> int:
     """Write the rows, and count them. Only a table needs to know its columns."""
-    count, columns = 0, await find_columns() if is_table(path) else ()
+    count = 0
+    if callable(columns):
+        columns = await columns() if is_table(path) else ()
     with open_text(path, "utf-8", "wt") as file:
         write = _writer(file, columns, _SEPARATORS[suffix_of(path)])
         async for row in rows:
@@ -53,11 +57,9 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
     except (ValueError, AttributeError, RecursionError):
         return False
     # An event has every key, and an item has only those that are known of it.
-    return (
-        keys in (list(columns), [*columns, VALUE])
-        if columns == EVENT_COLUMNS
-        else set(keys) <= {*columns, *FURTHER_ITEM_COLUMNS, ATTRIBUTES}
-    )
+    if columns == EVENT_COLUMNS:
+        return [key for key in keys if key not in (VALUE, CONTEXT_COLUMN)] == list(columns)
+    return set(keys) <= {*columns, *FURTHER_ITEM_COLUMNS, ATTRIBUTES}
 
 
 def has_rows(path: Path, columns: Sequence[str]) -> bool:
@@ -95,6 +97,8 @@ def _cell(column: str, value: object) -> str:
     """Refuse text that would not be read back: a table's reader trims its cells, and splits categories at bars."""
     if value in (None, NEVER_SET):
         return ""
+    if column == CONTEXT_COLUMN:
+        return json.dumps(value, ensure_ascii=False)
     if column == "title":
         return escape(str(value).rstrip())
     is_list = isinstance(value, list)

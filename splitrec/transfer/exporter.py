@@ -1,10 +1,12 @@
 """Reading what a store holds as rows to export. Memory does not grow with the number of events."""
 
-from collections.abc import AsyncIterator, Callable, Container
+from collections.abc import AsyncIterator, Callable, Container, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from splitrec.model.attributes.values import ADDED_AT, OWN_FIELDS, PREFIX
 from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.context_values import NO_CONTEXT, ContextValues, with_defaults
 from splitrec.model.errors import SplitrecError
 from splitrec.model.times import format_time
 from splitrec.service.catalog.deletions import unpack_deletions
@@ -13,9 +15,11 @@ from splitrec.service.errors import UnavailableError
 from splitrec.service.events import Event, HistoryVersion, read_events
 from splitrec.service.history.archive import all_events, read_archive
 from splitrec.service.stores.base import Cursor, ItemRecord, Store, StoredHistory
-from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
+from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN, EVENT_COLUMNS, ITEM_COLUMNS
 
 Row = dict[str, Any]
+Defaults = Mapping[str, ContextValues]  # by user
+NO_DEFAULTS: Defaults = MappingProxyType({})
 
 # The categories of an item that never had any. JSON has `[]` for it, but a table tells it from a list that was cleared.
 NEVER_SET = ()
@@ -38,13 +42,17 @@ class Exporter:
         self._confirmed: set[str] | None = None
 
     async def event_rows(
-        self, user: str | None = None, only_items: Container[str] | None = None, deleted: Container[str] = ()
+        self,
+        user: str | None = None,
+        only_items: Container[str] | None = None,
+        deleted: Container[str] = (),
+        defaults: Defaults = NO_DEFAULTS,
     ) -> AsyncIterator[Row]:
         """Each history is read whole, at one moment, and given in its order.
 
         A log says what is an item to `train` and `import`. So an id that only tokens have sent is left out, unless
         the export is of one user. Given `only_items`, so is every other id. Events on `deleted` items are left out
-        too, but not counted.
+        too, but not counted. `defaults` fill in the users' contexts.
         """
         async for owner, events in self._histories(user):
             for event in events:
@@ -59,14 +67,21 @@ class Exporter:
                     continue
                 values = (owner, event.item, format_time(event.time_us), event.type, event.id)
                 row: Row = dict(zip(EVENT_COLUMNS, values, strict=True))
-                yield row if (value := event.value) is None else row | {VALUE: value}
+                if (value := event.value) is not None:
+                    row[VALUE] = value
+                if context := with_defaults(event.context, defaults.get(owner, NO_CONTEXT)):
+                    row[CONTEXT_COLUMN] = context
+                yield row
 
     async def event_columns(self, user: str | None = None) -> tuple[str, ...]:
-        """A table has a column of values only if some event has one. The store is read until one is found."""
+        """A table has a column of values, or of contexts, only if some event has one. The store is read to find out."""
+        needed = dict.fromkeys((VALUE, CONTEXT_COLUMN), False)
         async for _, events in self._quietly()._histories(user):
-            if any(event.value is not None for event in events):
-                return (*EVENT_COLUMNS, VALUE)
-        return EVENT_COLUMNS
+            needed[VALUE] = needed[VALUE] or any(event.value is not None for event in events)
+            needed[CONTEXT_COLUMN] = needed[CONTEXT_COLUMN] or any(event.context for event in events)
+            if all(needed.values()):
+                break
+        return (*EVENT_COLUMNS, *(name for name, is_needed in needed.items() if is_needed))
 
     async def item_columns(self, catalog: Catalog | None = None) -> tuple[str, ...]:
         """A table has a further column only if some item needs it. The catalog is read once to find those."""

@@ -119,6 +119,7 @@ def _import(client: Client, columns: EventColumns) -> _Sent:
 
 def _columns(log: Log, rows: Ints) -> EventColumns:
     return {
+        "context": list(log.contexts.of_rows(rows)) if log.contexts else None,
         "user": _texts(log.users, rows),
         "item": _texts(log.items, rows),
         "timestamp": _times(log.time_us[rows]),

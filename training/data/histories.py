@@ -1,21 +1,26 @@
 """A log arranged for training: each user's events together and in time order."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.context_values import NO_CONTEXT, ContextValues
 from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import Roles, type_code
 from splitrec.model.history import History
 from splitrec.model.times import LATEST_US
 from splitrec.training.data.ratings import low_ratings_of
+from splitrec.training.data.readers.contexts import RowContexts
 from splitrec.training.data.readers.events import Log
+from splitrec.training.data.readers.impressions import ShownTo
 from splitrec.training.data.readers.sorting import sorted_rows
 
 Ties = Literal["file", "shuffle"]
@@ -43,6 +48,8 @@ class Histories:
     values: NDArray[np.float16] | None = None
     type_names: list[str] = field(default_factory=list)  # "" is for events with no type
     low_ratings: dict[str, float] = field(default_factory=dict)  # as in `Roles`. Such events are not among these
+    contexts: RowContexts | None = None  # by the log's rows
+    shown: Sequence[ShownTo] = ()  # in time order. They are the whole log's, and so may go on after these events
 
     def __len__(self) -> int:
         return len(self.items)
@@ -75,6 +82,18 @@ class Histories:
     def events(self) -> History:
         """All the users' events, end to end."""
         return History(self.items, self.time_us, self.types, self.values)
+
+    def context_of(self, event: int) -> ContextValues:
+        return self.contexts.of(self.rows.item(event)) if self.contexts else NO_CONTEXT
+
+    @cached_property
+    def has_context(self) -> Bools:
+        return self.contexts.has_any(self.rows) if self.contexts else np.zeros(len(self), bool)
+
+    def shown_by_then(self) -> Sequence[ShownTo]:
+        """The lists up to the last of these events."""
+        end_us = int(self.time_us.max()) if self.shown else 0
+        return self.shown[: bisect_right(self.shown, end_us, key=attrgetter("impression.time_us"))]
 
     def where(self, keep: Bools | Ints) -> "Histories":
         """Select some of the events, keeping the vocabularies."""
@@ -132,7 +151,9 @@ def arrange(
     rows = sorted_rows([log.users.index, log.time_us], _in_tie_order(is_kept, ties))
     user_ids, users = _compacted(log.users.values, log.users.index[rows])
     item_ids, items = _compacted(log.items.values, log.items.index[rows])
-    histories = Histories(user_ids, item_ids, users, items, log.time_us[rows], rows, low_ratings=low_ratings)
+    histories = Histories(
+        user_ids, item_ids, users, items, log.time_us[rows], rows, low_ratings=low_ratings, contexts=log.contexts
+    )
     if log.types.values or log.values is not None:
         types = np.array(list(map(type_code, names)), np.uint32)[log.types.index[rows]]
         values = np.full(len(rows), np.nan) if log.values is None else log.values[rows]

@@ -63,6 +63,8 @@ class Split:
 
     def asked_us(self, target: int) -> int:
         """When the list for a target is asked for: at its own time, unless that is too soon after the event before."""
+        if not self.whole.steps[target]:
+            return int(self.whole.time_us[target])
         return int(max(self.whole.time_us[target], self.whole.time_us[target - 1] + round(self.delay_s * SECOND_US)))
 
     def cases_for(self, vocabulary: Sequence[str]) -> list[Case]:

@@ -13,6 +13,7 @@ from splitrec.training.evaluation.baselines import baseline_lists, baselines
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.ranking import rank
 from splitrec.training.evaluation.reason_metrics import ReasonMetrics, reason_metrics
+from splitrec.training.evaluation.shown_and_first import Comparison
 from splitrec.training.evaluation.thread_metrics import ThreadMetrics, thread_metrics
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.trained import Trained
@@ -59,6 +60,9 @@ class Evaluation(BaseModel):
     reasons: ReasonMetrics | None = None
     split: SplitKind = "last"
     leads: dict[str, Lead] = {}  # by baseline
+    # Only a live replay has these two: MRR where there are impressions, and NDCG@10 where there is context.
+    reranking: Comparison | None = None
+    first_lists: Comparison | None = None
 
 
 def check_cases(split: Split) -> None:

@@ -38,7 +38,7 @@ def live_lists(
     like = RecommendRequest(None, 0, depth, include_seen=keep_seen, goal=goal)
     for cases in LiveReplay(pipeline, split, items, catch_up_events).cases(like):
         for event, rows, history in zip(
-            cases.events.tolist(), pipeline.recommend(*cases[2:]), cases.histories, strict=True
+            cases.events.tolist(), pipeline.recommend(*cases[2:5]), cases.histories, strict=True
         ):
             assert not isinstance(rows, NotFoundError)  # no request names a thread
             listed = np.array([index.setdefault(each.item, len(index)) for each in rows[0].items], np.int64)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
+from splitrec.model.context_values import labels_of
 from splitrec.model.counts.counting import DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch
 from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.times import DAY_US, SECOND_US
@@ -39,4 +40,13 @@ def batch_of(histories: Histories, events: Ints) -> CountBatch:
         places[:, 0].copy(),
         places[:, 1:].copy(),
         _in_visit(histories, events),
+        contexts=_places_by_label(histories, events),
     )
+
+
+def _places_by_label(histories: Histories, events: Ints) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, context in enumerate(histories.contexts.of_rows(histories.rows[events]) if histories.contexts else ()):
+        for label in labels_of(context):
+            places.setdefault(label, []).append(place)
+    return places

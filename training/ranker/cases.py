@@ -5,14 +5,18 @@
   more cases than the network can spare.
 - The validation events are asked for with no live counts, as a service would be that has had no events yet. The network
   has not learned from them, though it may have from other users' later events.
+
+A click on one of our own lists is a case only against that list's other items. Against the whole catalog, it would
+teach the ranker to go on listing what it has listed.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Floats, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel
 from splitrec.model.catalog.tables import blank_tables
@@ -28,6 +32,7 @@ from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation.live_replay import LiveReplay
 from splitrec.training.evaluation.ranking import batches, by_length
+from splitrec.training.features.clicks import ClickedLists
 from splitrec.training.progress import SILENT, Progress
 from splitrec.training.ranker.examples import Collector, Examples
 
@@ -69,6 +74,8 @@ def earlier_examples(
 def held_out_examples(pipeline: Pipeline, split: Split) -> Examples | None:
     """Each event is asked for as it is and, unless it has the commonest type, with its type as the goal."""
     collector, types = Collector(pipeline), pipeline.runtime.types
+    if split.whole.shown:
+        split = replace(split, targets=split.targets[~ClickedLists(split.whole).are_on_our_lists(split.targets)])
     cases = split.cases_for(pipeline.runtime.catalog.ids)
     goals: list[str | None] = [None] * len(cases)
     if types:
@@ -112,20 +119,28 @@ def _replayed(
     at_once: int = _CASES_AT_ONCE,
 ) -> Examples | None:
     is_late = histories.time_us > start_us
-    possible = np.random.default_rng(0).permutation(np.flatnonzero(is_late & (histories.steps > 0)))
-    if not len(possible):
+    clicked = ClickedLists(histories)
+    is_free = is_late & ~clicked.are_on_our_lists(np.arange(len(histories)))
+    possible = _shuffled(is_free & (histories.steps > 0))
+    firsts = _shuffled(is_free & (histories.steps == 0) & histories.has_context)[: most // 3]
+    lists = _shuffled((clicked.first_clicks >= 0) & is_late[clicked.first_clicks])[: most // 2]
+    if not (len(possible) or len(lists)):
         return None
     # Most lists hide what the user has had, so repeats are drawn less often than they occur.
     is_repeat = histories.is_repeat[possible]
     fresh, repeats = possible[~is_repeat][:most], possible[is_repeat][: most // 4]
-    plain = np.concatenate([fresh, repeats])
+    plain = np.concatenate([fresh, repeats, firsts])
     repeat_rate = ((len(repeats) + 1) / (is_repeat.sum() + 1)) / ((len(fresh) + 1) / ((~is_repeat).sum() + 1))
     goals = _goal_cases(histories, possible, pipeline)
     split = Split(histories, histories.where(~is_late), np.union1d(plain, np.array(list(goals), np.int64)), kind="live")
-    catch_up = max(1, round(at_once * is_late.sum() / len(split.targets)))
+    catch_up = max(1, round(at_once * is_late.sum() / (count := len(split.targets) + len(lists))))
     is_plain, done = set(plain.tolist()), 0
-    for cases in LiveReplay(pipeline, split, items, catch_up).cases(RecommendRequest(None, 0)):
+    for cases in LiveReplay(pipeline, split, items, catch_up, clicked).cases(RecommendRequest(None, 0), lists):
         events = cases.events.tolist()
+        progress.advance((done := done + len(events)) / count)
+        if cases.lists:
+            collector.add_lists(cases)
+            continue
         asked: list[tuple[int, str | None]] = [(row, None) for row, event in enumerate(events) if event in is_plain]
         asked += [(row, goals[event]) for row, event in enumerate(events) if event in goals]
         rows = np.array([row for row, _ in asked])
@@ -133,9 +148,11 @@ def _replayed(
         collector.add(
             requests, cases.states.take(rows), [cases.histories[row] for row in rows], cases.targets[rows], repeat_rate
         )
-        done += len(events)
-        progress.advance(done / len(split.targets))
     return collector.examples()
+
+
+def _shuffled(is_chosen: Bools) -> Ints:
+    return np.random.default_rng(0).permutation(np.flatnonzero(is_chosen))
 
 
 def _goal_cases(histories: Histories, possible: Ints, pipeline: Pipeline) -> dict[int, str]:

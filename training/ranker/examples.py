@@ -20,6 +20,7 @@ from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.retrieval.batch_rules import BatchRules, gains_of, leaders
 from splitrec.model.retrieval.search import Search
 from splitrec.model.retrieval.sources import Draw, own_items
+from splitrec.training.evaluation.live_replay import LiveCases
 
 # Of the candidates and of the user's own items, so many of the first are kept, and so many of the rest are drawn.
 _CANDIDATES, _OWN_ITEMS = (20, 24), (8, 6)
@@ -29,6 +30,8 @@ _RANDOM_ITEMS = 5  # a ranker that has seen only good candidates misjudges those
 # An answer that no source found counts for so much, and so does the rest of the catalog that it competes with.
 MISSED_WEIGHT = 0.1
 PADDING = -1e4
+_COLUMNS = 1 + sum(_CANDIDATES) + sum(_OWN_ITEMS) + _RANDOM_ITEMS
+_UNSHOWN_OFFSET = -3  # of a random item beside a list that was shown
 
 
 class Examples(NamedTuple):
@@ -92,12 +95,53 @@ class Collector:
         repeat_rate: float,
     ) -> None:
         pipeline = self._pipeline
-        batch = pipeline.queries([request._replace(include_seen=True) for request in requests], states, histories)
-        searches = list(map(pipeline.search, requests, histories))
-        context = pipeline.ranker.context(batch, self._meter)
-        items, offsets, is_found = self._items(context, searches, answers)
+        context = self._context(requests, states, histories)
+        items, offsets, is_found = self._items(context, list(map(pipeline.search, requests, histories)), answers)
+        # Without a telling context, someone with no history gets the trending items, and not the ranker's.
+        values = context.batch.values
+        is_ranked = context.has_history[:, 0] | (values.rows.any(1) if values else False)
+        items[~is_ranked, 0] = context.facts.blank
         candidates = Candidates(context, items)
-        offsets += np.log(repeat_rate) * candidates.is_own * (batch.goals == 0)[:, None]
+        offsets += np.log(repeat_rate) * candidates.is_own * (context.batch.goals == 0)[:, None]
+        self._keep(candidates, offsets, is_found)
+
+    def add_lists(self, cases: LiveCases) -> None:
+        """A list's first click competes with the list's other items, in two cases.
+
+        One has the list's order among its features, and teaches `keep_candidates`. The other teaches all other lists.
+        It has each position's rate of clicks as an offset, so that its scores are left with the items' own appeal.
+        """
+        catalog, count = self._pipeline.catalog, len(cases.lists)
+        blank, listed = catalog.rows.blank, _COLUMNS - _RANDOM_ITEMS
+        items, offsets = np.full((2, count, _COLUMNS), blank), np.zeros((2, count, _COLUMNS), np.float32)
+        for row, (shown, answer) in enumerate(zip(cases.lists, cases.targets.tolist(), strict=True)):
+            found = np.array([blank if (at := catalog.find(item)) is None else at for item in shown.items])
+            places = (found != answer).argsort(kind="stable")[:listed]
+            if found[places[0]] == answer and (found < blank).sum() > 1:
+                items[:, row, : len(places)] = found[places]
+                offsets[1, row, : len(places)] = self._position_offsets(np.array(shown.positions)[places])
+        items[1, :, listed:] = self._random_items(catalog.rows.used, blank, items[1])
+        offsets[1, :, listed:] = _UNSHOWN_OFFSET
+        plain = [request._replace(keep_candidates=False) for request in cases.requests]
+        states = States.join([cases.states, cases.states])
+        context = self._context(cases.requests + plain, states, cases.histories * 2)
+        offsets[items == blank] = PADDING
+        self._keep(Candidates(context, np.concatenate(items)), np.concatenate(offsets), np.ones(2 * count, bool))
+
+    def _position_offsets(self, positions: Ints) -> Floats:
+        rates = self._pipeline.live.trends.clicks.rates(positions)
+        return np.log(rates / rates.max())
+
+    def _context(
+        self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
+    ) -> Context:
+        with_seen = [request._replace(include_seen=True) for request in requests]
+        batch = self._pipeline.queries(with_seen, states, histories, self._groups)
+        return self._pipeline.ranker.context(batch, self._meter)
+
+    def _keep(self, candidates: Candidates, offsets: Floats, is_found: Bools) -> None:
+        """A case whose answer is blank is left out."""
+        context, items, batch = candidates.context, candidates.items, candidates.context.batch
         features = by_name(features_of(candidates, self._groups))
         places = [self._places.setdefault(name, len(self._places)) for name in features]
         stacked = np.zeros((batch.size, len(self._places), items.shape[1]), np.float32)
@@ -149,7 +193,8 @@ class Collector:
     def _own_items(self, context: Context) -> Ints:
         facts, everything = context.facts, Search(0, self._pipeline.catalog.matches.of(AVAILABLE))
         entries = own_items(context, Draw(0, None, None, int(np.diff(context.bounds).max())))
-        assert entries  # every case has a history
+        if not entries:
+            return np.full((context.batch.size, _OWN_ITEMS_RANKED), facts.blank)
         rules = BatchRules.of([everything] * context.batch.size)
         return leaders(*entries, rules, False, _OWN_ITEMS_RANKED, facts.tie_breaks, facts.blank, marks_for(facts.blank))
 

@@ -22,6 +22,7 @@ _MOST_GROWTH = 8  # of the log, since the last fresh start. Sharpness and dropou
 _MOST_UNSEEN_SHARE = 2 / 3
 _MOST_WARM_STARTS = 90  # in a row. Each may be worse by less than the gate can see
 _MOST_GAP_RATIO = 8
+_WORTH_LEARNING = 1000  # shown lists, or events with a context
 _MOST_REDESCRIBED_SHARE = 0.5
 
 
@@ -59,6 +60,12 @@ def _of_events(serving: Bundle, histories: Histories, settings: Settings) -> Ite
         yield f"{unseen:,} of the {len(histories):,} events are new to the serving model"
     if len(histories) > _MOST_GROWTH * lineage.fresh_events:
         yield f"the log has grown from {lineage.fresh_events:,} events to {len(histories):,} since the last fresh start"
+    for noun, now, then in (
+        ("lists that were shown", len(histories.shown_by_then()), lineage.fresh_lists),
+        ("events with a context", int(histories.has_context.sum()), lineage.fresh_with_context),
+    ):
+        if now > max(_MOST_GROWTH * then, _WORTH_LEARNING):
+            yield f"there are {now:,} {noun}, and the last fresh start had {then:,}"
     if time_encoding_of(histories).cap_s > _MOST_GAP_RATIO * time_encoding_in(serving.step_graph).cap_s:
         yield "users now return after far longer gaps than the serving model can tell apart"
     if lineage.warm_starts >= _MOST_WARM_STARTS:

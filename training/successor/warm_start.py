@@ -15,6 +15,7 @@ from splitrec.model.arrays import Bools, Ints
 from splitrec.model.bundle import bundle
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.tables import BIAS, Neighbors
+from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.errors import SplitrecError
 from splitrec.model.inference.event_inputs import KnownTypes
 from splitrec.model.network.network import Network
@@ -27,6 +28,7 @@ from splitrec.training.data.splits import Split, split_for_validation, tail_star
 from splitrec.training.data.windows import Spans, new_spans
 from splitrec.training.features.content import content_of, describe, features_in_use
 from splitrec.training.features.cooccurrence import Ease
+from splitrec.training.features.log_counts import count_log
 from splitrec.training.fit import Fitting
 from splitrec.training.loop.early_stopping import EarlyStopping
 from splitrec.training.loop.trainer import Trainer
@@ -47,11 +49,16 @@ _EVENTS_LIKE_A_DESCRIPTION = 10  # so many events say as much of an item as its 
 class Lineage(NamedTuple):
     fresh_events: int  # the size of the log at the last fresh start
     warm_starts: int  # since then
+    fresh_lists: int  # how many shown lists that log had
+    fresh_with_context: int  # and how many events with a context
 
 
 def lineage_of(model: bundle.Bundle) -> Lineage:
     report = model.manifest.training
-    return Lineage(report.get("fresh_events", report.get("events", 0)), report.get("warm_starts", 0))
+    events, lists, with_context = (
+        report.get(f"fresh_{name}", report.get(name, 0)) for name in ("events", "lists", "with_context")
+    )
+    return Lineage(events, report.get("warm_starts", 0), lists, with_context)
 
 
 class WarmFitting(Fitting):
@@ -156,6 +163,10 @@ class WarmFitting(Fitting):
 
     def _neighbors(self, ease: Ease) -> Neighbors:
         return self._old_neighbors() if self._lacks_old_events else super()._neighbors(ease)
+
+    def _log_counts(self) -> LogCounts:
+        start = self._start.log_counts if self._lacks_old_events else NO_LOG_COUNTS
+        return count_log(self._histories, self._settings.roles.goal_codes, start)
 
     def _partners(self) -> Neighbors | None:
         old = self._start.partners

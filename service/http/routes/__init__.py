@@ -8,6 +8,7 @@ ROUTERS = [
     recommendations.router,
     recommendations.admin_router,
     users.router,
+    users.write_router,
     catalog.router,
     scenarios.router,
     status.router,

@@ -136,6 +136,8 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     asked = body.request
     replay = await replay_of(request, asked)
     wanted, _ = await _wanted(engine, asked, asked.user)
+    if asked.user:
+        wanted = engine.recommender.personalized(wanted, (await engine.store.read([asked.user]))[0].profile)
     await request.pacer.wait()
     return engine.recommender.why_not(body.item, wanted, replay.state)
 

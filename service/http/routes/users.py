@@ -1,4 +1,4 @@
-"""The routes that show, merge and erase users' histories."""
+"""The routes that show, describe, merge and erase users."""
 
 import asyncio
 from contextlib import suppress
@@ -11,19 +11,20 @@ from splitrec.service.errors import UnavailableError
 from splitrec.service.history.rebuild import Replay
 from splitrec.service.http import examples
 from splitrec.service.http.admission import MERGES, THREADS
-from splitrec.service.http.errors import json_response
+from splitrec.service.http.errors import invalid, json_response
 from splitrec.service.http.request import JSON, LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, WritingEngine, guarded_router, takes_tokens
+from splitrec.service.profiles.changes import TooManyAttributesError, change_attributes
 from splitrec.service.requests.common import UserInPath
 from splitrec.service.requests.list_requests import ThreadsBody, ThreadsQuery, UserOrVisitor
-from splitrec.service.requests.schemas import Merge
-from splitrec.service.responses import DeleteReply, MergeReply, ThreadsReply, UserReply
+from splitrec.service.requests.schemas import Merge, UserChange
+from splitrec.service.responses import AttributesReply, DeleteReply, MergeReply, ThreadsReply, UserReply
 from splitrec.service.users.erasure import erase_user
 from splitrec.service.users.merge import merge_users
 from splitrec.service.users.threads import describe_threads
 from splitrec.service.users.user_data import read_user
 
-router = guarded_router("admin")
+router, write_router = guarded_router("admin"), guarded_router("write")
 
 _MAX_EVENTS_IN_A_STEP = 2000
 _MERGE_COST = 10  # against a token's rate
@@ -89,9 +90,18 @@ async def get_user(request: LimitedRequest, engine: CurrentEngine, user: UserInP
     return json_response(request.with_warnings(await read_user(engine.store, engine.tracker.scenarios, user)))
 
 
+@write_router.put("/users/{user:text}", **examples.docs(examples.ATTRIBUTES, body=examples.USER_CHANGE))
+async def put_user(engine: WritingEngine, user: UserInPath, body: UserChange) -> AttributesReply:
+    """Set some of the user's attributes, which are the defaults of their `context`."""
+    try:
+        return AttributesReply(user, dict(await change_attributes(engine.store, user, body.attributes)))
+    except TooManyAttributesError as error:
+        raise invalid(["body", "attributes"], str(error), "value_error") from None
+
+
 @router.delete("/users/{user:text}", **examples.docs(examples.DELETED, 422))
 async def delete_user(request: LimitedRequest, engine: CurrentEngine, user: UserInPath) -> DeleteReply:
-    """Erase the user's events, state and part in experiments. Events from before now stay out. Safe to repeat."""
+    """Erase all that is stored about the user. Events from before now stay out. Safe to repeat."""
     await request.queue_for(MERGES, engine.store.node_of(user))
     await erase_user(engine, user)
     return DeleteReply(user)

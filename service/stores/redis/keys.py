@@ -13,15 +13,16 @@ from urllib.parse import quote, unquote
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from splitrec.service.stores.base import CACHE_SLOTS, SHARDS, DocumentName, key_of
+from splitrec.service.stores.base import CACHE_SLOTS, SHARDS, DocumentName, Profile, key_of
 
 HISTORY = ("head", "events", "archive")
 # The stored name of an event index is `trail`.
 _SLOTS = [(f"state{slot}", f"trail{slot}") for slot in range(CACHE_SLOTS)]
-RECORD = ("head", *chain(*_SLOTS))
-WRITE = [(*HISTORY, *names, "trimmed") for names in _SLOTS]  # by slot
+RECORD = ("head", *chain(*_SLOTS), *Profile._fields)
+WRITE = [(*HISTORY, *names, "trimmed", "attributes") for names in _SLOTS]  # by slot
 TRIMMED = ("head", "trimmed")
-EVERYTHING = (*HISTORY, *chain(*_SLOTS), "trimmed")
+WITH_HISTORY = (*HISTORY, *chain(*_SLOTS), "trimmed")
+EVERYTHING = (*WITH_HISTORY, *Profile._fields)
 _ITEMS = ("fields", "changes", "writes")
 _COUNTS = ("counts", "snapshot_number", "snapshot")
 _ACTIVITY = ("records", "expiry", "totals")
@@ -51,7 +52,10 @@ class Keys:
         self.items = [f"{prefix}:items:{{1}}:{name}" for name in _ITEMS]
         self.counts = [f"{prefix}:items:{{1}}:{name}" for name in _COUNTS]
         self.activity = [[f"{prefix}:activity:{{{shard}}}:{name}" for name in _ACTIVITY] for shard in range(SHARDS)]
-        self.any_head = f"{prefix}:{{*}}:head"
+
+    def of_anyone(self, name: str) -> str:
+        """A pattern for SCAN."""
+        return f"{self._prefix}:{{*}}:{name}"
 
     def of(self, user: str, names: Sequence[str]) -> list[str]:
         start = f"{self._prefix}:{{{tag_of(user)}}}:"
@@ -65,5 +69,5 @@ class Keys:
     def document(self, name: DocumentName) -> str:
         return f"{self._prefix}:items:{{1}}:{name}"
 
-    def user_of(self, head_key: bytes) -> str:
-        return unquote(head_key.partition(b"{")[2].removesuffix(b"}:head"))
+    def user_of(self, key: bytes) -> str:
+        return unquote(key.partition(b"{")[2].partition(b"}")[0])

@@ -32,9 +32,13 @@ from splitrec.service.stores.base import (
     ItemChanges,
     ItemRecord,
     Marker,
+    Profile,
+    ProfileChange,
+    ProfilePart,
     Record,
     StoredHistory,
     Write,
+    lifetime_s,
     shard_of,
     store_failure,
 )
@@ -47,6 +51,7 @@ from splitrec.service.stores.redis.urls import open_connection
 # APPEND doubles a string's memory. A short event index is cheap to send whole.
 _APPEND_FROM_BYTES = 2048
 _BRIEF_MARKER_S = 86_400
+_MEMORY_FOR_IMPRESSIONS = 80  # they are refused once this percentage of `maxmemory` is in use
 
 
 @cache
@@ -101,8 +106,10 @@ class RedisStore:
 
     async def read(self, users: Sequence[str]) -> list[Record]:
         values, size = await self._get(users, keys.RECORD), len(keys.RECORD)
-        slots = (map(Cache, values[at::size], values[at + 1 :: size]) for at in range(1, size, 2))
-        return [Record(head or None, caches) for head, *caches in zip(values[::size], *slots, strict=True)]
+        slots = (map(Cache, values[at::size], values[at + 1 :: size]) for at in range(1, size - 2, 2))
+        profiles = map(Profile, values[size - 2 :: size], values[size - 1 :: size])
+        by_user = zip(values[::size], profiles, *slots, strict=True)
+        return [Record(head or None, caches, profile) for head, profile, *caches in by_user]
 
     async def read_histories(self, users: Sequence[str]) -> list[StoredHistory]:
         replies = await self._run("read_history", [(3, *self._keys.of(user, keys.HISTORY)) for user in users])
@@ -124,8 +131,23 @@ class RedisStore:
             ]
         return [bool(made) for reply in replies for made in reply]
 
-    async def read_marker(self, user: str) -> bytes:
-        return (await self._send([("GET", self._keys.marker_of(user))]))[0] or b""
+    async def write_profiles(self, part: ProfilePart, changes: Sequence[ProfileChange]) -> list[bool]:
+        is_durable, calls = part == "attributes", list[Command]()
+        limits = lifetime_s(part, self.retention_s) or 0, 0 if is_durable else _MEMORY_FOR_IMPRESSIONS
+        for group in self._connection.together(changes):
+            names = [name for change in group for name in self._keys.of(change.user, [part])]
+            calls.append((len(names), *names, *limits, *chain.from_iterable(change[1:] for change in group)))
+        return [bool(made) for reply in await self._run("write_profiles", calls, is_durable) for made in reply]
+
+    async def renew_profiles(self, part: ProfilePart, users: Sequence[str], retention_s: int | None) -> None:
+        kept_s, condition = lifetime_s(part, retention_s), ["LT"] if part == "impressions" else []
+        names = [name for user in users for name in self._keys.of(user, [part])]
+        await self._send([("EXPIRE", name, kept_s, *condition) if kept_s else ("PERSIST", name) for name in names])
+
+    async def read_markers(self, users: Sequence[str]) -> list[bytes]:
+        groups = self._connection.together(users) if users else []
+        replies = await self._send([("MGET", *map(self._keys.marker_of, group)) for group in groups])
+        return [marker or b"" for reply in replies for marker in reply]
 
     async def delete(self, user: str, expected: bytes | None = None, marker: Marker | None = None) -> bool:
         content, kept_s = marker or (b"", 0)
@@ -135,12 +157,12 @@ class RedisStore:
         condition = () if expected is None else (expected,)
         return bool((await self._run("delete", [(len(names), *names, content, kept_s, *condition)], durable=True))[0])
 
-    async def users(self) -> AsyncIterator[list[str]]:
+    async def users(self, having: ProfilePart | None = None) -> AsyncIterator[list[str]]:
         """SCAN repeats keys while Redis resizes its tables. Those seen are noted on disk, so memory stays bounded."""
         await self.check()  # or one node of a cluster could pass for the whole store
         with self._translated(), closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE heads (key BLOB PRIMARY KEY) WITHOUT ROWID")
-            async for heads in self._connection.scan(self._keys.any_head):
+            async for heads in self._connection.scan(self._keys.of_anyone(having or "head")):
                 new = [
                     head for head in heads if seen.execute("INSERT OR IGNORE INTO heads VALUES (?)", [head]).rowcount
                 ]
@@ -149,7 +171,7 @@ class RedisStore:
     async def set_expiries(self, expiries: Sequence[Expiry]) -> None:
         calls: list[Command] = []
         for user, head, expires_s, may_postpone in expiries:
-            names = self._keys.of(user, keys.EVERYTHING)
+            names = self._keys.of(user, keys.WITH_HISTORY)
             calls.append((len(names), *names, head, round(1000 * (expires_s or 0)), int(may_postpone)))
         await self._run("set_expiry", calls, durable=True)
 

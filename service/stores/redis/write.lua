@@ -20,9 +20,9 @@ local function push(list_key, count_at, is_made, replaces)
 end
 
 while key <= #KEYS do
-  local head_key, events_key, archive_key, state_key, index_key, trimmed_key = unpack(KEYS, key, key + 5)
+  local head_key, events_key, archive_key, state_key, index_key, trimmed_key, attributes_key = unpack(KEYS, key, key + 6)
   local expected, head, state, index, mode, trimmed_ids = unpack(ARGV, at, at + 5)
-  key, at = key + 6, at + 6
+  key, at = key + 7, at + 6
   local unchanged = (redis.call('GET', head_key) or '') == expected
   if expected == '' then -- a first write also has the marker's key, and the marker that its writer saw
     unchanged = unchanged and (redis.call('GET', KEYS[key]) or '') == ARGV[at]
@@ -52,6 +52,7 @@ while key <= #KEYS do
       redis.call('PEXPIREAT', events_key, end_ms)
       redis.call('PEXPIREAT', archive_key, end_ms)
       redis.call('PEXPIREAT', trimmed_key, end_ms, 'LT')
+      redis.call('PEXPIREAT', attributes_key, end_ms, 'GT')
     end
     if state ~= '' then
       -- A state never outlives its history.

@@ -46,7 +46,7 @@ class Database:
                 if not read_only:
                     self._writer = opened.enter_context(closing(_connect(path, _TURN_S)))
                     self._prepare(self._writer)
-                elif schema.format_of(self._reader) < schema.FORMAT:
+                elif schema.is_behind(self._reader):
                     self._reader = opened.enter_context(closing(_migrated_copy(self._reader)))
                 self._reader.execute("PRAGMA query_only = ON")
                 self._connections = opened.pop_all()
@@ -94,8 +94,8 @@ class Database:
             try:
                 writer.execute("PRAGMA secure_delete = ON")
                 writer.execute("PRAGMA journal_mode = WAL")
-                if schema.format_of(self._reader) < schema.FORMAT:
-                    self._write(writer, lambda _: None, is_durable=True)
+                if schema.is_behind(self._reader):
+                    self._write(writer, schema.migrate, is_durable=True)
                 return
             except (sqlite3.Error, Timeout) as error:
                 if not _is_locked(error) or time.monotonic() > deadline_s:

@@ -17,6 +17,7 @@ from splitrec.service.stores.base import (
     Write,
     key_of,
 )
+from splitrec.service.stores.sqlite import profiles
 
 _LIVE_HEADS = "heads LEFT JOIN retentions USING (user) WHERE (expires_s IS NULL OR expires_s > ?)"
 
@@ -31,7 +32,7 @@ def read_record(db: Connection, user: str) -> Record:
     query = "SELECT slot, state, trail FROM caches WHERE user = ? AND expires_s > ?"
     for slot, *cache in db.execute(query, (user, time.time())) if head else []:
         caches[slot] = Cache(*cache)
-    return Record(head, caches)
+    return Record(head, caches, profiles.read(db, user))
 
 
 def read_history(db: Connection, user: str) -> StoredHistory:
@@ -73,6 +74,8 @@ def write(db: Connection, change: Write, state_ttl_s: int, retention_s: int | No
     if change.head != change.expected:
         db.execute("REPLACE INTO heads VALUES (?, ?)", (user, change.head))
         _expire(db, user, time.time() + retention_s if retention_s else None)
+        if retention_s:
+            profiles.renew(db, "attributes", [user], retention_s)
     if change.trimmed_ids:
         db.execute("REPLACE INTO trimmed VALUES (?, ?, ?)", (user, time.time() + TRIMMED_IDS_S, change.trimmed_ids))
     if change.cache.state:
@@ -94,6 +97,7 @@ def delete(db: Connection, user: str, expected: bytes | None, marker: Marker | N
     if expected not in (None, _head(db, user) or NO_HISTORY):
         return False
     erase(db, user)
+    db.execute("DELETE FROM profiles WHERE user = ?", (user,))
     if marker:
         db.execute("REPLACE INTO markers VALUES (?, ?, ?)", (key_of(user), time.time() + marker.kept_s, marker.content))
     return True

@@ -14,6 +14,8 @@ _TABLES = {
         state BLOB NOT NULL, trail BLOB NOT NULL, PRIMARY KEY (user, slot))""",
     "retentions": "(user TEXT PRIMARY KEY, expires_s REAL NOT NULL) WITHOUT ROWID",
     "trimmed": "(user TEXT PRIMARY KEY, expires_s REAL NOT NULL, ids BLOB NOT NULL)",
+    "profiles": """(user TEXT NOT NULL, part TEXT NOT NULL, expires_s REAL NOT NULL, content BLOB NOT NULL,
+        PRIMARY KEY (user, part))""",
     "markers": "(key BLOB PRIMARY KEY, expires_s REAL NOT NULL, content BLOB NOT NULL)",
     "items": """(number INTEGER NOT NULL UNIQUE, item TEXT PRIMARY KEY,
         title BLOB NOT NULL, categories BLOB NOT NULL, available BLOB NOT NULL)""",
@@ -27,7 +29,7 @@ _TABLES = {
 }
 _INDEXES = {
     "user": ("events", "archives"),
-    "expires_s": ("caches", "retentions", "trimmed", "markers", "activity"),
+    "expires_s": ("caches", "retentions", "trimmed", "markers", "activity", "profiles"),
 }
 _INDEX_NAMES = {"user": "by_user", "expires_s": "by_expiry"}
 
@@ -38,6 +40,12 @@ def is_empty(db: sqlite3.Connection) -> bool:
 
 def format_of(db: sqlite3.Connection) -> int:
     return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def is_behind(db: sqlite3.Connection) -> bool:
+    """A new table that no older release would miss does not raise the format."""
+    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    return format_of(db) < FORMAT or not tables >= _TABLES.keys()
 
 
 def check_owner(db: sqlite3.Connection, name: str) -> None:

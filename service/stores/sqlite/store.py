@@ -18,17 +18,20 @@ from splitrec.service.stores.base import (
     ItemChanges,
     ItemRecord,
     Marker,
+    ProfileChange,
+    ProfilePart,
     Record,
     StoredHistory,
     Write,
+    lifetime_s,
 )
-from splitrec.service.stores.sqlite import activity, counts, histories, items
+from splitrec.service.stores.sqlite import activity, counts, histories, items, profiles
 from splitrec.service.stores.sqlite.database import Database
 
 _EXPIRED_USERS = f"SELECT user FROM retentions WHERE expires_s <= ? LIMIT {PAGE}"
 _EXPIRED_ROWS = {
     table: f"SELECT rowid FROM {table} WHERE expires_s <= ? LIMIT {PAGE}"
-    for table in ("caches", "trimmed", "markers", "activity")
+    for table in ("caches", "trimmed", "markers", "activity", "profiles")
 }
 
 
@@ -60,8 +63,17 @@ class SqliteStore:
     async def read_trimmed_ids(self, users: Sequence[str]) -> list[bytes]:
         return await self._database.read(lambda db: [histories.read_trimmed_ids(db, user) for user in users])
 
-    async def read_marker(self, user: str) -> bytes:
-        return await self._database.read(lambda db: histories.read_marker(db, user))
+    async def read_markers(self, users: Sequence[str]) -> list[bytes]:
+        return await self._database.read(lambda db: [histories.read_marker(db, user) for user in users])
+
+    async def write_profiles(self, part: ProfilePart, changes: Sequence[ProfileChange]) -> list[bool]:
+        def work(db: Connection) -> list[bool]:
+            return [profiles.write(db, part, change, lifetime_s(part, self.retention_s)) for change in changes]
+
+        return await self._database.write(work, part == "attributes")
+
+    async def renew_profiles(self, part: ProfilePart, users: Sequence[str], retention_s: int | None) -> None:
+        await self._database.write(lambda db: profiles.renew(db, part, users, lifetime_s(part, retention_s)))
 
     async def write(self, writes: Sequence[Write]) -> list[bool]:
         def work(db: Connection) -> list[bool]:
@@ -74,9 +86,9 @@ class SqliteStore:
     async def delete(self, user: str, expected: bytes | None = None, marker: Marker | None = None) -> bool:
         return await self._database.write(lambda db: histories.delete(db, user, expected, marker))
 
-    async def users(self) -> AsyncIterator[list[str]]:
-        last = ""
-        while page := await self._database.read(partial(histories.users_after, last=last)):
+    async def users(self, having: ProfilePart | None = None) -> AsyncIterator[list[str]]:
+        last, page_after = "", partial(profiles.users_after, part=having) if having else partial(histories.users_after)
+        while page := await self._database.read(partial(page_after, last=last)):
             yield page
             last = page[-1]
 

@@ -13,6 +13,7 @@ from splitrec.model.ids import timed_event_id
 from splitrec.training.data.readers import row_checks, tables
 from splitrec.training.data.readers.cells import Cells
 from splitrec.training.data.readers.columns import Column, describe_columns, locate, plain_name
+from splitrec.training.data.readers.contexts import RowContexts, read_contexts
 from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.labels import Labels, read_labels
 from splitrec.training.data.readers.loading import load_cells
@@ -55,6 +56,7 @@ class Log:
     time_us: Ints
     lines: Ints
     values: NDArray[np.float64] | None = None  # NaN where a row has none
+    contexts: RowContexts | None = None
 
     def __len__(self) -> int:
         return len(self.time_us)
@@ -86,13 +88,19 @@ class Log:
         return numbers
 
 
-def read_log(path: Path, options: LogOptions | None = None, progress: Progress = SILENT) -> Log:
-    """Read every row, or raise a SplitrecError that names the file, the line and the cause."""
+def read_log(
+    path: Path, options: LogOptions | None = None, progress: Progress = SILENT, wanted: Sequence[Column] = ()
+) -> Log:
+    """Read every row, or raise a SplitrecError that names the file, the line and the cause.
+
+    `wanted` are the columns of a file that is no log of events, but is read as one.
+    """
     options = options or LogOptions()
-    progress.stage("Reading the log")
+    is_log, wanted = not wanted, wanted or log_columns(options)
+    progress.stage("Reading the log" if is_log else f"Reading {path.name}")
     with open_source(path, options.file) as source:
-        header, records = tables.sample(source, log_columns(options))
-        columns = suited_to(log_columns(options), records)
+        header, records = tables.sample(source, wanted)
+        columns = suited_to(wanted, records)
         paths = list({path: None for record in records for path in paths_of(record)})
         nested = source.kind != "separated" and is_nested(columns, header, paths)
         header = paths if nested else header
@@ -103,7 +111,7 @@ def read_log(path: Path, options: LogOptions | None = None, progress: Progress =
                 log = _converted(cells, columns, options, source.faults, progress)
         finally:
             source.faults.report(progress.note)
-    if (at := locate(columns, header)[ID]) is not None and not (options.id_col or is_export(header)):
+    if is_log and (at := locate(columns, header)[ID]) is not None and not (options.id_col or is_export(header)):
         log = _without_shared_ids(log, header[at], progress) if nested or plain_name(header[at]) == "id" else log
     return log
 
@@ -118,6 +126,7 @@ def _converted(cells: Cells, columns: Sequence[Column], options: LogOptions, fau
     cells.drop(TIME_OF_DAY)
     values = read_values(cells, VALUE, bool(options.value_col), progress)
     cells.drop(VALUE)
+    contexts = read_contexts(cells, options.context_cols)
     # Event ids take the most memory, so they wait until the other columns have been freed.
     order, labels = (ITEM, TYPE, THREAD, USER, ID), {}
     for done, column in enumerate(order, 1):
@@ -129,7 +138,7 @@ def _converted(cells: Cells, columns: Sequence[Column], options: LogOptions, fau
             labels[column] = Labels(row_checks.mended_ids(own.values, columns[column].role, progress.note), own.index)
     progress.advance(1)
     threads = labels[THREAD].index if labels[THREAD].values else None
-    return Log(labels[USER], labels[ITEM], labels[TYPE], labels[ID], threads, time_us, cells.lines, values)
+    return Log(labels[USER], labels[ITEM], labels[TYPE], labels[ID], threads, time_us, cells.lines, values, contexts)
 
 
 def _without_shared_ids(log: Log, name: str, progress: Progress) -> Log:

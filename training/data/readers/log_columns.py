@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from splitrec.model.errors import quoted
 from splitrec.training.data.readers.columns import ITEM_NAMES, Column, is_among, plain_name
 from splitrec.training.data.readers.sources import FileOptions
+from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN
 
-# The places of the columns in `log_columns`.
-USER, ITEM, TYPE, ID, THREAD, TIME, TIME_OF_DAY, VALUE = range(8)
+# The places of the columns in `log_columns`. Those of `context_cols` follow.
+USER, ITEM, TYPE, ID, THREAD, TIME, TIME_OF_DAY, VALUE, CONTEXT = range(9)
 IN_ORDER = "order"  # the time format of a log that has no times
 
 _USER_NAMES = (
@@ -42,6 +44,7 @@ class LogOptions:
     value_col: str | None = None
     missing: Sequence[str] = ()  # what stands for no user or no item
     file: FileOptions = FileOptions()  # noqa: RUF009 (it is frozen)
+    context_cols: Sequence[str] = ()
 
 
 def log_columns(options: LogOptions, needs_time: bool = True) -> list[Column]:
@@ -59,7 +62,25 @@ def log_columns(options: LogOptions, needs_time: bool = True) -> list[Column]:
         Column(
             "value", "value eventvalue rating stars", False, options.value_col, "--value-col", first_of_several=True
         ),
+        Column("context", plain_name(CONTEXT_COLUMN), False),
+        *(Column(f"context {quoted(name)}", "", False, name, "--context-col") for name in options.context_cols),
     ]
+
+
+def impression_columns(options: LogOptions) -> list[Column]:
+    """A file of impressions is read as a log, whose id is the list, type the recommendation and value the position.
+
+    It may name its other columns as the log does, and may lack those of the context.
+    """
+    columns = [
+        replace(column, names=f"{plain_name(column.chosen or '')} {column.names}", chosen=None, flag=None)
+        for column in log_columns(options)
+    ]
+    columns[ID] = Column("list", "list listid impressionid", False)
+    columns[TYPE] = Column("recommendation", "recommendation", False)
+    columns[THREAD] = replace(columns[THREAD], chosen="")
+    columns[VALUE] = Column("position", "position rank index itemlistindex", False)
+    return columns
 
 
 def suited_to(columns: Sequence[Column], records: Sequence[Mapping[str, Any]]) -> list[Column]:
@@ -69,7 +90,7 @@ def suited_to(columns: Sequence[Column], records: Sequence[Mapping[str, Any]]) -
         for name, value in record.items():
             values.setdefault(plain_name(name), set()).update([str(value)] if value not in (None, "") else [])
     # In Segment's events, `type` is only the kind of call.
-    if "event" in values and values.get("type", {""}) <= _SEGMENTS_TYPES:
+    if found[TYPE].role == "type" and "event" in values and values.get("type", {""}) <= _SEGMENTS_TYPES:
         found[TYPE] = replace(found[TYPE], names="event")
     # A date and a time of day may have a column each, as `order_date` and `order_time` do.
     clocks = [name for name, own in values.items() if "time" in name and own and all(map(_CLOCK.fullmatch, own))]

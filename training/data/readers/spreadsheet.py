@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from splitrec.training.data.readers.columns import plain_name
 
 EVENT_COLUMNS: tuple[str, ...] = ("user", "item", "timestamp", "type", "id")
+IMPRESSION_COLUMNS: tuple[str, ...] = ("list", "user", "timestamp", "item", "position", "recommendation")
+CONTEXT_COLUMN = "event_context"  # it holds a JSON object
 ITEM_COLUMNS: tuple[str, ...] = ("item", "title", "categories", "available")
 
 _NEGATIVE_NUMBER = r"-(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\Z"
@@ -27,4 +29,5 @@ def unescape(cell: str) -> str:
 
 def is_export(header: Sequence[str]) -> bool:
     """Whether a table has all the columns of an export. In any other table, an apostrophe is part of the text."""
-    return any(set(columns) <= set(map(plain_name, header)) for columns in (EVENT_COLUMNS, ITEM_COLUMNS))
+    names = set(map(plain_name, header))
+    return any(names.issuperset(columns) for columns in (EVENT_COLUMNS, ITEM_COLUMNS, IMPRESSION_COLUMNS))

@@ -10,9 +10,11 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.times import format_time
 from splitrec.training.data.readers.columns import describe_columns, is_among, locate
+from splitrec.training.data.readers.contexts import context_of
 from splitrec.training.data.readers.dates import day_comes_first, read_time
 from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.log_columns import (
+    CONTEXT,
     ID,
     ITEM,
     TIME,
@@ -70,4 +72,6 @@ def _event(fields: dict[str, Any], options: LogOptions, line: int) -> dict[str, 
         if not abs(value := float(str(row[VALUE]))) <= MAX_VALUE:
             raise ValueError("the value is out of range")
         event["value"] = value
+    if context := context_of(row[CONTEXT], options.context_cols, row[CONTEXT + 1 :]):
+        event["context"] = context
     return event | ({"recommendation": as_id(fields["recommendation"])} if "recommendation" in fields else {})

@@ -1,0 +1,1 @@
+"""What is kept of users beside their histories: their attributes, and the lists that they were shown."""

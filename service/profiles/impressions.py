@@ -1,0 +1,203 @@
+"""Storing the lists that users were shown, and finding the clicks on them, whichever of the two is reported first.
+
+They have a queue of their own, and change no history, so they never hold up or crowd out an event.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from splitrec.model.context_values import with_defaults
+from splitrec.model.counts.counting import CountedList, ImpressionBatch
+from splitrec.model.impressions import CLICK_WINDOW_S, Impression, insert, note_clicks
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.times import DAY_US, SECOND_US
+from splitrec.service import metrics
+from splitrec.service.batching import Batcher, NodeBatchers
+from splitrec.service.history.markers import Remembered
+from splitrec.service.history.recorder import TrendRecorder
+from splitrec.service.history.snapshot import Snapshots
+from splitrec.service.profiles.records import StoredLists, unpack_attributes
+from splitrec.service.state import event_index
+from splitrec.service.state.cache import CacheEntry
+from splitrec.service.state.item_codes import ItemCodes
+from splitrec.service.stores.base import ProfileChange, Store, retry_on_conflict
+
+Verdict = Literal["stored", "duplicate", "expired"]
+
+_USERS_AT_ONCE = 64
+_LISTS_OF_A_USER_AT_ONCE = 50
+_QUEUE: dict[str, Any] = {"keys": _USERS_AT_ONCE, "lanes": 2, "limit": 2**12}
+_MOST_USERS_WAITING = 50_000  # to have their clicks looked for
+
+
+class IncomingList(NamedTuple):
+    user: str
+    impression: Impression  # its time is 0 if none was given
+    by_token: bool = False
+
+
+class _Delivery(NamedTuple):
+    """With no lists, only the user's clicks are looked for."""
+
+    user: str
+    lists: Sequence[IncomingList]
+
+
+class _Plan(NamedTuple):
+    verdicts: list[Verdict]
+    counted: ImpressionBatch
+    change: ProfileChange | None
+
+
+class Impressions:
+    def __init__(
+        self,
+        store: Store,
+        snapshots: Snapshots,
+        items: ItemCodes,
+        pipeline: Pipeline,
+        recorder: TrendRecorder,
+        max_wait_s: float,
+        now_us: Callable[[], int],
+    ) -> None:
+        self._store = store
+        self._snapshots = snapshots
+        self._items = items
+        self._counts = pipeline.live
+        self._find = pipeline.catalog.find
+        self._recorder = recorder
+        self._now_us = now_us
+        self._queue: NodeBatchers[_Delivery, list[Verdict]] = NodeBatchers(
+            store.node_of, partial(Batcher, "impressions", self._write, max_wait_s=max_wait_s, cost=_cost, **_QUEUE)
+        )
+        self._with_new_events: set[str] = set()
+        self._has_stored = False
+
+    async def add(self, lists: Sequence[IncomingList]) -> list[Verdict]:
+        """What became of each, in input order. A user's go in time order, so that all of an old log's are counted."""
+        places, verdicts = defaultdict[str, list[int]](list), list[Verdict](["stored"]) * len(lists)
+        for place in sorted(range(len(lists)), key=lambda at: lists[at].impression.time_us or float("inf")):
+            places[lists[place].user].append(place)
+        while places:
+            group = {user: some[:_LISTS_OF_A_USER_AT_ONCE] for user, some in islice(places.items(), _USERS_AT_ONCE)}
+            deliveries = {user: _Delivery(user, [lists[at] for at in some]) for user, some in group.items()}
+            for (user, some), found in zip(group.items(), await self._queue.do_all(deliveries), strict=True):
+                for place, verdict in zip(some, found, strict=True):
+                    verdicts[place] = verdict
+                if rest := places.pop(user)[len(some) :]:
+                    places[user] = rest
+        for verdict in set(verdicts):
+            metrics.IMPRESSIONS_BY_OUTCOME[verdict].inc(verdicts.count(verdict))
+        return verdicts
+
+    def note_events_of(self, users: Iterable[str]) -> None:
+        """`look_for_clicks` then reads these users. Where nothing reports impressions, it does nothing."""
+        if (self._has_stored or self._counts.trends.clicks) and len(self._with_new_events) < _MOST_USERS_WAITING:
+            self._with_new_events.update(users)
+
+    async def look_for_clicks(self) -> None:
+        users, self._with_new_events = iter(self._with_new_events), set()
+        while group := list(islice(users, _USERS_AT_ONCE)):
+            await self._queue.do_all({user: _Delivery(user, ()) for user in group})
+
+    async def _write(self, deliveries: list[_Delivery]) -> list[list[Verdict]]:
+        waiting, done = defaultdict[str, list[IncomingList]](list), {}
+        for user, lists in deliveries:
+            waiting[user] += lists
+        with_events = {user for user, lists in deliveries if not lists}
+
+        async def attempt() -> bool | None:
+            plans = await self._plans(waiting, with_events)
+            changes = [plan.change for plan in plans.values() if plan.change]
+            made = iter(await self._store.write_profiles("impressions", changes) if changes else ())
+            for user, plan in plans.items():
+                if not plan.change or next(made):
+                    self._recorder.record_impressions(plan.counted)
+                    done[user] = iter(plan.verdicts)
+                    del waiting[user]
+            self._has_stored |= bool(changes)
+            return None if waiting else True
+
+        await retry_on_conflict(attempt)
+        return [list(islice(done[user], len(lists))) for user, lists in deliveries]
+
+    async def _plans(
+        self, by_user: Mapping[str, Sequence[IncomingList]], with_events: Container[str]
+    ) -> dict[str, _Plan]:
+        entries = await self._snapshots.entries_of(list(by_user))
+        # A history remembers an erasure. For someone with none, only their marker does.
+        unknown = [
+            user for user, entry in entries.items() if by_user[user] and not (entry.head or entry.profile.impressions)
+        ]
+        markers = dict(zip(unknown, await self._store.read_markers(unknown), strict=True)) if unknown else {}
+        plans = {}
+        for user, lists in by_user.items():
+            entry = entries.get(user)
+            if not entry or not (lists or entry.profile.impressions):
+                plans[user] = _Plan(list[Verdict](["expired"]) * len(lists), ImpressionBatch([], []), None)
+                continue
+            version = Remembered.unpack(markers[user]).version if markers.get(user) else entry.version
+            index = entry.state.event_index if entry.state else (await self._snapshots.read(user, entry)).event_index
+            plans[user] = self._plan(user, lists, entry, version.refused_until_us, index, user in with_events)
+        return plans
+
+    def _plan(
+        self,
+        user: str,
+        incoming: Sequence[IncomingList],
+        entry: CacheEntry,
+        erased_us: int,
+        index: bytes,
+        has_new_events: bool,
+    ) -> _Plan:
+        stored, now_us = StoredLists.unpack(entry.profile.impressions), self._now_us()
+        stored.trimmed_us = max(stored.trimmed_us, erased_us)
+        attributes, counted, verdicts = unpack_attributes(entry.profile.attributes), ImpressionBatch([], []), []
+        for _, shown, by_token in incoming:
+            verdicts.append(verdict := _verdict_on(shown, stored))
+            if verdict != "stored":
+                continue
+            # Anyone can get a token, so one that sends more lists in a day than are kept has the rest not counted.
+            is_counted = not by_token or stored.trimmed_us == erased_us or stored.trimmed_us < now_us - DAY_US
+            shown = shown._replace(time_us=shown.time_us or now_us, is_counted=is_counted)
+            if found := insert(stored.lists, shown, with_defaults(shown.context, attributes)):
+                counted.shown.append(self._from_token(found) if by_token else found)
+        marked = sum(len(shown.clicked) for shown in stored.lists)
+        unmatched = stored.lists if has_new_events else [shown for _, shown, _ in incoming]
+        times_us = [shown.time_us or now_us for shown in unmatched]
+        clicks = note_clicks(stored.lists, self._events_after(index, times_us))
+        counted.clicks.extend(click.counted for click in clicks if click.counted)
+        has_changed = "stored" in verdicts or marked < sum(len(shown.clicked) for shown in stored.lists)
+        change = ProfileChange(user, entry.profile.impressions, stored.pack()) if has_changed else None
+        return _Plan(verdicts, counted, change)
+
+    def _from_token(self, shown: CountedList) -> CountedList:
+        """A token can neither fill the counts with ids of its own, nor make an item lead for a context."""
+        places = [place for place, item in enumerate(shown.items) if self._find(item) is not None]
+        return CountedList(shown.time_s, [shown.items[at] for at in places], [shown.positions[at] for at in places], [])
+
+    def _events_after(self, index: bytes, times_us: Sequence[int]) -> list[tuple[int, str]]:
+        """The times and items of the events that could be clicks on lists of these times."""
+        if not times_us:
+            return []
+        start_us, end_us = min(times_us) // SECOND_US * SECOND_US, max(times_us) + (CLICK_WINDOW_S + 1) * SECOND_US
+        if event_index.newest_us(index) < start_us:
+            return []
+        records = event_index.records_of(index)
+        records = records[slice(*records["time_us"].searchsorted([start_us, end_us]))]
+        pairs = zip(records["time_us"].tolist(), records["item"].tolist(), strict=True)
+        return [(time_us, self._items.id_of(code)) for time_us, code in pairs if code >= 0]
+
+
+def _verdict_on(shown: Impression, stored: StoredLists) -> Verdict:
+    """Lists may share an id if they have different times."""
+    if any(other.id == shown.id and shown.time_us in (0, other.time_us) for other in stored.lists):
+        return "duplicate"
+    return "expired" if 0 < shown.time_us <= stored.trimmed_us else "stored"
+
+
+def _cost(delivery: _Delivery) -> float:
+    return 1 + len(delivery.lists) / 4
