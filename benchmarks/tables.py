@@ -3,14 +3,29 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy_tables, audiences, experiments, live_tables, nights, probes, reason_tables, speed_tables
+from benchmarks import (
+    accuracy_tables,
+    audiences,
+    experiments,
+    live_tables,
+    nights,
+    position_bias,
+    probes,
+    reason_tables,
+    shown_lists,
+    speed_tables,
+)
 from benchmarks.faults import tables as fault_tables
+from benchmarks.load import context
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
 
 PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "accuracy.md": lambda results: (
         accuracy_tables.tables(results) | live_tables.tables(results) | audiences.tables(results)
+    ),
+    DOCS / "impressions.md": lambda results: (
+        shown_lists.tables(results) | position_bias.tables(results) | context.tables(results)
     ),
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,

@@ -4,7 +4,7 @@ An event counts if it is its user's first on that item, and that user has had fe
 day of it. So neither repeats nor a bot can make a trend. `Trends` asks more of an event that a user's token sent.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -125,6 +125,11 @@ class ImpressionBatch(NamedTuple):
 
     def pack(self) -> bytes:
         return orjson.dumps(tuple(self), default=tuple)
+
+    def parts(self) -> Iterator["ImpressionBatch"]:
+        """Each is small enough to add at once. It is in time order, so that one user's lists do not stand together."""
+        count = -(-max(len(self.shown), len(self.clicks)) // BATCH_LISTS)
+        return (ImpressionBatch(sorted(self.shown[at::count]), sorted(self.clicks[at::count])) for at in range(count))
 
     def until(self, latest_s: int) -> "ImpressionBatch":
         return ImpressionBatch(

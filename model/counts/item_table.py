@@ -69,17 +69,19 @@ class ItemTable:
         decay_in_place(self.amounts[: len(self.ids)], left)
 
     def _rows_for(self, items: Sequence[str]) -> Ints:
+        if len(items) > MAX_ITEMS:
+            raise ValueError("a batch has more items than can be counted")
         if len(self.ids) + len(items) > MAX_ITEMS:
-            self._drop_least_counted()
+            self._keep_most_counted(min(3 * MAX_ITEMS // 4, MAX_ITEMS - len(items)))
         for item in items:
             if item not in self.rows:
                 self.rows[item] = len(self.ids)
                 self.ids.append(item)
         return np.fromiter(map(self.rows.__getitem__, items), np.int64, len(items))
 
-    def _drop_least_counted(self) -> None:
+    def _keep_most_counted(self, count: int) -> None:
         size = len(self.ids)
-        kept = np.r_[0, 1 + np.sort((-self.amounts[1:size].sum(1)).argsort(kind="stable")[: 3 * MAX_ITEMS // 4])]
+        kept = np.r_[0, 1 + np.sort((-self.amounts[1:size].sum(1)).argsort(kind="stable")[:count])]
         renumbered = np.zeros(size, np.int32)
         renumbered[kept] = np.arange(len(kept))
         keep_rows(self.amounts, kept, size)

@@ -12,7 +12,6 @@ from splitrec.model.catalog.live_items import KEY_BITS, KEY_MASK
 from splitrec.model.context_values import labels_of, with_defaults
 from splitrec.model.counts.counting import (
     BATCH_EVENTS,
-    BATCH_LISTS,
     DAILY_EVENTS,
     FOLLOWS_WITHIN,
     CountBatch,
@@ -92,13 +91,11 @@ class TrendRecorder:
     def batches(self) -> Iterator[CountBatch | ImpressionBatch]:
         """Takes out what is waiting."""
         waiting, self._waiting = self._waiting, []
-        (shown, clicks), self._impressions = self._impressions, ImpressionBatch([], [])
+        impressions, self._impressions = self._impressions, ImpressionBatch([], [])
         for at in range(0, len(waiting), BATCH_EVENTS):
             # In time order, one user's events do not stand together.
             yield CountBatch.of(sorted(waiting[at : at + BATCH_EVENTS]))
-        count = -(-max(len(shown), len(clicks)) // BATCH_LISTS)
-        for at in range(count):
-            yield ImpressionBatch(sorted(shown[at::count]), sorted(clicks[at::count]))
+        yield from impressions.parts()
 
     async def flush(self) -> None:
         """If the store fails, what was waiting is lost. Trends do without it."""

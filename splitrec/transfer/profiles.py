@@ -57,9 +57,8 @@ def read_users(path: Path) -> list[tuple[str, dict[str, str | None]]]:
             try:
                 users.append((parse_id(record.get("user")), parse_changes(record.get("attributes"))))
             except ValueError as error:
-                raise SplitrecError(
-                    f"line {line} needs a user and attributes, as `export` writes: one {error}"
-                ) from None
+                problem = f"line {line} needs a user and attributes, as `export` writes, and one of the two {error}"
+                raise SplitrecError(problem) from None
     return users
 
 

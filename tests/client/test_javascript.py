@@ -85,3 +85,25 @@ def test_the_manual_from_a_script_tag_to_a_verdict(server, project, site, page, 
     curl("order-17")
     assert totals(server, "home") == [1, 1, 1, 89.9]
     assert "There is not enough data yet" in curl("results")
+
+
+def test_a_page_reports_only_what_has_come_into_view(server, project, site, page, user):
+    shutil.copy(project / "node_modules/splitrec-client/splitrec.js", project)
+    (project / "long.html").write_text(
+        f"""<!doctype html><div id="list"></div><script type="module">
+        import {{ Splitrec }} from "./splitrec.js";
+        const client = new Splitrec({{ url: "{server.url}", token: "{token_for(user)}", context: {{ page: "long" }} }});
+        client.watch(list, {{ id: "ours" }});
+        for (const id of "abcdefgh") list.innerHTML += `<div data-splitrec-item="${{id}}" style="height: 45vh"></div>`;
+        </script>"""
+    )
+
+    def reported():
+        lists = ok(server.get(f"/users/{user}"))["impressions"]
+        assert all((shown["recommendation"], shown["context"]) == ("ours", {"page": "long"}) for shown in lists)
+        return sorted(pair for shown in lists for pair in zip(shown["items"], shown["positions"], strict=True))
+
+    page.goto(f"{site}/long.html")
+    wait_until(lambda: reported() == [("a", 1), ("b", 2)], "the first screen", 20)
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    wait_until(lambda: reported() == [("a", 1), ("b", 2), ("g", 7), ("h", 8)], "the last screen", 20)

@@ -40,7 +40,7 @@ ADMIN = {
     "GET /scenarios/{name}/results",
     "GET /stats",
 }
-WRITE = {"POST /events", "POST /events/import"}
+WRITE = {"POST /events", "POST /events/import", "POST /impressions", "PUT /users/{user}"}
 PUBLIC = OPEN | READ | ADMIN | WRITE
 ALLOWED = {None: OPEN, "read": OPEN | READ, "write": OPEN | WRITE}
 SHOP = "https://shop.example"

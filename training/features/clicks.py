@@ -7,12 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.counts.counting import CountedClick, CountedList, ImpressionBatch
+from splitrec.model.counts.counting import BATCH_LISTS, CountedClick, CountedList, ImpressionBatch
 from splitrec.model.impressions import KEPT_LISTS, Impression, insert, note_clicks
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.histories import Histories
-
-_LISTS_AT_ONCE = 200
 
 
 class ClickedLists:
@@ -52,11 +50,10 @@ class ClickedLists:
     def batches(self, start_s: int, stop_s: int) -> Iterator[ImpressionBatch]:
         """What is counted from one second up to another."""
         first, last = self._due_s.searchsorted([start_s, stop_s])
-        for since_s, until_s in pairwise([start_s, *self._due_s[first:last:_LISTS_AT_ONCE][1:].tolist(), stop_s]):
+        for since_s, until_s in pairwise([start_s, *self._due_s[first:last:BATCH_LISTS][1:].tolist(), stop_s]):
             shown = [counted for number in self.due(since_s, until_s).tolist() if (counted := self._counted[number])]
             clicks = self._clicks[slice(*self._click_s.searchsorted([since_s, until_s]))]
-            if shown or clicks:
-                yield ImpressionBatch(shown, clicks)
+            yield from ImpressionBatch(shown, clicks).parts()
 
     def before(self, event: int) -> Sequence[Impression]:
         """The lists that the event's user had been shown, short of the one that it is a click on."""
