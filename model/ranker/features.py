@@ -271,6 +271,7 @@ GROUPS: dict[str, Callable[[Candidates], Features]] = {
 }
 LIVE_GROUPS = ("trend", "covisitation")  # from the live counts
 LOG_GROUPS = ("popularity", "interests", "history")  # from the training log
+OPTIONAL_GROUPS = ("context", "clicks", "shown", "order")  # only for a shop that sends a context or impressions
 # These features are the same for all of a user's candidates, so they are in no group's part of a score.
 ABOUT_USER = ("user:", "trend: total", "trend: user", "content: last has", "covisitation: last users", "context: trust")
 

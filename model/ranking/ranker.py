@@ -13,7 +13,7 @@ from splitrec.model.inference.knowledge import Knowledge
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.recent import Recent
 from splitrec.model.ranker.candidates import Candidates
-from splitrec.model.ranker.features import plain_item
+from splitrec.model.ranker.features import OPTIONAL_GROUPS, plain_item
 from splitrec.model.ranker.scoring import PARTS, Scorer, focus_gains
 from splitrec.model.ranker.weights import RankerWeights
 from splitrec.model.ranking.causes import causes_of
@@ -132,6 +132,7 @@ class Ranker:
         weight = batch.focus.weight if batch.focus else 1
         totals = weight * self.scorer.features(candidates).totals(np.zeros((1, 1), np.int64)).ravel()
         parts = dict(zip(PARTS, np.diff(totals).tolist(), strict=True)) | {"base": totals.item(0)}
+        parts = {name: part for name, part in parts.items() if part or name not in OPTIONAL_GROUPS}
         return parts | {"focus": focus_gains(candidates).item()} if batch.focus else parts
 
     def _traffic(self, batch: QueryBatch) -> Traffic | None:

@@ -1,10 +1,12 @@
 """Events whose type has the role of an impression. They are stored as lists, and take no place in a history."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import repeat
 from operator import attrgetter
 
 from splitrec.model.impressions import lists_of_rows, of_events
 from splitrec.service.engine import Engine
+from splitrec.service.errors import UnavailableError
 from splitrec.service.events import IncomingEvent, context_of
 from splitrec.service.history.outcomes import Outcome
 from splitrec.service.profiles.impressions import Impressions, IncomingList
@@ -26,7 +28,14 @@ async def store_events(
     if not shown_types:
         return outcomes
     pairs = [pair for pair in zip(events, list_ids, strict=False) if pair[0].type in shown_types]
-    of_shown, of_others = iter(await _add(engine.impressions, *zip(*pairs, strict=True))), iter(outcomes)
+    try:
+        of_shown = iter(await _add(engine.impressions, *zip(*pairs, strict=True)))
+    except UnavailableError as error:
+        if not others:
+            raise
+        # A refusal would have the sender hold back its next events.
+        of_shown = repeat(Outcome("expired", None, f"the impression is not stored, as {error}"))
+    of_others = iter(outcomes)
     return [next(of_shown if event.type in shown_types else of_others) for event in events]
 
 

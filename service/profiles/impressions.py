@@ -13,7 +13,7 @@ from splitrec.model.context_values import with_defaults
 from splitrec.model.counts.counting import CountedList, ImpressionBatch
 from splitrec.model.impressions import CLICK_WINDOW_S, Impression, insert, note_clicks
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.times import DAY_US, SECOND_US
+from splitrec.model.times import DAY_US, HOUR_US, SECOND_US
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.history.markers import Remembered
@@ -160,9 +160,10 @@ class Impressions:
             verdicts.append(verdict := _verdict_on(shown, stored))
             if verdict != "stored":
                 continue
-            # Anyone can get a token, so one that sends more lists in a day than are kept has the rest not counted.
-            is_counted = not by_token or stored.trimmed_us == erased_us or stored.trimmed_us < now_us - DAY_US
-            shown = shown._replace(time_us=shown.time_us or now_us, is_counted=is_counted)
+            shown = shown._replace(time_us=shown.time_us or now_us)
+            if by_token:  # anyone can get one, so it adds to the counts about as many lists in a day as are kept
+                has_room = stored.trimmed_us == erased_us or stored.trimmed_us < now_us - DAY_US
+                shown = shown._replace(is_counted=has_room and shown.time_us > now_us - HOUR_US)
             if found := insert(stored.lists, shown, with_defaults(shown.context, attributes)):
                 counted.shown.append(self._from_token(found) if by_token else found)
         marked = sum(len(shown.clicked) for shown in stored.lists)

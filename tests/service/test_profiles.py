@@ -5,9 +5,13 @@ import time
 import pytest
 
 from benchmarks.servers import wait_until
+from splitrec.model.impressions import Impression
+from splitrec.model.times import HOUR_US
 from splitrec.service.errors import UnavailableError
+from splitrec.service.profiles.impressions import IncomingList
 from splitrec.service.stores.base import ProfileChange
 from tests.support.data import SHOP_ITEMS, T0
+from tests.support.harness import NOW_US, Worker
 from tests.support.replies import ok
 from tests.support.stores import Driver, first_write
 
@@ -123,3 +127,12 @@ def test_a_nearly_full_redis_keeps_its_last_room_for_events(redis_servers):
         with pytest.raises(UnavailableError, match="kept for events"):
             driver.run(driver.store.write_profiles("impressions", [ProfileChange("u", b"", b"x")]))
         assert driver.write(first_write("u"))
+
+
+def test_a_token_adds_few_lists_to_the_counts_and_only_items_of_the_catalog(bundle, store_url, user):
+    with Worker(bundle, store_url) as worker:
+        for at in range(60):
+            shown = Impression(str(at), NOW_US + at - (2 * HOUR_US if at == 0 else 100), [SHOP_ITEMS[at], "made-up"])
+            assert worker.run(worker.engine.impressions.add([IncomingList(user, shown, True)])) == ["stored"]
+        (batch,) = worker.engine.recorder.batches()
+        assert sorted(item for shown in batch.shown for item in shown.items) == sorted(SHOP_ITEMS[1:31])

@@ -142,7 +142,9 @@ class RedisStore:
     async def renew_profiles(self, part: ProfilePart, users: Sequence[str], retention_s: int | None) -> None:
         kept_s, condition = lifetime_s(part, retention_s), ["LT"] if part == "impressions" else []
         names = [name for user in users for name in self._keys.of(user, [part])]
-        await self._send([("EXPIRE", name, kept_s, *condition) if kept_s else ("PERSIST", name) for name in names])
+        await self._send(
+            [("PEXPIRE", name, 1000 * kept_s, *condition) if kept_s else ("PERSIST", name) for name in names]
+        )
 
     async def read_markers(self, users: Sequence[str]) -> list[bytes]:
         groups = self._connection.together(users) if users else []
