@@ -29,7 +29,7 @@ def test_every_flag_has_the_variable_of_its_name():
         for flag, option in flags_of(command).items()
         if option.envvar != "SPLITREC_" + flag[2:].upper().replace("-", "_")
     ]
-    assert without == [("export", "--items"), ("export", "--scenarios"), ("export", "--user")]
+    assert without == [("export", f"--{name}") for name in ("items", "scenarios", "impressions", "users", "user")]
 
 
 def test_every_setting_is_a_flag_and_a_store_comes_with_its_prefix():

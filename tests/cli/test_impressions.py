@@ -95,6 +95,7 @@ def test_a_list_is_the_same_alone_in_a_mixed_batch_and_by_the_gpus_code(evaluate
     assert scores(on_cpu_tensors(Pipeline.of(model), model), range(8)) == alone
 
 
+@pytest.mark.slow
 def test_a_served_bundle_knows_its_contexts_and_a_store_moves_whole(files, model, tmp_path):
     def countries(user, **parameters):
         return {entry["item"][:2] for entry in ok(server.get(f"/recommend/{user}", params=parameters))["items"]}

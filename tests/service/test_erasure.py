@@ -71,7 +71,7 @@ def test_all_that_is_stored_of_a_user_is_handed_over(service, user):
     shown = items_of(recommend(service, user, scenario=user, rotate=0.2))
     wait_until(lambda: ok(service.get(f"/users/{user}"))["shown"], "the list's note")
     found = ok(service.get(f"/users/{user}"))
-    assert (found["events"], found["shown"][0]["items"]) == ([event], shown)
+    assert (found["events"], found["shown"][0]["items"]) == ([event | {"context": {}}], shown)
     assert [(own["scenario"], own["variant"], own["lists"]) for own in found["experiments"]] == [(user, "default", 1)]
     assert json.loads(output_of("export", "--store", service.store_url, "--user", user)) == found
     ok(service.delete(f"/users/{user}"))
@@ -81,6 +81,8 @@ def test_all_that_is_stored_of_a_user_is_handed_over(service, user):
         "events": [],
         "experiments": [],
         "shown": [],
+        "impressions": [],
+        "attributes": {},
         "warnings": [],
     }
 

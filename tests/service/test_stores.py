@@ -70,7 +70,7 @@ def store(url, state_ttl_s):
 
 
 def test_an_unknown_user_has_nothing(store, user):
-    assert store.record(user) == (None, [NOTHING, NOTHING])
+    assert store.record(user)[:2] == (None, [NOTHING, NOTHING])
     assert store.run(store.store.read_histories([user])) == [(None, [], [])]
 
 
@@ -78,7 +78,7 @@ def test_an_unknown_user_has_nothing(store, user):
 def test_a_write_extends_the_history_and_the_event_index(store, user, index):
     store.write(first_write(user)._replace(cache=Cache(b"state", index)))
     assert store.write(Write(user, b"v1", b"v2", 0, Cache(b"next", index + b"c"), len(index), [b"c"])) == [True]
-    assert store.record(user) == (b"v2", [Cache(b"next", index + b"c"), NOTHING])
+    assert store.record(user)[:2] == (b"v2", [Cache(b"next", index + b"c"), NOTHING])
     assert store.events(user) == [b"\x00a", b"b", b"c"]
 
 
@@ -100,21 +100,21 @@ def test_replacing_takes_more_events_than_lua_can_unpack(store, user):
 def test_the_two_slots_are_independent(store, user):
     store.write(first_write(user))
     store.write(Write(user, b"v1", b"v1", 1, Cache(b"other", b"t")))
-    assert store.record(user) == (b"v1", [first_write(user).cache, Cache(b"other", b"t")])
+    assert store.record(user)[:2] == (b"v1", [first_write(user).cache, Cache(b"other", b"t")])
 
 
 def test_a_write_without_a_state_empties_its_slot_alone(store, user):
     other = Cache(b"other", b"t")
     store.write(first_write(user), Write(user, b"v1", b"v1", 1, other))
     assert store.write(Write(user, b"v1", b"v2", 0, NOTHING, events=[b"c"])) == [True]
-    assert (store.record(user), store.events(user)) == ((b"v2", [NOTHING, other]), [b"\x00a", b"b", b"c"])
+    assert (store.record(user)[:2], store.events(user)) == ((b"v2", [NOTHING, other]), [b"\x00a", b"b", b"c"])
 
 
 def test_a_deleted_user_is_not_revived_by_a_rebuild(store, user):
     store.write(first_write(user), Write(user, b"v1", b"v1", 1, Cache(b"other", b"t")))
     store.delete(user)
     assert store.write(Write(user, b"v1", b"v1", 0, Cache(b"s", b"t"))) == [False]
-    assert (store.record(user), store.events(user)) == ((None, [NOTHING, NOTHING]), [])
+    assert (store.record(user)[:2], store.events(user)) == ((None, [NOTHING, NOTHING]), [])
 
 
 def test_ids_that_look_like_key_syntax_stay_apart(store, user):
@@ -239,7 +239,7 @@ def test_a_write_and_its_retry_both_wait_for_the_replica(watched, bundle, user):
 @pytest.mark.slow
 def test_idle_state_expires_and_history_does_not(store, user):
     store.write(first_write(user))
-    wait_until(lambda: store.record(user) == (b"v1", [NOTHING, NOTHING]), "the state to expire", timeout_s=10)
+    wait_until(lambda: store.record(user)[:2] == (b"v1", [NOTHING, NOTHING]), "the state to expire", timeout_s=10)
     assert store.events(user) == [b"\x00a", b"b"]
 
 

@@ -46,10 +46,10 @@ def test_an_answer_has_the_features_that_serving_gives_it(bundle, split):
     collector, served = Collector(pipeline), []
     tail = split_at(split.whole, tail_start_us(split.whole), most=60)
     for found in LiveReplay(pipeline, tail).cases(RecommendRequest(None, 0)):
-        collector.add(*found[2:], found.targets)
+        collector.add(*found[2:5], found.targets)
         scorer = pipeline.ranker.scorer
         matrix = scorer.features(
-            Candidates(pipeline.ranker.context(pipeline.queries(*found[2:])), found.targets[:, None])
+            Candidates(pipeline.ranker.context(pipeline.queries(*found[2:5])), found.targets[:, None])
         )
         served.append(matrix.values.mT)
         is_unborn = [

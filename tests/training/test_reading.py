@@ -149,7 +149,7 @@ def read_row_by_row(path, options):
     times, lines, time_us = [], [], []
     with open_source(path) as source:
         rows = tables.read_rows(source, columns)
-        for line, (*ids, time, clock, _) in rows:
+        for line, (*ids, time, clock, _, _) in rows:
             if problem := row_checks.problem_of([*ids, time], columns):
                 Faults().add(line, problem)
             for cell, known, index in zip(ids, numbers, indexes, strict=True):
