@@ -13,7 +13,7 @@ from splitrec.model.times import format_time
 from splitrec.service.profiles.records import StoredLists, unpack_attributes
 from splitrec.service.stores.base import ProfilePart, Store
 from splitrec.training.data.readers.faults import Faults
-from splitrec.training.data.readers.impressions import ShownTo
+from splitrec.training.data.readers.impressions import NO_POSITION, ShownTo
 from splitrec.training.data.readers.sources import naming_file, open_text
 from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN, IMPRESSION_COLUMNS
 from splitrec.training.data.readers.tables import json_records
@@ -40,7 +40,7 @@ async def impression_rows(store: Store, defaults: Defaults = NO_DEFAULTS) -> Asy
                 with_defaults(shown.context, defaults.get(user, NO_CONTEXT)),
             )
             for item, position in zip(shown.items, shown.positions, strict=True):
-                cells = shown.id, user, timestamp, item, position or None, shown.recommendation, context or None
+                cells = shown.id, user, timestamp, item, position or NO_POSITION, shown.recommendation, context or None
                 yield dict(zip(SHOWN_COLUMNS, cells, strict=True))
 
 

@@ -158,6 +158,11 @@ def test_bad_positions_and_contexts_are_named(files, tmp_path):
     )
     with pytest.raises(SplitrecError, match="line 2: a position is a whole number"):
         read_impressions(path, LogOptions())
+    (other := tmp_path / "other.csv").write_text(f"user,item,timestamp,position\nu,a,{T0},#N/A!")
+    with pytest.raises(SplitrecError, match="line 2: the position '#N/A!' is not a plain number"):
+        read_impressions(other, LogOptions())
+    other.write_text(f"user,item,timestamp,position\nu,a,{T0},-1\nu,b,{T0},-1")
+    assert next(lists_in_file(read_impressions(other, LogOptions()))).impression.positions == [0, 0]
     with pytest.raises(SplitrecError, match="line 2: in the context, 'country' is longer than 128"):
         read_dataset(DataFiles(path, options=CONTEXT))
     with pytest.raises(SplitrecError, match="no column 'city'"):

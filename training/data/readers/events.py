@@ -124,7 +124,7 @@ def _converted(cells: Cells, columns: Sequence[Column], options: LogOptions, fau
     row_checks.check_any_left(cells)
     cells.drop(TIME)
     cells.drop(TIME_OF_DAY)
-    values = read_values(cells, VALUE, bool(options.value_col), progress)
+    values = read_values(cells, VALUE, columns[VALUE].role, bool(options.value_col), progress)
     cells.drop(VALUE)
     contexts = read_contexts(cells, options.context_cols)
     # Event ids take the most memory, so they wait until the other columns have been freed.

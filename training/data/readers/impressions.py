@@ -18,6 +18,8 @@ from splitrec.training.data.readers.log_columns import LogOptions, impression_co
 from splitrec.training.data.readers.sources import FileOptions
 from splitrec.training.progress import SILENT, Progress
 
+NO_POSITION = -1  # in a file, where positions may start from 0
+
 
 class ShownTo(NamedTuple):
     user: str
@@ -32,10 +34,12 @@ def read_impressions(path: Path, options: LogOptions, progress: Progress = SILEN
     log = read_log(path, options, progress, impression_columns(options))
     if log.values is None:
         return log
-    if (is_bad := (log.values % 1 > 0) | (log.values < 0) | (log.values >= MAX_POSITION)).any():
+    positions = np.where(log.values == NO_POSITION, np.nan, log.values)
+    positions += (positions == 0).any()
+    if (is_bad := (positions % 1 > 0) | (positions < 1) | (positions > MAX_POSITION)).any():
         line = log.lines[is_bad.argmax()]
-        raise SplitrecError(f"{path}: line {line}: a position is a whole number from 0 to {MAX_POSITION - 1:,}")
-    return replace(log, values=log.values + (np.nanmin(log.values) == 0))
+        raise SplitrecError(f"{path}: line {line}: a position is a whole number up to {MAX_POSITION:,}")
+    return replace(log, values=positions)
 
 
 def lists_in_file(rows: Log, most: int | None = None) -> Iterator[ShownTo]:
