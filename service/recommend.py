@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from splitrec.model.context_values import with_defaults
 from splitrec.model.errors import NotFoundError
 from splitrec.model.gpu.link import USERS_AT_ONCE, CardLink
+from splitrec.model.inference.request_inputs import SHOWN_ITEMS
 from splitrec.model.ranking.pipeline import Pipeline, Ranking
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.rotation import COUNTED_ITEMS
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.model.times import format_time
@@ -82,7 +84,8 @@ class Recommender:
         if profile.attributes:
             request = request._replace(context=with_defaults(request.context, unpack_attributes(profile.attributes)))
         if profile.impressions and (request.rotate or "shown" in self._pipeline.ranker.scorer.groups):
-            request = request._replace(impressions=StoredLists.unpack(profile.impressions).lists)
+            items = COUNTED_ITEMS if request.rotate else SHOWN_ITEMS
+            request = request._replace(impressions=StoredLists.unpack(profile.impressions).newest(request.at_us, items))
         return request
 
     async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:

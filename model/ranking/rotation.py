@@ -10,17 +10,17 @@ from splitrec.model.times import DAY_US, HOUR_US
 
 Shown = tuple[int, Sequence[str]]  # a list's time and its items
 
-_COUNTED_ITEMS, _COUNTED_FOR_US = 300, 7 * DAY_US
+COUNTED_ITEMS, _COUNTED_FOR_US = 300, 7 * DAY_US
 # A further page is asked for with the first one's time. The lists since then must not push out what counted for it.
 _PAGING_US = HOUR_US
-MOST_REMEMBERED, REMEMBERED_US = _COUNTED_ITEMS + MAX_RANK, _COUNTED_FOR_US + _PAGING_US
+MOST_REMEMBERED, REMEMBERED_US = COUNTED_ITEMS + MAX_RANK, _COUNTED_FOR_US + _PAGING_US
 _HALF_LIFE_US = DAY_US  # of a showing's penalty
 
 
 def worth_remembering(shown: Sequence[Shown], now_us: int) -> list[Shown]:
     """What could count for a request whose time is within the last hour. The oldest list comes first."""
     being_paged = sum(len(items) for time_us, items in shown if time_us >= now_us - _PAGING_US)
-    room = min(_COUNTED_ITEMS + being_paged, MOST_REMEMBERED)
+    room = min(COUNTED_ITEMS + being_paged, MOST_REMEMBERED)
     return list(_newest(shown, room, now_us - REMEMBERED_US))[::-1]
 
 
@@ -44,7 +44,7 @@ def with_penalties(search: Search, context: RuleContext) -> Search:
     ]
     earlier = reported or [(time_us, items) for time_us, items in request.shown if time_us < request.at_us]
     by_id: dict[str, float] = {}
-    for time_us, items in _newest(earlier, _COUNTED_ITEMS, since_us):
+    for time_us, items in _newest(earlier, COUNTED_ITEMS, since_us):
         penalty = context.policy.rotation_penalty * request.rotate * 0.5 ** ((request.at_us - time_us) / _HALF_LIFE_US)
         if len(events) and events.time_us.item(-1) >= time_us:
             had = {ids[item] for item in events.items[events.time_us >= time_us].tolist() if item < len(ids)}

@@ -32,10 +32,10 @@ async def merge_profiles(store: Store, source: str, target: str) -> None:
 
     def with_lists(packed: bytes) -> bytes:
         stored = StoredLists.unpack(packed)
-        both = {
-            (shown.time_us, shown.id): shown for shown in StoredLists.unpack(moving.impressions).lists + stored.lists
-        }
-        stored.lists = [both[key] for key in sorted(both)]
+        lists = StoredLists.unpack(moving.impressions).lists() + stored.lists()
+        both = {(shown.time_us, shown.id): shown for shown in lists}
+        stored.lines = []
+        stored.put(both.values())
         return stored.pack()
 
     if moving.attributes:

@@ -11,7 +11,7 @@ from splitrec.service.events import IncomingEvent, context_of
 from splitrec.service.history.outcomes import Outcome
 from splitrec.service.profiles.impressions import Impressions, IncomingList
 
-_USER, _TYPE = attrgetter("user"), attrgetter("type")
+_TYPE = attrgetter("type")
 
 
 async def store_events(
@@ -24,7 +24,7 @@ async def store_events(
     shown_types = {kind for kind in set(map(_TYPE, events)) if engine.roles.of(kind) == "impression"}
     others = [event for event in events if event.type not in shown_types] if shown_types else events
     outcomes = await ingest(others)
-    engine.impressions.note_events_of(map(_USER, others))
+    engine.impressions.note_events(others)
     if not shown_types:
         return outcomes
     pairs = [pair for pair in zip(events, list_ids, strict=False) if pair[0].type in shown_types]

@@ -4,7 +4,7 @@ They have a queue of their own, and change no history, so they never hold up or 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -16,14 +16,14 @@ from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.times import DAY_US, HOUR_US, SECOND_US
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
+from splitrec.service.events import IncomingEvent
 from splitrec.service.history.markers import Remembered
 from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.snapshot import Snapshots
 from splitrec.service.profiles.records import StoredLists, unpack_attributes
 from splitrec.service.state import event_index
-from splitrec.service.state.cache import CacheEntry
 from splitrec.service.state.item_codes import ItemCodes
-from splitrec.service.stores.base import ProfileChange, Store, retry_on_conflict
+from splitrec.service.stores.base import Profile, ProfileChange, Store, retry_on_conflict
 
 Verdict = Literal["stored", "duplicate", "expired"]
 
@@ -40,10 +40,9 @@ class IncomingList(NamedTuple):
 
 
 class _Delivery(NamedTuple):
-    """With no lists, only the user's clicks are looked for."""
-
     user: str
-    lists: Sequence[IncomingList]
+    lists: list[IncomingList]
+    had: set[str]  # the items of new events, which may be clicks
 
 
 class _Plan(NamedTuple):
@@ -73,7 +72,7 @@ class Impressions:
         self._queue: NodeBatchers[_Delivery, list[Verdict]] = NodeBatchers(
             store.node_of, partial(Batcher, "impressions", self._write, max_wait_s=max_wait_s, cost=_cost, **_QUEUE)
         )
-        self._with_new_events: set[str] = set()
+        self._had: dict[str, set[str]] = defaultdict(set)
         self._has_stored = False
 
     async def add(self, lists: Sequence[IncomingList]) -> list[Verdict]:
@@ -83,7 +82,7 @@ class Impressions:
             places[lists[place].user].append(place)
         while places:
             group = {user: some[:_LISTS_OF_A_USER_AT_ONCE] for user, some in islice(places.items(), _USERS_AT_ONCE)}
-            deliveries = {user: _Delivery(user, [lists[at] for at in some]) for user, some in group.items()}
+            deliveries = {user: _Delivery(user, [lists[at] for at in some], set()) for user, some in group.items()}
             for (user, some), found in zip(group.items(), await self._queue.do_all(deliveries), strict=True):
                 for place, verdict in zip(some, found, strict=True):
                     verdicts[place] = verdict
@@ -93,24 +92,25 @@ class Impressions:
             metrics.IMPRESSIONS_BY_OUTCOME[verdict].inc(verdicts.count(verdict))
         return verdicts
 
-    def note_events_of(self, users: Iterable[str]) -> None:
-        """`look_for_clicks` then reads these users. Where nothing reports impressions, it does nothing."""
-        if (self._has_stored or self._counts.trends.clicks) and len(self._with_new_events) < _MOST_USERS_WAITING:
-            self._with_new_events.update(users)
+    def note_events(self, events: Iterable[IncomingEvent]) -> None:
+        """For `look_for_clicks`, once they are stored. Where nothing reports impressions, it does nothing."""
+        if (self._has_stored or self._counts.trends.clicks) and len(self._had) < _MOST_USERS_WAITING:
+            for event in events:
+                self._had[event.user].add(event.item)
 
     async def look_for_clicks(self) -> None:
-        users, self._with_new_events = iter(self._with_new_events), set()
-        while group := list(islice(users, _USERS_AT_ONCE)):
-            await self._queue.do_all({user: _Delivery(user, ()) for user in group})
+        waiting, self._had = iter(self._had.items()), defaultdict(set)
+        while group := list(islice(waiting, _USERS_AT_ONCE)):
+            await self._queue.do_all({user: _Delivery(user, [], items) for user, items in group})
 
     async def _write(self, deliveries: list[_Delivery]) -> list[list[Verdict]]:
-        waiting, done = defaultdict[str, list[IncomingList]](list), {}
-        for user, lists in deliveries:
-            waiting[user] += lists
-        with_events = {user for user, lists in deliveries if not lists}
+        waiting, done = {user: _Delivery(user, [], set()) for user, _, _ in deliveries}, {}
+        for user, lists, had in deliveries:
+            waiting[user].lists.extend(lists)
+            waiting[user].had.update(had)
 
         async def attempt() -> bool | None:
-            plans = await self._plans(waiting, with_events)
+            plans = await self._plans(waiting)
             changes = [plan.change for plan in plans.values() if plan.change]
             made = iter(await self._store.write_profiles("impressions", changes) if changes else ())
             for user, plan in plans.items():
@@ -122,58 +122,49 @@ class Impressions:
             return None if waiting else True
 
         await retry_on_conflict(attempt)
-        return [list(islice(done[user], len(lists))) for user, lists in deliveries]
+        return [list(islice(done[user], len(lists))) for user, lists, _ in deliveries]
 
-    async def _plans(
-        self, by_user: Mapping[str, Sequence[IncomingList]], with_events: Container[str]
-    ) -> dict[str, _Plan]:
+    async def _plans(self, by_user: Mapping[str, _Delivery]) -> dict[str, _Plan]:
         entries = await self._snapshots.entries_of(list(by_user))
         # A history remembers an erasure. For someone with none, only their marker does.
-        unknown = [
-            user for user, entry in entries.items() if by_user[user] and not (entry.head or entry.profile.impressions)
-        ]
+        unknown = [user for user, entry in entries.items() if not (entry.head or entry.profile.impressions)]
         markers = dict(zip(unknown, await self._store.read_markers(unknown), strict=True)) if unknown else {}
         plans = {}
-        for user, lists in by_user.items():
+        for user, delivery in by_user.items():
             entry = entries.get(user)
-            if not entry or not (lists or entry.profile.impressions):
-                plans[user] = _Plan(list[Verdict](["expired"]) * len(lists), ImpressionBatch([], []), None)
+            if not entry or not (delivery.lists or entry.profile.impressions):
+                plans[user] = _Plan(list[Verdict](["expired"]) * len(delivery.lists), ImpressionBatch([], []), None)
                 continue
             version = Remembered.unpack(markers[user]).version if markers.get(user) else entry.version
             index = entry.state.event_index if entry.state else (await self._snapshots.read(user, entry)).event_index
-            plans[user] = self._plan(user, lists, entry, version.refused_until_us, index, user in with_events)
+            plans[user] = self._plan(delivery, entry.profile, version.refused_until_us, index)
         return plans
 
-    def _plan(
-        self,
-        user: str,
-        incoming: Sequence[IncomingList],
-        entry: CacheEntry,
-        erased_us: int,
-        index: bytes,
-        has_new_events: bool,
-    ) -> _Plan:
-        stored, now_us = StoredLists.unpack(entry.profile.impressions), self._now_us()
+    def _plan(self, delivery: _Delivery, profile: Profile, erased_us: int, index: bytes) -> _Plan:
+        stored, now_us = StoredLists.unpack(profile.impressions), self._now_us()
         stored.trimmed_us = max(stored.trimmed_us, erased_us)
-        attributes, counted, verdicts = unpack_attributes(entry.profile.attributes), ImpressionBatch([], []), []
-        for _, shown, by_token in incoming:
-            verdicts.append(verdict := _verdict_on(shown, stored))
+        items = delivery.had.union(*(incoming.impression.items for incoming in delivery.lists))
+        lists = stored.take([*items, *(incoming.impression.id for incoming in delivery.lists)])
+        unmatched_us = [shown.time_us for shown in lists] if delivery.had else []
+        before, attributes = list(lists), unpack_attributes(profile.attributes)
+        counted, verdicts = ImpressionBatch([], []), []
+        for _, shown, by_token in delivery.lists:
+            verdicts.append(verdict := _verdict_on(shown, lists, stored.trimmed_us))
             if verdict != "stored":
                 continue
             shown = shown._replace(time_us=shown.time_us or now_us)
             if by_token:  # anyone can get one, so it adds to the counts about as many lists in a day as are kept
                 has_room = stored.trimmed_us == erased_us or stored.trimmed_us < now_us - DAY_US
                 shown = shown._replace(is_counted=has_room and shown.time_us > now_us - HOUR_US)
-            if found := insert(stored.lists, shown, with_defaults(shown.context, attributes)):
+            unmatched_us.append(shown.time_us)
+            if found := insert(lists, shown, with_defaults(shown.context, attributes)):
                 counted.shown.append(self._from_token(found) if by_token else found)
-        marked = sum(len(shown.clicked) for shown in stored.lists)
-        unmatched = stored.lists if has_new_events else [shown for _, shown, _ in incoming]
-        times_us = [shown.time_us or now_us for shown in unmatched]
-        clicks = note_clicks(stored.lists, self._events_after(index, times_us))
-        counted.clicks.extend(click.counted for click in clicks if click.counted)
-        has_changed = "stored" in verdicts or marked < sum(len(shown.clicked) for shown in stored.lists)
-        change = ProfileChange(user, entry.profile.impressions, stored.pack()) if has_changed else None
-        return _Plan(verdicts, counted, change)
+        events = [event for event in self._events_after(index, unmatched_us) if event[1] in items]
+        counted.clicks.extend(click.counted for click in note_clicks(lists, events) if click.counted)
+        if lists == before:
+            return _Plan(verdicts, counted, None)
+        stored.put(lists)
+        return _Plan(verdicts, counted, ProfileChange(delivery.user, profile.impressions, stored.pack()))
 
     def _from_token(self, shown: CountedList) -> CountedList:
         """A token can neither fill the counts with ids of its own, nor make an item lead for a context."""
@@ -193,11 +184,11 @@ class Impressions:
         return [(time_us, self._items.id_of(code)) for time_us, code in pairs if code >= 0]
 
 
-def _verdict_on(shown: Impression, stored: StoredLists) -> Verdict:
+def _verdict_on(shown: Impression, lists: Sequence[Impression], trimmed_us: int) -> Verdict:
     """Lists may share an id if they have different times."""
-    if any(other.id == shown.id and shown.time_us in (0, other.time_us) for other in stored.lists):
+    if any(other.id == shown.id and shown.time_us in (0, other.time_us) for other in lists):
         return "duplicate"
-    return "expired" if 0 < shown.time_us <= stored.trimmed_us else "stored"
+    return "expired" if 0 < shown.time_us <= trimmed_us else "stored"
 
 
 def _cost(delivery: _Delivery) -> float:

@@ -23,7 +23,7 @@ async def read_user(store: Store, scenarios: ScenarioReplica, user: str) -> User
     shown = [ShownList(format_time(time_us), list(items)) for time_us, items in activity.shown]
     warnings = [f"damaged stored events or blocks of them are left out: {damaged}"] if damaged else []
     profile = (await store.read([user]))[0].profile
-    impressions = list(map(_impression_reply, StoredLists.unpack(profile.impressions).lists))
+    impressions = list(map(_impression_reply, StoredLists.unpack(profile.impressions).lists()))
     attributes = dict(unpack_attributes(profile.attributes))
     return UserReply(user, events, _enrollments(activity, scenarios), shown, impressions, attributes, warnings)
 

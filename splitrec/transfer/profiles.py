@@ -34,7 +34,7 @@ async def user_rows(store: Store) -> AsyncIterator[Row]:
 async def impression_rows(store: Store, defaults: Defaults = NO_DEFAULTS) -> AsyncIterator[Row]:
     """A row for each item of each list. `defaults` fill in the users' contexts."""
     async for user, packed in _parts(store, "impressions"):
-        for shown in StoredLists.unpack(packed).lists:
+        for shown in StoredLists.unpack(packed).lists():
             timestamp, context = (
                 format_time(shown.time_us),
                 with_defaults(shown.context, defaults.get(user, NO_CONTEXT)),

@@ -8,7 +8,7 @@ from splitrec.model.arrays import Ints
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.ranking.request import Filters, RecommendRequest
 from splitrec.model.times import HOUR_US
 from splitrec.training.data.splits import Case, Split, split_for_validation
 from splitrec.training.evaluation import metrics
@@ -19,6 +19,7 @@ from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, LiveReplay
 from splitrec.training.evaluation.ranking import Ranked
 from splitrec.training.evaluation.reason_metrics import reason_metrics
 from splitrec.training.evaluation.thread_metrics import thread_metrics
+from splitrec.training.features.clicks import ClickedLists
 from splitrec.training.features.content import describe
 from splitrec.training.progress import SILENT, Progress
 
@@ -32,11 +33,18 @@ def live_lists(
     progress: Progress = SILENT,
     catch_up_events: int = CATCH_UP_EVENTS,
     depth: int = metrics.DEPTH,
+    clicked: ClickedLists | None = None,
 ) -> list[Ranked]:
-    """A list for each target, as indexes of the histories' items. Any other item is numbered after those."""
+    """A list for each target, as indexes of the histories' items. Any other item is numbered after those.
+
+    Given the `clicked` lists, the list for a click on one of ours has only that one's items.
+    """
     index, ranked = {item: at for at, item in enumerate(split.whole.item_ids)}, {}
     like = RecommendRequest(None, 0, depth, include_seen=keep_seen, goal=goal)
-    for cases in LiveReplay(pipeline, split, items, catch_up_events).cases(like):
+    for cases in LiveReplay(pipeline, split, items, catch_up_events, clicked).cases(like):
+        for row, event in enumerate(cases.events.tolist()):
+            if clicked and (shown := clicked.our_list_of(event)):
+                cases.requests[row] = cases.requests[row]._replace(filters=Filters(candidates=shown.items))
         for event, rows, history in zip(
             cases.events.tolist(), pipeline.recommend(*cases[2:5]), cases.histories, strict=True
         ):

@@ -43,6 +43,11 @@ class ClickedLists:
         is_ours = np.array([*(bool(entry.impression.recommendation) for entry in self.lists), False])
         return is_ours[self.of_events[events]]
 
+    def our_list_of(self, event: int) -> Impression | None:
+        """The list that the event is a click on, if that is one of ours."""
+        number = self.of_events.item(event)
+        return shown if number >= 0 and (shown := self.lists[number].impression).recommendation else None
+
     def due(self, start_s: int, stop_s: int) -> Ints:
         """The lists that are counted from one second up to another."""
         return self._order[slice(*self._due_s.searchsorted([start_s, stop_s]))]

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Ints
+from splitrec.model.arrays import Bools, Floats, Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.live_catalog import Listed
+from splitrec.model.counts.clicks import ClickCounts
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.times import LATEST_US, SECOND_US
 from splitrec.training.data.histories import Histories, TooFewEventsError
 from splitrec.training.data.splits import Split
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.live import live_lists
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, as_listed
+from splitrec.training.features.clicks import ClickedLists
 from splitrec.training.progress import SILENT, Progress
 
 # Of the unseen events, the first share that has enough users is held out. The next retraining learns from it.
@@ -73,8 +76,30 @@ def compare(
     had = replay.early.compacted().item_ids
     catch_up = max(CATCH_UP_EVENTS, (len(replay.whole) - len(replay.early)) // _MOST_CATCH_UPS)
     pipelines = (as_served(own, items, had) for own in (serving, successor))
-    old, new = (ndcgs(own, replay, items, DEPTH, catch_up, progress) for own in pipelines)
-    return Comparison.of(old, new, replay.whole.users[replay.targets])
+    clicked = ClickedLists(replay.whole)
+    old, new = (ndcgs(own, replay, items, DEPTH, catch_up, progress, clicked) for own in pipelines)
+    weights = _position_weights(clicked, replay)
+    return Comparison.of(old * weights, new * weights, replay.whole.users[replay.targets])
+
+
+def _position_weights(clicked: ClickedLists, replay: Split) -> Floats:
+    """A click on one of our lists counts for more the less its position is looked at. Any other event counts for 1.
+
+    Such clicks are the serving model's doing, so it would otherwise always foresee them best.
+    """
+    whole, weights = replay.whole, np.ones(len(replay.targets), np.float32)
+    positions = {
+        at: shown.positions[shown.items.index(whole.item_ids[whole.items[event]])]
+        for at, event in enumerate(replay.targets.tolist())
+        if (shown := clicked.our_list_of(event))
+    }
+    if positions:
+        counts = ClickCounts()
+        for batch in clicked.batches(0, LATEST_US // SECOND_US):
+            counts.add(batch)
+        inverses = 1 / counts.rates(np.array(list(positions.values())))
+        weights[list(positions)] = inverses / inverses.mean()
+    return weights
 
 
 def without_rules(bundle: Bundle) -> Pipeline:
@@ -105,9 +130,10 @@ def ndcgs(
     depth: int = metrics.DEPTH,
     catch_up_events: int = CATCH_UP_EVENTS,
     progress: Progress = SILENT,
+    clicked: ClickedLists | None = None,
 ) -> metrics.PerCase:
-    """Of the default list for each target."""
-    ranked = live_lists(pipeline, replay, items, False, None, progress, catch_up_events, depth)
+    """Of the default list for each target. `clicked` is as for `live_lists`."""
+    ranked = live_lists(pipeline, replay, items, False, None, progress, catch_up_events, depth, clicked)
     ranks = metrics.target_ranks([own.items for own in ranked], replay.whole.items[replay.targets].tolist())
     return metrics.ndcgs(ranks, depth)
 
