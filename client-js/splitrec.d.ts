@@ -59,7 +59,7 @@ export interface RowsRequest {
   scenario?: string;
   k?: number;
   at?: Date | string | number;
-  strategy?: "personal" | "trending" | "newest" | "similar" | "together";
+  strategy?: "personal" | "trending" | "bestsellers" | "newest" | "recent" | "similar" | "together";
   item?: Id[];
   goal?: string;
   include_seen?: boolean;

@@ -155,6 +155,8 @@ class Recommender:
 
 
 def _source_of(request: RecommendRequest, user: UserState, history: ThreadedHistory) -> Source:
+    if request.strategy == "recent":
+        return "own"  # the source `recent` has another meaning
     if request.strategy != "personal":
         return request.strategy
     if user.is_provisional:

@@ -8,7 +8,7 @@ from pydantic import Field
 from splitrec.model.ranking.explain import Attributes, Recommendation, Row
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
-Source = Literal["threads", "recent", "popular", "trending", "newest", "similar", "together"]
+Source = Literal["threads", "recent", "popular", "trending", "bestsellers", "newest", "own", "similar", "together"]
 Warnings = Annotated[list[str], Field(description="What the caller should know, though the request succeeded")]
 User = Annotated[str | None, Field(description="Null for an anonymous visitor")]
 

@@ -6,7 +6,9 @@ from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 Id = str | int
 Time = datetime | str | int | float
-Source = Literal["threads", "recent", "popular", "trending", "newest", "similar", "together"] | str
+Source = (
+    Literal["threads", "recent", "popular", "trending", "bestsellers", "newest", "own", "similar", "together"] | str
+)
 Attribute = str | float | bool | Sequence[str]
 Filter = Mapping[str, Any]  # such as {"price": {"$lte": 50}}
 Context = Mapping[str, str | int | None]  # such as {"country": "DE"}

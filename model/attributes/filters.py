@@ -21,6 +21,8 @@ MAX_DEPTH = 8
 MAX_CONDITIONS = 100
 MAX_VALUES = 1000
 
+OF_ITEM, OF_CONTEXT = "$item", "$context"
+
 Place = tuple[str | int, ...]
 
 _LOGIC = ("$and", "$or", "$not")
@@ -29,14 +31,24 @@ _COMPARISONS = ("$eq", "$ne", "$in", "$nin", *_BOUNDS, "$exists", "$not")
 _IDS = (ITEM, GROUP, CATEGORY)
 
 
+class Reference(NamedTuple):
+    """A comparison with a value that only a request has. references.py looks it up."""
+
+    operator: str  # `$eq`, or a bound
+    source: str  # `$item` or `$context`
+    name: str
+    times: float = 1
+
+
 class Filter(NamedTuple):
     """A condition on one field, or a combination of filters. Filters that read the same are equal."""
 
-    kind: Literal["among", "within", "exists", "available", "and", "or", "not"]
+    kind: Literal["among", "within", "exists", "reference", "available", "and", "or", "not"]
     field: str = ""
     others: frozenset[str | bool] = frozenset()  # apart from the numbers, because Python takes true for 1
     numbers: tuple[float, ...] = ()  # for `within`, the lowest and the highest that match
     parts: tuple["Filter", ...] = ()
+    reference: Reference | None = None
 
     @property
     def size(self) -> int:
@@ -68,6 +80,16 @@ def among(field: str, values: Iterable[str | bool | float]) -> Filter:
     values = list(values)
     others = frozenset(value for value in values if isinstance(value, str | bool))
     return Filter("among", field, others, tuple(value for value in values if not isinstance(value, str | bool)))
+
+
+def within(field: str, operator: str, bound: float) -> Filter:
+    if operator.startswith("$g"):
+        return Filter(
+            "within", field, numbers=(bound if operator == "$gte" else math.nextafter(bound, math.inf), math.inf)
+        )
+    return Filter(
+        "within", field, numbers=(-math.inf, bound if operator == "$lte" else math.nextafter(bound, -math.inf))
+    )
 
 
 def all_of(*parts: Filter) -> Filter:
@@ -120,16 +142,15 @@ class _Parser:
             raise FilterError(place, f"needs an operator: {', '.join(_COMPARISONS)}")
         for operator, operand in entries:
             self._count(own := (*place, operator))
-            if operator in _BOUNDS:
-                if field in _IDS:
-                    raise FilterError(own, f"compares numbers, and `{field}` is text")
+            if operator in _BOUNDS and field in _IDS:
+                raise FilterError(own, f"compares numbers, and `{field}` is text")
+            if operator in (*_BOUNDS, "$eq", "$ne") and isinstance(operand, dict):
+                parts.append(_referring(field, operator, operand, own))
+            elif operator in _BOUNDS:
                 if not is_number(operand):
                     raise FilterError(own, "takes a number. Give a date as Unix seconds")
-                bound = float(self._value(field, operand, own))
-                if operator.startswith("$g"):
-                    low = max(low, bound if operator == "$gte" else math.nextafter(bound, math.inf))
-                else:
-                    high = min(high, bound if operator == "$lte" else math.nextafter(bound, -math.inf))
+                lowest, highest = within(field, operator, float(self._value(field, operand, own))).numbers
+                low, high = max(low, lowest), min(high, highest)
             else:
                 parts.append(self._comparison(field, operator, operand, own, depth))
         if (low, high) != (-math.inf, math.inf):
@@ -184,6 +205,21 @@ class _Parser:
         self._conditions += 1
         if self._conditions > MAX_CONDITIONS:
             raise FilterError(place, f"a filter has at most {MAX_CONDITIONS} conditions")
+
+
+def _referring(field: str, operator: str, operand: dict[str, Any], place: Place) -> Filter:
+    sources = operand.keys() - {"$times"}
+    if len(sources) != 1 or (source := min(sources)) not in (OF_ITEM, OF_CONTEXT):
+        raise FilterError(place, 'takes a value, or refers to one, as {"$item": "price"} or {"$context": "country"} do')
+    name, times = operand[source], operand.get("$times", 1)
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise FilterError((*place, source), f"takes a name of 1 to {MAX_NAME_LENGTH} characters")
+    if "$times" in operand and not (operator in _BOUNDS and is_number(times) and abs(times) <= MAX_NUMBER):
+        raise FilterError((*place, "$times"), "takes a number, and goes with a bound such as $lte")
+    found = Filter(
+        "reference", field, reference=Reference("$eq" if operator == "$ne" else operator, source, name, times)
+    )
+    return negated(found) if operator == "$ne" else found
 
 
 def _unknown_operator(place: Place, operator: str, known: tuple[str, ...]) -> FilterError:

@@ -34,7 +34,8 @@ from splitrec.model.ranking.explain import Reason, Row, Threads, add_fields, exp
 from splitrec.model.ranking.placing import place
 from splitrec.model.ranking.planning import Plan, Planner
 from splitrec.model.ranking.ranker import Ranker, Steps
-from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.references import with_values
+from splitrec.model.ranking.request import RANKED_STRATEGIES, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.reranking import for_all_candidates, with_every_candidate
 from splitrec.model.ranking.rules import RuleContext, search_for
 from splitrec.model.ranking.strategies import ByRanker
@@ -143,12 +144,13 @@ class Pipeline:
 
     def search(self, request: RecommendRequest, history: ThreadedHistory) -> Search:
         """What the request's rules make eligible."""
-        return search_for(RuleContext(request, self.catalog, history, self.runtime.policy))
+        return search_for(RuleContext(with_values(request, self.catalog), self.catalog, history, self.runtime.policy))
 
     def _planned(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> Steps[list[Plan]]:
         catalog, policy = self.catalog, self.runtime.policy
+        requests = [with_values(request, catalog) for request in requests]
         plans = [Plan(RuleContext(own, catalog, past, policy)) for own, past in zip(requests, histories, strict=True)]
         rows = [row for row, plan in enumerate(plans) if self._is_personal(plan.context)]
         batch = None
@@ -164,7 +166,7 @@ class Pipeline:
         """Whether the ranker orders it. For someone with no history, that takes a telling context or a given order."""
         request, groups = context.request, self.ranker.scorer.groups
         if len(context.history.threads):
-            return request.strategy not in ("trending", "newest")
+            return request.strategy in RANKED_STRATEGIES
         if request.strategy != "personal" or request.thread:
             return False
         if request.keep_candidates and request.filters.candidates and "order" in groups:

@@ -18,6 +18,7 @@ from splitrec.model.ranking.exploration import Exploration, Explored
 from splitrec.model.ranking.newest import Arrivals, Newest
 from splitrec.model.ranking.placing import Listing, first_round
 from splitrec.model.ranking.ranker import Ranker, Steps
+from splitrec.model.ranking.recently_had import RecentlyHad
 from splitrec.model.ranking.related import Related
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.reranking import BlendedCandidates
@@ -64,7 +65,7 @@ class Planner:
         self._catalog = ranker.knowledge.catalog
         self._partners = partners
         self._arrivals = Arrivals(self._catalog)
-        self._trending: dict[str | None, Trending] = {None: Trending(self._knowledge)}  # by goal
+        self._trending: dict[tuple[str, ...], Trending] = {(): Trending(self._knowledge)}  # by goals
 
     def steps(self, plans: Sequence[Plan], batch: QueryBatch | None) -> Steps[None]:
         """Gives each plan its order. The batch has the queries of those that have threads."""
@@ -80,10 +81,12 @@ class Planner:
                 plan.order = _no_such_thread()
             elif request.is_about_items:
                 about_items.append(plan)
+            elif request.strategy == "newest":
+                plan.order = Newest(self._arrivals, request.at_us)
+            elif request.strategy == "recent":
+                plan.order = RecentlyHad(plan.context.history)
             else:
-                plan.order = (
-                    Newest(self._arrivals, request.at_us) if request.strategy == "newest" else self._for_all(request)
-                )
+                plan.order = self._for_all(request)
         if batch and whole:
             yield from self._whole(whole, _of(batch, whole))
         if batch and in_rows:
@@ -91,13 +94,21 @@ class Planner:
         if about_items:
             yield from self._about_items(about_items, batch)
 
-    def has_best_sellers(self, goal: str | None) -> bool:
-        """Whether events of this type have been counted, in the training log or since."""
-        is_in_log = 0 < self._runtime.types.goal(goal) <= self._runtime.type_popularity.shape[1]
-        return is_in_log or goal in self._knowledge.counts.trends.goals
+    def counted_goals(self, request: RecommendRequest) -> tuple[str, ...]:
+        """The request's goal or, for best sellers with none, every goal. It leaves out those with no counts."""
+        types, live = self._runtime.types, self._knowledge.counts.trends.goals
+        if request.goal:
+            goals = [request.goal]
+        elif request.strategy == "bestsellers":
+            goals = sorted({*live, *filter(self._runtime.settings.roles.is_goal, types.names)})
+        else:
+            return ()
+        in_log = range(1, 1 + self._runtime.type_popularity.shape[1])
+        return tuple(goal for goal in goals if goal in live or types.goal(goal) in in_log)
 
     def own_items(self, request: RecommendRequest) -> Ints:
-        found = map(self._catalog.find_current, request.items)
+        """A trained item that has been deleted keeps its vector, so its page still gets a list."""
+        found = map(self._catalog.find, request.items)
         return np.array(sorted({item for item in found if item is not None}), np.int64)
 
     @cached_property
@@ -173,7 +184,10 @@ class Planner:
         alike: dict[tuple[float, bool], list[tuple[Plan, Focus]]] = {}
         for plan in plans:
             request, has_user = plan.request, plan.threads is not None
-            if not len(items := self.own_items(request)):
+            items = self.own_items(request)
+            if not len(items) and not self._catalog.deleted.isdisjoint(request.items):
+                plan.order = self._for_all(request)
+            elif not len(items):
                 named = "these items" if len(request.items) > 1 else "this item"
                 plan.order = NotFoundError(f"the model does not know {named}")
             elif (
@@ -198,10 +212,9 @@ class Planner:
                 plan.order = order
 
     def _for_all(self, request: RecommendRequest) -> Order:
-        goal = request.goal if self.has_best_sellers(request.goal) else None
-        if goal not in self._trending:
-            self._trending[goal] = Trending(self._knowledge, goal)
-        return self._trending[goal].at(request.at_us, request.context)
+        if (goals := self.counted_goals(request)) not in self._trending:
+            self._trending[goals] = Trending(self._knowledge, goals)
+        return self._trending[goals].at(request.at_us, request.context)
 
 
 def _of(batch: QueryBatch, plans: Sequence[Plan]) -> QueryBatch:

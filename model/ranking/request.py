@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import NO_ITEMS, Bools, Ints
-from splitrec.model.attributes.filters import Filter
+from splitrec.model.attributes.filters import OF_ITEM, Filter
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.context_values import NO_CONTEXT, ContextValues
 from splitrec.model.event_types import type_code
@@ -25,8 +25,9 @@ MAX_PINS = 50
 MAX_CAPS = 10
 ALL_FIELDS = "*"
 
-Strategy = Literal["personal", "trending", "newest", "similar", "together"]
+Strategy = Literal["personal", "trending", "bestsellers", "newest", "recent", "similar", "together"]
 ITEM_STRATEGIES = ("similar", "together")
+RANKED_STRATEGIES = ("personal", *ITEM_STRATEGIES)  # the others do without the ranker
 
 
 class Filters(NamedTuple):
@@ -85,7 +86,8 @@ class RecommendRequest(NamedTuple):
     @property
     def may_repeat(self) -> bool:
         """Whether an item of the user's history may be listed."""
-        return self.include_seen or self.keep_candidates or bool(self.hide_types or self.only_types)
+        is_of_own_items = bool(self.only_types) or self.strategy == "recent"
+        return self.include_seen or self.keep_candidates or bool(self.hide_types) or is_of_own_items
 
     @property
     def cost(self) -> float:
@@ -110,7 +112,9 @@ class RecommendRequest(NamedTuple):
     def field_names(self) -> list[str]:
         """The fields that the request filters, boosts or caps by, or returns. Each is named once."""
         returned = (name for name in self.fields if name != ALL_FIELDS)
-        return list(dict.fromkeys([*(condition.field for condition in self.conditions()), *self.caps, *returned]))
+        conditions = self.conditions()
+        of_item = (ref.name for part in conditions if (ref := part.reference) and ref.source == OF_ITEM)
+        return list(dict.fromkeys([*(part.field for part in conditions), *of_item, *self.caps, *returned]))
 
     def _rules(self) -> list[Filter]:
         return [rule for rule in (self.filters.where, *(boost.filter for boost in self.boosts)) if rule]

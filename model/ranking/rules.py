@@ -85,10 +85,14 @@ def only_had_with_types(context: RuleContext, mask: Mask) -> Mask:
     return mask.among(context.history.items_with(types)) if types else mask
 
 
+def only_own_for_recent(context: RuleContext, mask: Mask) -> Mask:
+    return mask.among(context.history.events.items.astype(np.int64)) if context.request.strategy == "recent" else mask
+
+
 # Each gives items to hide from one request.
 EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded, hide_own_items]
 # Each narrows the mask of the one before. The first starts from the available items.
-RESTRICTIONS = [only_available_in_categories, only_matching, only_candidates, only_had_with_types]
+RESTRICTIONS = [only_available_in_categories, only_matching, only_candidates, only_had_with_types, only_own_for_recent]
 
 # What "why not" calls each rule, and what it says of an item that the rule removes.
 _DESCRIPTIONS: dict[Callable[..., object], tuple[str, str]] = {
@@ -100,6 +104,7 @@ _DESCRIPTIONS: dict[Callable[..., object], tuple[str, str]] = {
     only_matching: ("filter", "It does not match the filter"),
     only_candidates: ("candidates", "It is not among the candidates"),
     only_had_with_types: ("only_type", "The user has not had it with any of the request's types"),
+    only_own_for_recent: ("recent", "It is not in the user's history"),
 }
 
 
@@ -134,7 +139,9 @@ def pinned_items(context: RuleContext) -> dict[int, int]:
     request, catalog = context.request, context.catalog
     if not request.pins:
         return {}
-    lenient = request._replace(include_seen=True, only_types=(), filters=request.filters._replace(candidates=None))
+    lenient = request._replace(
+        include_seen=True, only_types=(), strategy="personal", filters=request.filters._replace(candidates=None)
+    )
     found = ((pin.position, catalog.find(pin.item)) for pin in request.pins)
     known = sorted((position, item) for position, item in found if item is not None)
     items = np.array([item for _, item in known], np.int64)

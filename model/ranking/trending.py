@@ -1,5 +1,6 @@
 """The list that is the same for everyone in a context: what is trending now, and then what was popular in training."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -23,17 +24,18 @@ _SCORED_WHOLE = 1000  # for a mask of so few items, that is quicker than looking
 
 
 class Trending:
-    def __init__(self, knowledge: Knowledge, goal: str | None = None) -> None:
-        """With a goal, it lists the best sellers: the items that most users have had with that type."""
-        self._goal = goal
+    def __init__(self, knowledge: Knowledge, goals: Sequence[str] = ()) -> None:
+        """With goals, it lists the best sellers: the items that most users have had with those types."""
+        self._goals = goals
         self._counts = knowledge.counts
         self._policy = knowledge.runtime.policy
         self.rows = rows = knowledge.catalog.rows
         self.popularity = rows.padded(rows.tables.popularity)
         # The log's most popular item stands level with one that a single user's worth of recent events has.
         self._trend_weight = max(1.0, float(rows.tables.popularity.max(initial=0)))
-        if goal:
+        if goals:
             self.popularity *= _TIE_BREAK / self._trend_weight
+        for goal in goals:
             if column := knowledge.runtime.types.goal(goal):
                 counts = knowledge.runtime.type_popularity[: rows.trained, column - 1 : column].sum(1)
                 self.popularity[: len(counts)] += counts
@@ -50,7 +52,7 @@ class Trending:
         if not (context and (telling := table.telling(labels_of(context)))):
             return None
         weights, columns = np.zeros(len(KINDS)), table.columns
-        if self._goal:
+        if self._goals:
             weights[GOALS] = 1
         else:
             weights[[RECENT, LASTING]] = 1, self._policy.context_lasting_weight
@@ -68,8 +70,9 @@ class Trending:
 
     def scores(self, items: Ints, clock_s: int, lifts: Floats | float = 1) -> tuple[Floats, Bools]:
         """Also whether each is owed to a trend. Too few users only break ties."""
-        if self._goal:
-            goals = self._counts.trends.goals_at(clock_s, self._goal, self._counts.trend_rows.take(items))
+        if self._goals:
+            rows = self._counts.trend_rows.take(items)
+            goals = np.sum([self._counts.trends.goals_at(clock_s, goal, rows) for goal in self._goals], 0)
             popularity = self.popularity.take(items)
             return np.log1p(np.maximum(popularity, goals) * lifts), goals > popularity
         half_lives = [HOURS_2, HOURS_12, DAYS_7]

@@ -16,11 +16,14 @@ _MOST_NAMED = 5
 
 def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline) -> list[str]:
     catalog, found = pipeline.catalog, []
-    if request.goal and request.strategy == "trending":
-        if not pipeline.planner.has_best_sellers(request.goal):
+    if request.strategy == "bestsellers" and not request.goal:
+        if not pipeline.planner.counted_goals(request):
+            found.append("no goal events have been counted, so these are the trending items")
+    elif request.goal and request.strategy in ("trending", "bestsellers"):
+        if not pipeline.planner.counted_goals(request):
             found.append(f"no events of the type {quoted(request.goal)} have been counted, so `goal` has no effect")
-    elif request.goal and request.strategy == "newest":
-        found.append("`goal` has no effect on the newest items")
+    elif request.goal and request.strategy in ("newest", "recent"):
+        found.append(f"`goal` has no effect on the {request.strategy} items")
     elif request.goal and not pipeline.runtime.types.goal(request.goal):
         found.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
     if unknown := [item for item in request.items if catalog.find(item) is None]:

@@ -123,8 +123,9 @@ class _Personal(ListQuery):
     include_seen: bool = Field(False, description="Whether items in the history may be recommended")
     strategy: Strategy = Field(
         "personal",
-        description="`trending` gives what many users have just had, `newest` what was added last, `similar` "
-        "alternatives to `item`, and `together` what is had with `item`",
+        description="`trending` gives what many users have just had, `bestsellers` what most have had with a goal, "
+        "`newest` what was added last, `recent` the user's own items, "
+        "`similar` alternatives to `item`, and `together` what is had with `item`",
     )
     item: list[Id] = list_field(MAX_ITEMS, "The product on the page, or the cart's lines. They are never listed")
     goal: Id | None = Field(None, description="Rank by the chance of an event of this type")

@@ -7,7 +7,9 @@ import { filterInput } from "./filter-form.js";
 const STRATEGIES = [
   ["personal", "What suits the user"],
   ["trending", "What is trending"],
+  ["bestsellers", "What sells best"],
   ["newest", "What is new"],
+  ["recent", "What the user has just looked at"],
   ["similar", "Alternatives to the item on the page"],
   ["together", "What goes with the item on the page"],
 ];

@@ -58,7 +58,7 @@ class ListFlags:
     k: Annotated[int | None, Option("--k", "-k", help="How many items for each user. [default: 10]")] = None
     offset: Annotated[int | None, Option(help="How many to skip.")] = None
     scenario: Annotated[str | None, Option(help="A stored scenario, whose settings these flags override.")] = None
-    strategy: Annotated[str | None, Option(help="personal, trending, newest, similar or together.")] = None
+    strategy: Annotated[str | None, Option(help="personal, or another strategy of /recommend.")] = None
     item: Annotated[Texts, Option(help="What `similar` or `together` is about. Repeatable.")] = None
     only_type: Annotated[Texts, Option(help="Rank only items had with this type. Repeatable.")] = None
     category: Annotated[Texts, Option(help="Only items of this category. Repeatable.")] = None

@@ -1,0 +1,100 @@
+"""The lists of a shop's pages: best sellers, the user's own items, and rules about the page's item."""
+
+import numpy as np
+import pytest
+
+from splitrec.model.attributes.filters import FilterError, parse_filter
+from splitrec.model.attributes.matching import Boost
+from splitrec.model.counts.counting import CountBatch, CountedEvent
+from splitrec.model.history import History
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import Filters, Pin, RecommendRequest, ThreadedHistory
+from tests.support.data import T0
+from tests.support.pipelines import NOW_US, with_counts
+
+STOCK = {
+    "a": (["Shop", "Cups"], {"price": 10, "stock": ("DE",)}),
+    "b": (["Shop", "Cups"], {"price": 13, "stock": ("DE", "FR")}),
+    "c": (["Shop", "Cups"], {"price": 14, "stock": ("FR",)}),
+    "d": (["Shop", "Pots"], {"price": 11}),
+    "e": (["Shop", "Pots"], {}),
+}
+SAME_KIND = {"category": {"$eq": {"$item": "category"}}}
+NO_DEARER = {"price": {"$lte": {"$item": "price", "$times": 1.3}}}
+IN_STOCK = {"stock": {"$eq": {"$context": "country"}}}
+
+
+@pytest.fixture
+def pipeline(bundle):
+    pipeline = Pipeline.of(with_counts(bundle))
+    for item, (categories, fields) in STOCK.items():
+        pipeline.catalog.put(item, None, categories, True, fields)
+    pipeline.live.catch_up()
+    return pipeline
+
+
+def listed(pipeline, had=(), **fields):
+    events = History(pipeline.catalog.indexes(had), NOW_US - np.arange(len(had), 0, -1))
+    states, (allocated,) = pipeline.runtime.advance(pipeline.runtime.blank, [events])
+    request = RecommendRequest("u", NOW_US, **fields)
+    ((row,),) = pipeline.recommend([request], states, [ThreadedHistory(events, allocated.threads)])
+    return [entry.item for entry in row.items]
+
+
+@pytest.mark.parametrize(
+    ("rule", "items", "context", "expected"),
+    [
+        (SAME_KIND | NO_DEARER, "a", {}, "b"),
+        (SAME_KIND | NO_DEARER, "e", {}, "d"),
+        (NO_DEARER, "ad", {}, "bc"),
+        ({"category": {"$ne": {"$item": "category"}}}, "a", {}, "de"),
+        ({"stock": {"$eq": {"$item": "stock"}}}, "b", {}, "ac"),
+        (IN_STOCK, "", {"country": "FR"}, "bc"),
+        ({"$not": IN_STOCK}, "", {}, "abcde"),
+        ({"$or": [IN_STOCK, {"price": 11}]}, "", {}, "d"),
+        ({"price": {"$gt": 10, "$lt": {"$context": "budget"}}}, "", {"budget": "13"}, "d"),
+        ({"price": {"$lt": {"$context": "budget"}}}, "", {"budget": "nan"}, "abcde"),
+    ],
+)
+def test_a_filter_takes_its_values_from_the_page_and_the_context(pipeline, rule, items, context, expected):
+    filters = Filters(categories=["Shop"], where=parse_filter(rule))
+    assert sorted(listed(pipeline, ["tent"], items=list(items), context=context, filters=filters)) == list(expected)
+
+
+def test_a_boost_may_refer_and_a_token_is_checked_for_what_it_refers_to(pipeline):
+    boosts = [Boost(parse_filter(IN_STOCK), 1e6)]
+    assert set(listed(pipeline, ["tent"], k=2, boosts=boosts, context={"country": "DE"})) == {"a", "b"}
+    assert listed(pipeline, ["tent"], boosts=boosts) == listed(pipeline, ["tent"])
+    filters = Filters(where=parse_filter({"price": {"$lt": {"$item": "cost"}}}))
+    assert RecommendRequest("u", 0, filters=filters).field_names() == ["price", "cost"]
+
+
+@pytest.mark.parametrize("operand", [{}, {"$user": "a"}, {"$item": 1}, {"$item": "a", "$times": 2}])
+def test_a_bad_reference_is_refused(operand):
+    with pytest.raises(FilterError, match="takes a"):
+        parse_filter({"price": {"$eq": operand}})
+
+
+@pytest.mark.parametrize("strategy", ["similar", "together"])
+@pytest.mark.parametrize("item", ["tent", "a"])
+def test_a_deleted_items_page_still_gets_a_list(pipeline, item, strategy):
+    pipeline.catalog.delete(item)
+    pipeline.live.catch_up()
+    found = listed(pipeline, strategy=strategy, items=[item], filters=Filters(where=parse_filter(SAME_KIND)))
+    assert len(set(found) - {item}) == 10
+
+
+def test_recent_gives_the_users_own_items_under_the_rules(pipeline):
+    had = ["a", "tent", "b", "c", "a"]
+    assert listed(pipeline, had, strategy="recent") == ["a", "c", "b", "tent"]
+    assert listed(pipeline, had, strategy="recent", items=["a"], pins=[Pin("d", 2)], k=3) == ["c", "d", "b"]
+    assert listed(pipeline, strategy="recent") == []
+
+
+def test_bestsellers_add_up_every_goal_and_no_view(pipeline):
+    counts = {("a", "purchase"): 300, ("a", "order"): 300, ("b", "purchase"): 500, ("c", ""): 900}
+    for (item, goal), count in counts.items():
+        pipeline.live.trends.add(CountBatch.of([CountedEvent(T0, item, [], goal=goal)] * count))
+    pipeline.live.catch_up()
+    assert listed(pipeline, strategy="bestsellers", k=2) == ["a", "b"]
+    assert listed(pipeline, strategy="bestsellers", goal="purchase", k=2) == ["b", "a"]
