@@ -12,6 +12,7 @@ from benchmarks import (
     position_bias,
     probes,
     reason_tables,
+    revenue,
     shown_lists,
     speed_tables,
 )
@@ -27,6 +28,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "impressions.md": lambda results: (
         shown_lists.tables(results) | position_bias.tables(results) | context.tables(results)
     ),
+    DOCS / "merchandising.md": revenue.tables,
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
     DOCS / "performance.md": speed_tables.tables,

@@ -75,6 +75,8 @@ export interface RowsRequest {
   variety?: number;
   explore?: number;
   rotate?: number;
+  weigh_by?: string;
+  weigh_power?: number;
   context?: Context;
   fields?: string[];
 }

@@ -20,7 +20,7 @@ _MAX_BATCH = 10_000
 _ITEMS_IN_A_PAGE = 1000
 _OBJECTS = {"filter", "boosts", "pins", "caps"}
 _LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins"}
-_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events")
+_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "weigh_power")
 
 
 class Client:

@@ -112,6 +112,8 @@ class RowsRequest(_Rules, total=False):
     only_type: Sequence[str]
     explore: float
     rotate: float
+    weigh_by: str | None
+    weigh_power: float
     context: Context | None
     item: Id | Sequence[Id]
 

@@ -12,12 +12,15 @@ from splitrec.model.arrays import Bools
 from splitrec.model.attributes.filters import Filter
 from splitrec.model.attributes.masks import Boosts, Mask
 from splitrec.model.attributes.table import FieldTable
+from splitrec.model.attributes.weighing import BitPlanes, Weighing
 
 _SPARE_ROWS = 256  # a mask has room for some more live items
 # Up to 8 bytes a row are derived from a whole filter's mask, and a part of a filter takes one.
 _MASK_ROWS_KEPT, _PARTS_PER_MASK = 12_000_000, 5
 _FEWEST_KEPT, _MOST_KEPT = 8, 256
 _FILTER_BYTES_KEPT = 8 * 2**20  # in each of the three caches. One legal filter can take as much
+
+_NO_PLANES = BitPlanes([], [])
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -65,7 +68,8 @@ class MatchCache:
         # Parts are kept apart, so that they outlast the filters that differ on every request.
         self._wholes = _Recent[Filter, _Matches](limit)
         self._parts = _Recent[Filter, _Matches](_PARTS_PER_MASK * limit)
-        self._boosts = _Recent[tuple[Boost, ...], Boosts](max(limit // 4, 4))
+        self._boosts = _Recent[tuple[Boost | Weighing | None, ...], Boosts](max(limit // 4, 4))
+        self._planes = _Recent[str, tuple[int, BitPlanes]](4)  # with how many of the changes they have
 
     def note_changes(self, rows: Sequence[int]) -> None:
         """Once there have been many changes, testing every item again costs no more than testing those."""
@@ -80,13 +84,24 @@ class MatchCache:
         """For a filter that is unlikely to come again."""
         return self._table.matches(filter, slice(self._rows))
 
-    def boosts(self, boosts: Sequence[Boost]) -> Boosts:
-        key, masks = tuple(boosts), [self._part(boost.filter) for boost in boosts]
+    def boosts(self, boosts: Sequence[Boost], weighing: Weighing | None = None) -> Boosts | None:
+        planes, power = (self._bit_planes(weighing.field), weighing.power) if weighing else (_NO_PLANES, 0)
+        key, masks = (*boosts, weighing), [*(self._part(boost.filter) for boost in boosts), *planes.masks]
+        if not masks:
+            return None
         kept = self._boosts.get(key)
         if kept is None or kept.masks != masks:
-            kept = Boosts(masks, [math.log(boost.factor) for boost in boosts])
+            gains = [*(math.log(boost.factor) for boost in boosts), *(power * gain for gain in planes.gains)]
+            kept = Boosts(masks, gains)
             self._boosts.put(key, kept, sum(boost.filter.size_bytes for boost in boosts))
         return kept
+
+    def _bit_planes(self, field: str) -> BitPlanes:
+        kept = self._planes.get(field)
+        if kept is None or kept[0] < len(self._changed):
+            kept = len(self._changed), BitPlanes.of(self._table.columns.get(field), self._rows)
+            self._planes.put(field, kept, len(field))
+        return kept[1]
 
     def _part(self, filter: Filter) -> Mask:
         return self._kept(filter, self._parts)

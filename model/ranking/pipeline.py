@@ -180,7 +180,10 @@ class Pipeline:
         if isinstance(plan.order, NotFoundError):
             return plan.order
         rows = list(self._rows(plan)) if plan.rows else [self._row(plan, place(plan.listing(plan.order, plan.search)))]
-        for row in rows if request.keep_candidates or request.fields else ():
+        for row in rows if request.keep_candidates or request.fields or request.weighing else ():
+            if request.weighs_in_secret:  # beside an unweighed list's, the scores would give the field away
+                for place_in_list, entry in enumerate(row.items, request.offset):
+                    entry.score = float(-place_in_list)
             if request.keep_candidates:
                 row.items = with_every_candidate(row.items, request, self.catalog)
             if request.fields:

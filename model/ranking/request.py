@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from splitrec.model.arrays import NO_ITEMS, Bools, Ints
 from splitrec.model.attributes.filters import OF_ITEM, Filter
 from splitrec.model.attributes.matching import Boost
+from splitrec.model.attributes.weighing import Weighing
 from splitrec.model.context_values import NO_CONTEXT, ContextValues
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History
@@ -74,6 +75,7 @@ class RecommendRequest(NamedTuple):
     public_fields: frozenset[str] | None = None  # for a user's token: the fields that it may learn of
     context: ContextValues = NO_CONTEXT
     impressions: Sequence[Impression] = ()  # the user's, in time order
+    weighing: Weighing | None = None
 
     @property
     def is_about_items(self) -> bool:
@@ -82,6 +84,12 @@ class RecommendRequest(NamedTuple):
     @property
     def is_by_token(self) -> bool:
         return self.public_fields is not None
+
+    @property
+    def weighs_in_secret(self) -> bool:
+        """Whether a token's list is weighed by a field that the token may not read."""
+        public = self.public_fields
+        return bool(self.weighing and public is not None and public.isdisjoint((self.weighing.field, ALL_FIELDS)))
 
     @property
     def may_repeat(self) -> bool:
@@ -110,11 +118,12 @@ class RecommendRequest(NamedTuple):
         return [condition for rule in self._rules() for condition in rule.conditions()]
 
     def field_names(self) -> list[str]:
-        """The fields that the request filters, boosts or caps by, or returns. Each is named once."""
+        """The fields that the request filters, boosts, weighs or caps by, or returns. Each is named once."""
         returned = (name for name in self.fields if name != ALL_FIELDS)
         conditions = self.conditions()
         of_item = (ref.name for part in conditions if (ref := part.reference) and ref.source == OF_ITEM)
-        return list(dict.fromkeys([*(part.field for part in conditions), *of_item, *self.caps, *returned]))
+        weighed = [self.weighing.field] if self.weighing else []
+        return list(dict.fromkeys([*(part.field for part in conditions), *of_item, *weighed, *self.caps, *returned]))
 
     def _rules(self) -> list[Filter]:
         return [rule for rule in (self.filters.where, *(boost.filter for boost in self.boosts)) if rule]

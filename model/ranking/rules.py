@@ -117,7 +117,9 @@ def search_for(context: RuleContext) -> Search:
         if len(items := exclude(context)):
             hidden = np.concatenate([hidden, items]) if len(hidden) else items
     request = context.request
-    boosts = context.catalog.matches.boosts(request.boosts) if request.boosts else None
+    boosts = (
+        context.catalog.matches.boosts(request.boosts, request.weighing) if request.boosts or request.weighing else None
+    )
     is_reranking = request.filters.candidates is not None or bool(request.only_types)
     return Search(request.offset + request.k, mask, hidden, boosts, is_reranking)
 

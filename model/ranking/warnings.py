@@ -30,7 +30,7 @@ def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline)
         found.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")
     if request.is_by_token:  # the other warnings name fields and pins that the shop may not have made public
         return found
-    if request.filters.where or request.boosts or request.caps or request.fields:
+    if request.filters.where or request.boosts or request.caps or request.fields or request.weighing:
         found += _of_fields(request, catalog.fields)
     if request.pins:
         listed = {entry.item for row in rows for entry in row.items if entry.reason == "pinned"}
@@ -47,6 +47,8 @@ def _of_fields(request: RecommendRequest, table: FieldTable) -> list[str]:
     names = request.field_names()
     unknown = [name for name in names if name not in (ITEM, ALL_FIELDS) and not len(table.columns.get(name, ()))]
     mismatches = list(dict.fromkeys(_mismatches(request.conditions(), table)))
+    if request.weighing and (column := table.columns.get(request.weighing.field)) and not column.number_count:
+        mismatches.append(f"no item's {quoted(request.weighing.field)} is a number, so `weigh_by` has no effect")
     return [*(_unknown(name, table) for name in unknown[:_MOST_NAMED]), *mismatches[:_MOST_NAMED]]
 
 

@@ -51,7 +51,18 @@ def checked_request(
         caps |= {name: min(caps[name], most) for name, most in {GROUP: 1, **scenario.caps}.items() if name in caps}
         pins = () if whole.in_rows else scenario.pins or asked.pins
         whole = whole._replace(caps=caps, boosts=[*scenario.boosts, *asked.boosts], pins=pins)
-    return whole._replace(public_fields=public)
+    whole = whole._replace(public_fields=public)
+    # Finding the boost or the power at which two items change places would give away the ratio of their values.
+    if whole.weighs_in_secret and (
+        asked.boosts
+        or asked.candidate_weight
+        or asked.rotate
+        or asked.variety
+        or not scenario
+        or whole.weighing != scenario.weighing
+    ):
+        raise HTTPException(403, "with this scenario, a token cannot send boosts or other parameters that move scores")
+    return whole
 
 
 def _fields_used(request: RecommendRequest) -> Iterator[str]:

@@ -12,6 +12,7 @@ from pydantic import (
 
 from splitrec.model.attributes.filters import all_of, among
 from splitrec.model.attributes.values import CATEGORY, MAX_ATTRIBUTES
+from splitrec.model.attributes.weighing import Weighing
 from splitrec.model.context_values import NO_CONTEXT, with_defaults
 from splitrec.model.ranking.request import (
     ITEM_STRATEGIES,
@@ -133,6 +134,8 @@ class _Personal(ListQuery):
     only_type: list[Id] = list_field(MAX_TYPES, "Rank only items that the user has had with these types")
     explore: float = Field(0, ge=0, le=1, description="The share of places for items that few users have had")
     rotate: float = Field(0, ge=0, le=1, description="How far to lower items that the user was shown and passed over")
+    weigh_by: FieldName | None = Field(None, description="Rank by the chance times this number, such as a price")
+    weigh_power: float = Field(1, ge=0, le=1, description="The power that it is raised to")
     context: ContextJson | None = Field(None, description="Such as the country. It wins over the user's attributes")
 
     def arguments(self) -> dict[str, Any]:
@@ -146,6 +149,7 @@ class _Personal(ListQuery):
             "explore": self.explore,
             "rotate": self.rotate,
             "items": self.item,
+            "weighing": Weighing(self.weigh_by, self.weigh_power) if self.weigh_by and self.weigh_power else None,
             "context": self.context or NO_CONTEXT,
         }
 

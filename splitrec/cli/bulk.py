@@ -65,6 +65,8 @@ class ListFlags:
     exclude: Annotated[Texts, Option(help="An item to leave out. Repeatable.")] = None
     filter: Annotated[str | None, Option(metavar="JSON", help="Only items that match.")] = None
     boosts: Annotated[str | None, Option(metavar="JSON", help="Factors on the odds of matching items.")] = None
+    weigh_by: Annotated[str | None, Option(help="Rank by the chance times this attribute, such as a price.")] = None
+    weigh_power: Annotated[float | None, Option(help="From 0 to 1: its power. [default: 1]")] = None
     context: Annotated[str | None, Option(metavar="JSON", help="It wins over users' stored attributes.")] = None
     pins: Annotated[str | None, Option(metavar="JSON", help="Items at fixed positions.")] = None
     caps: Annotated[str | None, Option(metavar="JSON", help="At most so many items with one value.")] = None

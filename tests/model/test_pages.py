@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+from fastapi import HTTPException
 
 from splitrec.model.attributes.filters import FilterError, parse_filter
 from splitrec.model.attributes.matching import Boost
+from splitrec.model.attributes.weighing import Weighing
 from splitrec.model.counts.counting import CountBatch, CountedEvent
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, Pin, RecommendRequest, ThreadedHistory
+from splitrec.service.http.token_rules import checked_request
 from tests.support.data import T0
 from tests.support.pipelines import NOW_US, with_counts
 
@@ -33,12 +36,16 @@ def pipeline(bundle):
     return pipeline
 
 
-def listed(pipeline, had=(), **fields):
+def entries(pipeline, had=(), **fields):
     events = History(pipeline.catalog.indexes(had), NOW_US - np.arange(len(had), 0, -1))
     states, (allocated,) = pipeline.runtime.advance(pipeline.runtime.blank, [events])
     request = RecommendRequest("u", NOW_US, **fields)
     ((row,),) = pipeline.recommend([request], states, [ThreadedHistory(events, allocated.threads)])
-    return [entry.item for entry in row.items]
+    return row.items
+
+
+def listed(pipeline, had=(), **fields):
+    return [entry.item for entry in entries(pipeline, had, **fields)]
 
 
 @pytest.mark.parametrize(
@@ -98,3 +105,37 @@ def test_bestsellers_add_up_every_goal_and_no_view(pipeline):
     pipeline.live.catch_up()
     assert listed(pipeline, strategy="bestsellers", k=2) == ["a", "b"]
     assert listed(pipeline, strategy="bestsellers", goal="purchase", k=2) == ["b", "a"]
+
+
+def test_weighing_adds_the_power_of_the_price_and_follows_a_change(pipeline):
+    def gains():
+        plain, weighed = (
+            {
+                entry.item: entry.score
+                for entry in entries(pipeline, ["tent"], filters=Filters(categories=["Shop"]), **own)
+            }
+            for own in ({}, {"weighing": Weighing("price", 0.5)})
+        )
+        return {item: weighed[item] - plain[item] for item in plain}
+
+    for price in (11, 9000):
+        pipeline.catalog.put("d", None, STOCK["d"][0], True, {"price": price})
+        prices = {"a": 10, "b": 13, "c": 14, "d": price, "e": 10}
+        assert gains() == pytest.approx({item: np.log(own / 10) / 2 for item, own in prices.items()}, abs=0.005)
+    assert listed(pipeline, ["tent"], weighing=Weighing("stock", 1)) == listed(pipeline, ["tent"])
+
+
+def test_a_token_learns_no_value_of_a_field_that_its_scenario_weighs_by(pipeline):
+    plain = RecommendRequest("u", NOW_US)
+    scenario = plain._replace(weighing=Weighing("price", 1))
+    allowed = checked_request(plain, scenario, scenario, frozenset())
+    found = entries(pipeline, ["tent"], k=3, weighing=allowed.weighing, public_fields=allowed.public_fields)
+    assert [entry.score for entry in found] == [0, -1, -2]
+    boosted = plain._replace(boosts=[Boost(parse_filter({"item": "a"}), 2)])
+    for asked, whole in (
+        (scenario, scenario),
+        (boosted, scenario),
+        (plain, plain._replace(weighing=Weighing("price", 0.5))),
+    ):
+        with pytest.raises(HTTPException, match="403"):
+            checked_request(asked, scenario, whole, frozenset())
