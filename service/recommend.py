@@ -90,6 +90,8 @@ class Recommender:
 
     async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
         """The items whose vectors are nearest to this one's, scored by cosine."""
+        if item in self._pipeline.catalog.deleted:
+            raise NotFoundError("the model does not know this item")
         reply = await self.recommend(request._replace(strategy="similar", items=[item]), EMPTY)
         assert isinstance(reply, RecommendReply)
         sharpness = self._pipeline.runtime.policy.similar_sharpness

@@ -54,7 +54,7 @@ def test_train_goes_on_from_a_bundle_in_its_place(cli, shop, tmp_path):
     refused = cli("train", log, "--from", out, "--out", out)
     assert (refused.returncode, "nothing new to learn" in refused.stderr, verify(out).id) == (1, True, first.id)
     with log.open("a", encoding="utf-8") as file:
-        file.writelines(f"shopper-{n},kayak,{T0 + 400 * 86_400 + n},new,0\n" for n in range(1, 31))
+        file.writelines(f"shopper-{n},kayak,{T0 + 200 * 86_400 + n},new,0\n" for n in range(1, 31))
     result = cli("train", log, "--from", out, "--out", out)
     assert f"Going on from model {first.id}: 30 new events, 1 new items" in result.stderr
     assert verify(out).training["events"] == first.training["events"] + 30

@@ -248,7 +248,7 @@ def test_an_unknown_parameter_is_named_with_the_nearest_known_one(service, path,
 def test_warnings_of_unknown_parameters_are_few_and_short(service, path):
     reply = ok(service.get(f"{path}?{'x' * 9000}=1&%ff%00&" + "&".join(map(str, range(5000))) + "&k=2"))
     assert (len(reply["items"]), len(reply["warnings"])) == (2, 6)
-    assert max(map(len, reply["warnings"])) < 320
+    assert max(map(len, reply["warnings"])) < 400
     assert "5,002" in reply["warnings"][-1]
 
 

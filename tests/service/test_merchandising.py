@@ -65,6 +65,7 @@ def test_a_deleted_item_is_gone_until_it_is_sent_again_and_then_starts_afresh(se
     for _ in range(2):
         assert ok(server.delete(f"/items/{item}")) == {"item": item, "status": "deleted"}
     assert [server.get(f"/{route}/{item}").status_code for route in ("items", "similar")] == [404, 404]
+    assert len(items_of(recommend(server, "anyone", strategy="similar", item=item))) == 10
     reply = recommend(server, "anyone", k=500, pins=json.dumps({"item": item, "position": 1}))
     assert item not in items_of(reply)
     assert item in reply["warnings"][0]
