@@ -4,7 +4,7 @@ An event counts if it is its user's first on that item, and that user has had fe
 day of it. So neither repeats nor a bot can make a trend. `Trends` asks more of an event that a user's token sent.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -32,6 +32,15 @@ class CountedEvent(NamedTuple):
     labels: Sequence[str] = ()  # of its context
 
 
+def places_by_label(labels: Iterable[Sequence[str]]) -> dict[str, list[int]]:
+    """Given each event's labels, the places of the events that have each."""
+    places: dict[str, list[int]] = {}
+    for place, of_event in enumerate(labels):
+        for label in of_event:
+            places.setdefault(label, []).append(place)
+    return places
+
+
 class CountBatch(NamedTuple):
     ids: list[str]
     time_s: Ints  # [E]
@@ -50,10 +59,6 @@ class CountBatch(NamedTuple):
         rows = np.full((len(events), 1 + FOLLOWS_WITHIN), -1, np.int64)
         lengths = np.array([len(event.before) for event in events], np.int64)
         rows[np.arange(1 + FOLLOWS_WITHIN) <= lengths[:, None]] = list(map(places.__getitem__, named))
-        contexts: dict[str, list[int]] = {}
-        for place, event in enumerate(events):
-            for label in event.labels:
-                contexts.setdefault(label, []).append(place)
         return CountBatch(
             ids=list(places),
             time_s=np.array([event.time_s for event in events], np.int64),
@@ -66,7 +71,7 @@ class CountBatch(NamedTuple):
                 for goal in sorted({event.goal for event in events} - {""})
             },
             repeats=[place for place, event in enumerate(events) if event.is_repeat],
-            contexts=contexts,
+            contexts=places_by_label(event.labels for event in events),
         )
 
     def pack(self) -> bytes:

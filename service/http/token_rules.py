@@ -29,7 +29,7 @@ def _refuse_money(events: Sequence[IncomingEvent], engine: Engine) -> None:
     for position, event in enumerate(events):
         if roles.is_goal(event.type) or usual_role(event.type) == "goal" or type_code(event.type) in roles.goal_codes:
             raise HTTPException(403, f"event {position} is a goal, which a token cannot send. Send it from your server")
-        if value_of(event.fields) is not None and "negative" in (roles.of(event.type), usual_role(event.type)):
+        if "negative" in (roles.of(event.type), usual_role(event.type)) and value_of(event.fields) is not None:
             raise HTTPException(403, f"event {position} is negative, so a token cannot give it a `value`")
 
 

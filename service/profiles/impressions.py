@@ -127,7 +127,8 @@ class Impressions:
     async def _plans(self, by_user: Mapping[str, _Delivery]) -> dict[str, _Plan]:
         entries = await self._snapshots.entries_of(list(by_user))
         # A history remembers an erasure. For someone with none, only their marker does.
-        unknown = [user for user, entry in entries.items() if not (entry.head or entry.profile.impressions)]
+        with_lists = ((user, entry) for user, entry in entries.items() if by_user[user].lists)
+        unknown = [user for user, entry in with_lists if not (entry.head or entry.profile.impressions)]
         markers = dict(zip(unknown, await self._store.read_markers(unknown), strict=True)) if unknown else {}
         plans = {}
         for user, delivery in by_user.items():

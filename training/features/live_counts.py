@@ -4,7 +4,7 @@ import numpy as np
 
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.context_values import labels_of
-from splitrec.model.counts.counting import DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch
+from splitrec.model.counts.counting import DAILY_EVENTS, FOLLOWS_WITHIN, CountBatch, places_by_label
 from splitrec.model.history import VISIT_GAP_S
 from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.training.data.histories import Histories
@@ -34,19 +34,12 @@ def batch_of(histories: Histories, events: Ints) -> CountBatch:
     distinct = np.unique(items[items >= 0])
     places = np.where(items >= 0, distinct.searchsorted(items), -1)
     ids = [histories.item_ids[item] for item in distinct.tolist()]
+    contexts = histories.contexts.of_rows(histories.rows[events]) if histories.contexts else ()
     return CountBatch(
         ids,
         histories.time_us[events] // SECOND_US,
         places[:, 0].copy(),
         places[:, 1:].copy(),
         _in_visit(histories, events),
-        contexts=_places_by_label(histories, events),
+        contexts=places_by_label(map(labels_of, contexts)),
     )
-
-
-def _places_by_label(histories: Histories, events: Ints) -> dict[str, list[int]]:
-    places: dict[str, list[int]] = {}
-    for place, context in enumerate(histories.contexts.of_rows(histories.rows[events]) if histories.contexts else ()):
-        for label in labels_of(context):
-            places.setdefault(label, []).append(place)
-    return places
