@@ -21,7 +21,7 @@ from benchmarks.servers import SPLITREC, Server, clean_environment, serving, wai
 
 DATA_SET = "position-bias"
 ARMS = {"With positions": True, "Without": False}
-SEEDS = range(2)
+SEEDS = (2, 3)
 ROUNDS = 20
 _CATEGORIES, _FIRST_ITEMS, _NEW_ITEMS = 4, 160, 8  # the last is for each round
 _WAVES, _SHOPPERS = 3, 200  # in a round, and in a wave. The counts catch up between waves

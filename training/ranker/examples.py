@@ -31,7 +31,6 @@ _RANDOM_ITEMS = 5  # a ranker that has seen only good candidates misjudges those
 MISSED_WEIGHT = 0.1
 PADDING = -1e4
 _COLUMNS = 1 + sum(_CANDIDATES) + sum(_OWN_ITEMS) + _RANDOM_ITEMS
-_UNSHOWN_OFFSET = -3  # of a random item beside a list that was shown
 
 
 class Examples(NamedTuple):
@@ -103,7 +102,8 @@ class Collector:
         items[~is_ranked, 0] = context.facts.blank
         candidates = Candidates(context, items)
         offsets += np.log(repeat_rate) * candidates.is_own * (context.batch.goals == 0)[:, None]
-        self._keep(candidates, offsets, is_found)
+        # Only the lists that were shown teach what a rate of clicks is worth, as only they know the positions.
+        self._keep(candidates, offsets, is_found, without="clicks")
 
     def add_lists(self, cases: LiveCases) -> None:
         """A list's first click competes with the list's other items, in two cases.
@@ -112,16 +112,14 @@ class Collector:
         It has each position's rate of clicks as an offset, so that its scores are left with the items' own appeal.
         """
         catalog, count = self._pipeline.catalog, len(cases.lists)
-        blank, listed = catalog.rows.blank, _COLUMNS - _RANDOM_ITEMS
+        blank = catalog.rows.blank
         items, offsets = np.full((2, count, _COLUMNS), blank), np.zeros((2, count, _COLUMNS), np.float32)
         for row, (shown, answer) in enumerate(zip(cases.lists, cases.targets.tolist(), strict=True)):
             found = np.array([blank if (at := catalog.find(item)) is None else at for item in shown.items])
-            places = (found != answer).argsort(kind="stable")[:listed]
+            places = (found != answer).argsort(kind="stable")[:_COLUMNS]
             if found[places[0]] == answer and (found < blank).sum() > 1:
                 items[:, row, : len(places)] = found[places]
                 offsets[1, row, : len(places)] = self._position_offsets(np.array(shown.positions)[places])
-        items[1, :, listed:] = self._random_items(catalog.rows.used, blank, items[1])
-        offsets[1, :, listed:] = _UNSHOWN_OFFSET
         plain = [request._replace(keep_candidates=False) for request in cases.requests]
         states = States.join([cases.states, cases.states])
         context = self._context(cases.requests + plain, states, cases.histories * 2)
@@ -129,8 +127,7 @@ class Collector:
         self._keep(Candidates(context, np.concatenate(items)), np.concatenate(offsets), np.ones(2 * count, bool))
 
     def _position_offsets(self, positions: Ints) -> Floats:
-        rates = self._pipeline.live.trends.clicks.rates(positions)
-        return np.log(rates / rates.max())
+        return np.log(self._pipeline.live.trends.clicks.rates(positions))
 
     def _context(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
@@ -139,10 +136,12 @@ class Collector:
         batch = self._pipeline.queries(with_seen, states, histories, self._groups)
         return self._pipeline.ranker.context(batch, self._meter)
 
-    def _keep(self, candidates: Candidates, offsets: Floats, is_found: Bools) -> None:
+    def _keep(self, candidates: Candidates, offsets: Floats, is_found: Bools, without: str = "") -> None:
         """A case whose answer is blank is left out."""
         context, items, batch = candidates.context, candidates.items, candidates.context.batch
-        features = by_name(features_of(candidates, self._groups))
+        features = by_name(
+            features_of(candidates, [name for name in GROUPS if name in self._groups and name != without])
+        )
         places = [self._places.setdefault(name, len(self._places)) for name in features]
         stacked = np.zeros((batch.size, len(self._places), items.shape[1]), np.float32)
         for place, values in zip(places, features.values(), strict=True):
