@@ -60,7 +60,7 @@ export interface RowsRequest {
   k?: number;
   at?: Date | string | number;
   strategy?: "personal" | "trending" | "bestsellers" | "newest" | "recent" | "similar" | "together";
-  item?: Id[];
+  item?: Id | Id[];
   goal?: string;
   include_seen?: boolean;
   hide_type?: string[];
@@ -87,6 +87,17 @@ export interface ListRequest extends RowsRequest {
   diversity?: number;
   pins?: { item: Id; position: number }[];
   keep_candidates?: boolean;
+}
+
+export interface PageRequest extends Pick<RowsRequest, "user" | "events" | "item" | "context"> {
+  /** No product is in two. The earlier ones choose first. */
+  lists: Omit<ListRequest, "user" | "events">[];
+}
+
+export interface FacetsRequest extends Omit<RowsRequest, "events" | "candidates" | "candidate_weight"> {
+  /** Such as `brand`, and `category` by default. `k` is how many of its values. */
+  field?: string;
+  per_value?: number;
 }
 
 export interface Recommendation {
@@ -126,6 +137,10 @@ export interface Row {
 
 export interface Rows extends Reply {
   rows: Row[];
+}
+
+export interface Facets extends Reply {
+  values: { value: string | number | boolean; score: number; items: Recommendation[] }[];
 }
 
 export interface StoredUser {
@@ -183,6 +198,8 @@ export class Splitrec {
   flush(): Promise<void>;
   recommend(request?: ListRequest): Promise<List>;
   rows(request?: RowsRequest): Promise<Rows>;
+  page(request: PageRequest): Promise<{ lists: List[]; warnings: string[] }>;
+  facets(request: FacetsRequest): Promise<Facets>;
   /** Moves a visitor's history into an account's, by default this client's user. */
   merge(from: Id, into?: Id): Promise<{ user: string; moved: number }>;
   /** Sets defaults for the user's `context`, key by key. Null removes one. It needs a write key. */

@@ -87,6 +87,16 @@ export class Splitrec {
     return this.#list("/rows", request);
   }
 
+  page(request) {
+    return this.#list("/page", request);
+  }
+
+  async facets(request) {
+    await this.#catchUp();
+    const { user = await this.#user(), ...parameters } = this.#withContext(request);
+    return this.request("GET", `/facets/${encodeURIComponent(user)}?${queryOf(parameters)}`);
+  }
+
   async merge(from, into) {
     await this.flush();
     return this.request("POST", "/users/merge", { from, into: into ?? (await this.#user()) });
@@ -129,12 +139,16 @@ export class Splitrec {
     await this.flush();
   }
 
-  /** Waiting events go first, so that the list reflects them. A failure to send them does not hold it up for long. */
-  async #list(path, request) {
+  /** Waiting events go first, so that a list reflects them. A failure to send them does not hold it up for long. */
+  async #catchUp() {
     let timer;
     const patience = new Promise((resume) => (timer = setTimeout(resume, 1000)));
     await Promise.race([this.#flushOrReport(), patience]);
     clearTimeout(timer);
+  }
+
+  async #list(path, request) {
+    await this.#catchUp();
     const user = request.user ?? (request.events ? undefined : await this.#user());
     return this.request("POST", path, { ...this.#withContext(request), user });
   }
@@ -307,6 +321,13 @@ function firstBatch(events) {
     count++;
   }
   return events.slice(0, count);
+}
+
+/** A list is repeated, and an object is JSON text. */
+function queryOf(parameters) {
+  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : value);
+  const entries = Object.entries(JSON.parse(JSON.stringify(parameters))).filter(([, value]) => value !== null);
+  return new URLSearchParams(entries.flatMap(([name, value]) => [value].flat().map((entry) => [name, text(entry)])));
 }
 
 function withUser(events, user) {

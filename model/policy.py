@@ -53,26 +53,50 @@ class Policy(BaseModel):
     anchor_sharpness: float = 3.7  # what a cosine of 1 to that item is worth
     anchor_neighbor_gain: float = 2.2  # what its strongest neighbor gains
     anchor_most_share: float = 0.5  # of the score
+    row_pool: int = 256  # a row that is named by a phrase takes its items from among so many of the nearest
+    unlinked_penalty: float = 20  # for an item that has the phrase, and no visible link to the row's `because`
+    fewest_in_row: int = 3  # a named row with fewer items is left out
+    met_row: float = 1 / 3  # and so is that of a kind whose odds a purchase has lowered to this
 
     # Related items.
     similar_sharpness: float = 16  # what a cosine of 1 is worth
     similar_taste: float = 0.25  # the ranker's weight beside it
+    other_kind_penalty: float = 48  # for an item of another kind, so that it comes after all the alternatives
+    price_penalty: float = 6  # for the squared logarithm of the two prices' ratio
+    most_price_penalty: float = 12
     together_sharpness: float = 6
     partner_gain: float = 6  # for any partner, so that a liking for an alternative cannot outweigh it
     partner_power: float = 4  # and more by the logarithm of its weight
     partner_scale: float = 10  # of that weight, which is typically at most 1
     partner_lenders: int = 5  # an item with no partners borrows those of so many of the nearest items
+    enough_partners: int = 10  # with fewer of other kinds, it also borrows those of its own kind's best sellers
+    lent_weight: float = 0.3  # of the strongest of those
+
+    # Needs. What a purchase does to the odds of another of its kind is learned.
+    # A cart lowers its own kind by a power of that kind's odds of being bought next, against those of this share.
+    cart_own_kind: float = 0.9
+    cart_power: float = 2.5
+    durable_days: int = 180  # a kind that few people buy again stays lowered for so long
+    # A thing is due from and until these multiples of the time after which its buyers buy it again.
+    due_from: float = 0.8
+    due_until: float = 4
+    most_due: int = 3  # in a list that hides what the user has had
 
     # Reasons.
     weakest_cause: float = 0.58  # the link to a past item that makes it the cause, in a small catalog
     weakest_untrained_cause: float = 0.3  # with no model, sharing a category gives a link of about 0.5
     neighbor_link: float = 14  # what a neighbor's weight of 1 adds to a link, beside the cosine
     link_decline: float = 0.02  # for the logarithm of how many items ago the past one was
+    # A shopper sees a link between two titled items that share a kind, or that pass one of these.
+    visible_likeness: float = 0.25  # of their titles
+    visible_neighbor: float = 1.1  # times the typical weight of an item's strongest neighbor
+    visible_users: float = 2.5  # who have lately had one just after the other
     best_sellers: int = 10
     certain_cause: float = 1.4  # so many times that link names the cause even of a best seller
     telling_part: float = 1.0  # a part of the score that is worth naming
 
     # What a request can ask for.
+    facet_items: int = 160  # a value's score is summed over so many of the user's best
     variety_penalty: float = 16  # for a twin of a listed item, at a `variety` of 1
     rotation_penalty: float = 6  # for each showing, at a `rotate` of 1
     exploration_taste: float = 0.5  # an item's odds of being drawn, as a power of its odds by the score

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -10,8 +11,11 @@ from splitrec.model.context_values import with_defaults
 from splitrec.model.errors import NotFoundError
 from splitrec.model.gpu.link import USERS_AT_ONCE, CardLink
 from splitrec.model.inference.request_inputs import SHOWN_ITEMS
-from splitrec.model.ranking.pipeline import Pipeline, Ranking
-from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.explain import Recommendation
+from splitrec.model.ranking.facets import ValueRow
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.presenting import Ranking
+from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory
 from splitrec.model.ranking.rotation import COUNTED_ITEMS
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.model.ranking.why_not import Verdict
@@ -22,19 +26,37 @@ from splitrec.service.card import on_card
 from splitrec.service.errors import UnavailableError
 from splitrec.service.history.rebuild import Replays
 from splitrec.service.profiles.records import StoredLists, unpack_attributes
-from splitrec.service.responses import Neighbor, RecommendReply, RowsReply, SimilarReply, Source
+from splitrec.service.responses import (
+    FacetsReply,
+    FacetValue,
+    Neighbor,
+    RecommendReply,
+    RowsReply,
+    SimilarReply,
+    Source,
+)
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.user_state import EMPTY, StateUpdater, UserState
 from splitrec.service.stores.base import Profile, Store
 
-Reply = RecommendReply | RowsReply
+Reply = RecommendReply | RowsReply | FacetsReply
+Answers = list[Reply | NotFoundError]
 
 _USERS_AT_ONCE = 32
 
 
 class _Job(NamedTuple):
-    request: RecommendRequest
+    requests: Sequence[RecommendRequest]  # of one user
     state: UserState | None  # None if it is to be read from the store
+
+    @property
+    def cost(self) -> float:
+        return sum([request.cost for request in self.requests])
+
+    @property
+    def names_thread(self) -> bool:
+        """A caller knows a thread by its first event, which a provisional state may not reach back to."""
+        return any(request.thread for request in self.requests)
 
 
 class Recommender:
@@ -55,23 +77,29 @@ class Recommender:
         self.users_at_once = USERS_AT_ONCE if card else _USERS_AT_ONCE
         self.in_hand = 0  # how many requests are being answered, apart from any that wait for a rebuild
         limits: dict[str, Any] = {"keys": self.users_at_once, "lanes": 2, "limit": 2**12, "max_wait_s": max_wait_s}
-        new_batcher = partial(Batcher, "recommendations", self._answer_batch, cost=attrgetter("request.cost"), **limits)
-        self.queue: NodeBatchers[_Job, Reply | CacheEntry] = NodeBatchers(store.node_of, new_batcher)
+        new_batcher = partial(Batcher, "recommendations", self._answer_batch, cost=attrgetter("cost"), **limits)
+        self.queue: NodeBatchers[_Job, Answers | CacheEntry] = NodeBatchers(store.node_of, new_batcher)
 
     async def recommend(self, request: RecommendRequest, visitor: UserState | None = None) -> Reply:
-        user = request.user or ""
+        (reply,) = await self.page([request], visitor)
+        if isinstance(reply, NotFoundError):
+            raise reply
+        return reply
+
+    async def page(self, requests: Sequence[RecommendRequest], visitor: UserState | None = None) -> Answers:
+        """Several lists from one reading of their user."""
+        job, user = _Job(requests, visitor), requests[0].user or ""
         self.in_hand += 1
         try:
-            answer = await self.queue.of(user).do(_Job(request, visitor))
-            if isinstance(answer, CacheEntry) and not request.thread:
-                request = self.personalized(request, answer.profile)
-                answer = await self.queue.of(user).do(_Job(request, await self._replays.state_for_read(user, answer)))
+            answer = await self.queue.of(user).do(job)
+            if isinstance(answer, CacheEntry) and not job.names_thread:
+                job = self._with_profile(job, answer.profile, await self._replays.state_for_read(user, answer))
+                answer = await self.queue.of(user).do(job)
         finally:
             self.in_hand -= 1
         while isinstance(answer, CacheEntry):
-            # A caller knows a thread by its first event, which a provisional state may not reach back to.
-            request = self.personalized(request, answer.profile)
-            answer = await self.queue.of(user).do(_Job(request, await self._replays.rebuild(user)))
+            job = self._with_profile(job, answer.profile, await self._replays.rebuild(user))
+            answer = await self.queue.of(user).do(job)
         return answer
 
     @property
@@ -82,21 +110,26 @@ class Recommender:
     def personalized(self, request: RecommendRequest, profile: Profile) -> RecommendRequest:
         """The request with the user's attributes as defaults and, if its list depends on them, their impressions."""
         if profile.attributes:
-            request = request._replace(context=with_defaults(request.context, unpack_attributes(profile.attributes)))
+            attributes = unpack_attributes(profile.attributes)
+            winning = {key: attributes[key] for key in request.stored_keys if key in attributes}
+            request = request._replace(context={**with_defaults(request.context, attributes), **winning})
         if profile.impressions and (request.rotate or "shown" in self._pipeline.ranker.scorer.groups):
             items = COUNTED_ITEMS if request.rotate else SHOWN_ITEMS
             request = request._replace(impressions=StoredLists.unpack(profile.impressions).newest(request.at_us, items))
         return request
 
     async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
-        """The items whose vectors are nearest to this one's, scored by cosine."""
+        """The item's alternatives, with scores on the scale of a cosine."""
         if item in self._pipeline.catalog.deleted:
             raise NotFoundError("the model does not know this item")
         reply = await self.recommend(request._replace(strategy="similar", items=[item]), EMPTY)
         assert isinstance(reply, RecommendReply)
-        sharpness = self._pipeline.runtime.policy.similar_sharpness
-        found = [Neighbor(own.item, round(own.score / sharpness, 5), own.title, own.attributes) for own in reply.items]
-        return SimilarReply(item, reply.model, found, reply.warnings)
+        return SimilarReply(item, reply.model, neighbors_of(reply.items, self._pipeline), reply.warnings)
+
+    def empty_list(self, request: RecommendRequest, cause: NotFoundError) -> RecommendReply:
+        """For a page, whose other lists are still of use."""
+        source = _source_of(request, EMPTY, NO_HISTORY)
+        return RecommendReply(request.user, self._cache.model_id, source, format_time(request.at_us), [], [str(cause)])
 
     async def rankings(
         self, requests: Sequence[RecommendRequest], users: Sequence[UserState]
@@ -113,31 +146,34 @@ class Recommender:
         states, (history,) = self._updater.unpack([state])
         return self._pipeline.why_not(item, request, states, history)
 
-    async def _answer_batch(self, jobs: list[_Job]) -> list[Reply | CacheEntry | Exception]:
+    def _with_profile(self, job: _Job, profile: Profile, state: UserState) -> _Job:
+        return _Job(
+            [self.personalized(request, profile) for request in job.requests] if any(profile) else job.requests, state
+        )
+
+    async def _answer_batch(self, jobs: list[_Job]) -> list[Answers | CacheEntry | Exception]:
         """A user whose state is not cached gets their cache entry back, so that their replay holds up nobody else."""
-        records = iter(await self._store.read([request.user or "" for request, state in jobs if state is None]))
-        answers: dict[int, Reply | CacheEntry | Exception] = {}
-        ready = {}
-        for at, (request, state) in enumerate(jobs):
-            if state is None:
+        records = iter(await self._store.read([job.requests[0].user or "" for job in jobs if job.state is None]))
+        answers: dict[int, Answers | CacheEntry | Exception] = {}
+        ready: dict[int, _Job] = {}
+        for at, job in enumerate(jobs):
+            if job.state is None:
                 try:
                     answers[at] = entry = self._cache.find(next(records))
                     if (state := entry.state) and state.is_provisional:
-                        self._replays.rebuild_later(request.user or "")
-                        state = None if request.thread else state
-                    if state and any(entry.profile):
-                        request = self.personalized(request, entry.profile)
+                        self._replays.rebuild_later(job.requests[0].user or "")
+                        state = None if job.names_thread else state
+                    job = self._with_profile(job, entry.profile, state) if state else job
                 except UnavailableError as error:
                     answers[at] = error
-            if state:
-                ready[at] = (request, state)
-        if ready:
-            answers.update(zip(ready, await self._replies(*zip(*ready.values(), strict=True)), strict=True))
+            if job.state:
+                ready[at] = job
+        if pairs := [(request, job.state) for job in ready.values() for request in job.requests]:
+            replies = iter(await self._replies(*zip(*pairs, strict=True)))
+            answers.update((at, list(islice(replies, len(job.requests)))) for at, job in ready.items())
         return [answers[at] for at in range(len(jobs))]
 
-    async def _replies(
-        self, requests: Sequence[RecommendRequest], users: Sequence[UserState]
-    ) -> list[Reply | NotFoundError]:
+    async def _replies(self, requests: Sequence[RecommendRequest], users: Sequence[UserState]) -> Answers:
         rankings, histories = await self.rankings(requests, users)
         sources = list(map(_source_of, requests, users, histories))
         for source in set(sources):
@@ -149,11 +185,20 @@ class Recommender:
             return rows
         heading = (request.user, self._cache.model_id, source, format_time(request.at_us))
         warnings = warnings_for(request, rows, self._pipeline)
-        return (
-            RowsReply(*heading, rows, warnings)
-            if request.in_rows
-            else RecommendReply(*heading, rows[0].items, warnings)
-        )
+        if request.facet:
+            values = [FacetValue(row.value, row.strength, row.items) for row in rows if isinstance(row, ValueRow)]
+            return FacetsReply(*heading, values, warnings)
+        if request.in_rows:
+            return RowsReply(*heading, rows, warnings)
+        return RecommendReply(*heading, rows[0].items, warnings)
+
+
+def neighbors_of(entries: Sequence[Recommendation], pipeline: Pipeline) -> list[Neighbor]:
+    sharpness = pipeline.runtime.policy.similar_sharpness
+    return [
+        Neighbor(entry.item, round(entry.score / sharpness, 5), entry.title, entry.attributes, entry.reason)
+        for entry in entries
+    ]
 
 
 def _source_of(request: RecommendRequest, user: UserState, history: ThreadedHistory) -> Source:

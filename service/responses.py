@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from splitrec.model.ranking.explain import Attributes, Recommendation, Row
+from splitrec.model.ranking.explain import Attributes, Reason, Recommendation, Row
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
 Source = Literal["threads", "recent", "popular", "trending", "bestsellers", "newest", "own", "similar", "together"]
@@ -80,11 +80,35 @@ class RowsReply(ListReply):
 
 
 @dataclass
+class PageReply:
+    lists: Annotated[list[RecommendReply], Field(description="In the request's order. No product is in two")]
+    warnings: Warnings = field(default_factory=list)
+
+
+@dataclass
+class FacetValue:
+    value: str | float | bool
+    score: Annotated[float, Field(description="About the chance that the user's next item has this value")]
+    items: list[Recommendation]
+
+
+@dataclass
+class FacetsReply(ListReply):
+    user: User
+    model: str
+    source: Source
+    at: str
+    values: Annotated[list[FacetValue], Field(description="The likeliest first")]
+    warnings: Warnings = field(default_factory=list)
+
+
+@dataclass
 class Neighbor:
     item: str
-    score: Annotated[float, Field(description="The cosine of the two items' vectors")]
+    score: Annotated[float, Field(description="The cosine of the two items' vectors, less for another price or kind")]
     title: str | None
     attributes: Attributes = None
+    reason: Annotated[Reason, Field(description="It is `similar` for an alternative")] = "similar"
 
 
 @dataclass

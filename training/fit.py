@@ -11,6 +11,7 @@ import torch
 from splitrec.model.bundle.bundle import LEARNED, LENGTHS
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import attribute_names_in
+from splitrec.model.catalog.habits import Habits
 from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.errors import quoted
@@ -39,6 +40,7 @@ from splitrec.training.features.baskets import find_partners
 from splitrec.training.features.content import content_of, describe, shared_features
 from splitrec.training.features.cooccurrence import Ease, no_neighbors, recent_counts_by_type
 from splitrec.training.features.event_types import known_types
+from splitrec.training.features.habits import find_habits
 from splitrec.training.features.log_counts import count_log
 from splitrec.training.features.spectral import spectral_vectors
 from splitrec.training.loop import distributed
@@ -143,6 +145,7 @@ class Fitting:
             type_popularity=recent_counts_by_type(histories, trained.network.types),
             for_warm_start={LEARNED: learned_filter(histories), LENGTHS: trained.network.items.lengths(self._content)},
             log_counts=self._log_counts() if self._settings.live else NO_LOG_COUNTS,
+            habits=self._habits(),
         )
 
     def search(self) -> Search:
@@ -306,7 +309,13 @@ class Fitting:
         return count_log(self._histories, self._settings.roles.goal_codes)
 
     def _partners(self) -> Neighbors | None:
-        return find_partners(self._histories, self._settings.roles.among(self._histories.type_names)["goal"])
+        return find_partners(self._histories, self._goal_types())
+
+    def _habits(self) -> Habits:
+        return find_habits(self._histories, self._catalog, self._goal_types())
+
+    def _goal_types(self) -> list[str]:
+        return self._settings.roles.among(self._histories.type_names)["goal"]
 
 
 def _with_added_at(catalog: Catalog, histories: Histories) -> Catalog:

@@ -5,7 +5,9 @@ Each reads its files before it imports torch, which takes seconds, so that bad i
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +18,14 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles, Dataset, read_dataset
 from splitrec.training.data.histories import Histories, Ties
+from splitrec.training.data.learned import unseen_events
 from splitrec.training.data.splits import DELAY_S, Split, SplitKind, live_start_us, split_at, split_for_test
 from splitrec.training.progress import SILENT, Progress
 
 if TYPE_CHECKING:
+    from splitrec.model.ranking.pipeline import Pipeline
     from splitrec.training.evaluation.evaluate import Evaluation
+    from splitrec.training.evaluation.given_lists import Given, MakeGiven
     from splitrec.training.trained import Trained
     from splitrec.training.tuning import Tuned
 
@@ -32,8 +37,13 @@ class EvaluatedModel:
     evaluation: Evaluation
 
     def as_json(self, ties: Ties) -> dict[str, Any]:
-        how = {"split": self.split.kind, "ties": ties, "delay_s": self.split.delay_s}
-        return how | self.evaluation.model_dump() | {"training": self.trained.report}
+        return _as_json(self.evaluation, self.split, ties, self.trained.report)
+
+
+def _as_json(evaluation: Evaluation, split: Split, ties: Ties, report: dict[str, Any]) -> dict[str, Any]:
+    return (
+        {"split": split.kind, "ties": ties, "delay_s": split.delay_s} | evaluation.model_dump() | {"training": report}
+    )
 
 
 def train(
@@ -103,6 +113,7 @@ def train_and_evaluate(
     delay_s: float = DELAY_S,
     device: str = "cpu",
     progress: Progress = SILENT,
+    make_given: MakeGiven | None = None,
 ) -> EvaluatedModel:
     """Train on the early part of a log, and measure the model and the baselines on the rest.
 
@@ -117,15 +128,17 @@ def train_and_evaluate(
     from splitrec.training.fit import Fitting
 
     if split == "live":
-        return evaluate_by_replay(dataset, settings, keep_seen or bool(goal), hours, goal, delay_s, device, progress)
+        keep_seen = keep_seen or bool(goal)
+        return evaluate_by_replay(dataset, settings, keep_seen, hours, goal, delay_s, device, progress, make_given)
     if dataset.histories.shown or dataset.histories.contexts:
         progress.note("Only --split live judges what impressions and context add")
     parts = split_for_test(dataset.histories, split, delay_s)
     fitting = Fitting(parts.early, settings, dataset.items, device, progress)
     check_cases(parts)
+    given = make_given(parts.early) if make_given else None
     trained = fitting.run()
     progress.stage("Ranking")
-    evaluation = evaluate(trained, parts, keep_seen, dataset.log.known_threads, progress=progress)
+    evaluation = evaluate(trained, parts, keep_seen, dataset.log.known_threads, progress=progress, given=given)
     return EvaluatedModel(trained, parts, evaluation)
 
 
@@ -138,10 +151,9 @@ def evaluate_by_replay(
     delay_s: float = DELAY_S,
     device: str = "cpu",
     progress: Progress = SILENT,
+    make_given: MakeGiven | None = None,
 ) -> EvaluatedModel:
     """Train up to a moment, and replay what follows. The model is told of no item before someone has had it."""
-    from splitrec.training.evaluation.live import evaluate_live
-    from splitrec.training.evaluation.shown_and_first import judge_first_lists, judge_reranking
     from splitrec.training.export.onnx_export import exported_pipeline
     from splitrec.training.fit import Fitting
 
@@ -152,17 +164,61 @@ def evaluate_by_replay(
     fitting = Fitting(parts.early, settings, known_by_then(parts.early, items), device, progress)
     if not len(parts.targets):
         raise SplitrecError("too little data: no replayed event can be judged. Give more --hours, or --keep-seen")
+    given = make_given(parts.early) if make_given else None
     trained = fitting.run()
-    progress.stage("Replaying")
-    known_threads = dataset.log.known_threads
-    evaluation = evaluate_live(exported_pipeline(trained), parts, items, keep_seen, goal, known_threads, progress)
-    if histories.shown:
-        progress.stage("Re-ranking the lists that were shown")
-        evaluation.reranking = judge_reranking(exported_pipeline(trained), parts, items, progress)
-    if histories.contexts:
-        progress.stage("Making first lists")
-        evaluation.first_lists = judge_first_lists(exported_pipeline(trained), parts, items, progress)
+    evaluation = _replayed(partial(exported_pipeline, trained), dataset, parts, keep_seen, goal, progress, given)
     return EvaluatedModel(trained, parts, evaluation)
+
+
+def evaluate_fitted(
+    bundle: Bundle,
+    files: DataFiles,
+    *,
+    keep_seen: bool = False,
+    hours: float | None = None,
+    goal: str | None = None,
+    progress: Progress = SILENT,
+    make_given: MakeGiven | None = None,
+) -> dict[str, Any]:
+    """Replay a log from the first event that the model has not learned from, and judge it on those alone."""
+    from splitrec.training.successor.gate import without_rules
+
+    dataset = read_dataset(files, bundle.manifest.settings, progress, bundle.runtime.types.low_ratings)
+    histories, keep_seen = dataset.histories, keep_seen or bool(goal)
+    if not (is_unseen := unseen_events(bundle, histories)).any():
+        raise SplitrecError(f"model {bundle.id} has learned from every event of this log. Give one with newer events")
+    start_us = max(int(histories.time_us[is_unseen].min()) - 1, int(histories.time_us.min()))
+    start_us = start_us if hours is None else max(start_us, live_start_us(histories, hours))
+    parts = split_at(histories, start_us, keep_seen, goal, among=is_unseen)
+    if not len(parts.targets):
+        raise SplitrecError("too little data: no event that is new to the model follows another of its user's")
+    given = make_given(histories.where(~is_unseen | (histories.time_us <= start_us))) if make_given else None
+    evaluation = _replayed(partial(without_rules, bundle), dataset, parts, keep_seen, goal, progress, given)
+    return _as_json(evaluation, parts, files.ties, bundle.manifest.training)
+
+
+def _replayed(
+    new_pipeline: Callable[[], Pipeline],
+    dataset: Dataset,
+    parts: Split,
+    keep_seen: bool,
+    goal: str | None,
+    progress: Progress,
+    given: Given | None,
+) -> Evaluation:
+    from splitrec.training.evaluation.live import evaluate_live
+    from splitrec.training.evaluation.shown_and_first import judge_first_lists, judge_reranking
+
+    progress.stage("Replaying")
+    items, known_threads = dataset.items, dataset.log.known_threads
+    evaluation = evaluate_live(new_pipeline(), parts, items, keep_seen, goal, known_threads, progress, given)
+    if dataset.histories.shown:
+        progress.stage("Re-ranking the lists that were shown")
+        evaluation.reranking = judge_reranking(new_pipeline(), parts, items, progress)
+    if dataset.histories.contexts:
+        progress.stage("Making first lists")
+        evaluation.first_lists = judge_first_lists(new_pipeline(), parts, items, progress)
+    return evaluation
 
 
 def known_by_then(early: Histories, items: Catalog | None) -> Catalog | None:

@@ -12,6 +12,7 @@ from splitrec.model.arrays import Bools, Floats
 from splitrec.model.bundle.bundle import LOG_END
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel, attribute_names_in
+from splitrec.model.catalog.habits import NO_HABITS, Habits
 from splitrec.model.catalog.tables import NO_TYPE_POPULARITY, LogEnd, Neighbors, Tables
 from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.gpu.link import CardLink, in_this_process
@@ -43,6 +44,7 @@ class Trained:
     type_popularity: Floats = field(default_factory=NO_TYPE_POPULARITY.copy)
     for_warm_start: dict[str, NDArray[Any]] = field(default_factory=dict)  # by their names in a bundle
     log_counts: LogCounts = NO_LOG_COUNTS
+    habits: Habits = NO_HABITS
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -101,7 +103,7 @@ class Trained:
 
     def _pipeline_of(self, runtime: Runtime) -> Pipeline:
         content = ContentModel(self.features, self.network.items.features.detach().cpu().numpy())
-        return Pipeline(runtime, self.ranker, content, self.partners)
+        return Pipeline(runtime, self.ranker, content, self.partners, habits=self.habits)
 
 
 @torch.no_grad()

@@ -26,10 +26,13 @@ def loads(shop: Shop) -> dict[str, Load]:
         "`variety`": "variety=0.5",
         "`diversity`": "diversity=0.5",
         "`explore`": "explore=0.2",
-        **{f"`strategy={name}`": f"strategy={name}" for name in ("trending", "newest")},
+        "`weigh_by`": "weigh_by=price",
+        **{f"`strategy={name}`": f"strategy={name}" for name in ("trending", "bestsellers", "newest", "recent")},
         **{f"`strategy={name}`": f"strategy={name}&item=item-<item>" for name in ("similar", "together")},
     }
     columns = '{"user": [["old-<new>"]], "item": [["item-<item>"]], "timestamp": [[<time>]]}'
+    lists = '[{}, {"strategy": "similar"}, {"strategy": "together"}]'
+    page = f'{{"user": "user-<user>", "item": "item-<item>", "lists": {lists}}}'
     change = '{"item": "item-<item>", "attributes": {"price": <fraction>}}'
     return {
         **{f"… with {name}": shop.lists(f"?{query}") for name, query in queries.items()},
@@ -38,6 +41,9 @@ def loads(shop: Shop) -> dict[str, Load]:
             "/recommend", "POST", '{"user": "user-<user>", "candidates": [["item-<item>"]]}', repeats=100
         ),
         "`GET /rows`": shop.load("/rows/user-<user>"),
+        "`POST /page`, with a plain list, `similar` and `together`": shop.load("/page", "POST", page),
+        "… with three plain lists": shop.load("/page", "POST", '{"user": "user-<user>", "lists": [{}, {}, {}]}'),
+        "`GET /facets`": shop.load("/facets/user-<user>"),
         "`GET /similar`": shop.load("/similar/item-<item>"),
         "`POST /why-not`": shop.load(
             "/why-not", "POST", '{"item": "item-<item>", "request": {"user": "user-<user>"}}', connections=2

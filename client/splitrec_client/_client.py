@@ -18,9 +18,9 @@ from ._values import columns_of, plain, plain_field, records_of
 _MAX_BODY_BYTES = 4 * 2**20
 _MAX_BATCH = 10_000
 _ITEMS_IN_A_PAGE = 1000
-_OBJECTS = {"filter", "boosts", "pins", "caps"}
+_OBJECTS = {"filter", "boosts", "pins", "caps", "context"}
 _LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins"}
-_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "weigh_power")
+_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "weigh_power", "per_value")
 
 
 class Client:
@@ -88,6 +88,25 @@ class Client:
         body = {"user": user, **_parameters(request, shapes.RowsRequest)}
         return self._connection.send("POST", "/rows", _json(body))
 
+    def page(
+        self,
+        user: Id | None = None,
+        *,
+        lists: Sequence[shapes.ListRequest],
+        events: Sequence[VisitorEvent] | None = None,
+        item: Id | Sequence[Id] = (),
+        context: shapes.Context | None = None,
+    ) -> shapes.PageReply:
+        """Several lists, with no product in two. Each has the arguments of `recommend`."""
+        body = _parameters({"events": events, "item": item, "context": context}, shapes.ListRequest)
+        body |= {"user": user, "lists": [_parameters(request, shapes.ListRequest) for request in lists]}
+        return self._connection.send("POST", "/page", _json(body))
+
+    def facets(self, user: Id, field: str, **request: Unpack[shapes.FacetsRequest]) -> shapes.FacetsReply:
+        """The k brands, categories or other values of a field for this user, each with its best few items."""
+        query = _query(request, shapes.FacetsRequest) | {"field": field}
+        return self._connection.send("GET", _path("facets", user), query=query)
+
     def why_not(self, about: Id, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.Verdict:
         """Where an item stands in the list that `recommend` gives for the other arguments."""
         body = {"item": about, "request": {"user": user, **_parameters(request, shapes.ListRequest)}}
@@ -100,9 +119,7 @@ class Client:
         return self._connection.send("POST", "/threads", _json(body))
 
     def similar(self, item: Id, **request: Unpack[shapes.SimilarRequest]) -> shapes.SimilarReply:
-        query = _parameters(request, shapes.SimilarRequest)
-        query |= {name: _json(query[name]).decode() for name in query.keys() & _OBJECTS}
-        return self._connection.send("GET", _path("similar", item), query=query)
+        return self._connection.send("GET", _path("similar", item), query=_query(request, shapes.SimilarRequest))
 
     def put_items(self, items: Iterable[shapes.ItemChange]) -> shapes.ItemsReply:
         replies = [
@@ -237,6 +254,13 @@ def _parameters(given: Mapping[str, Any], shape: Any) -> dict[str, Any]:
     found = {name: _listed(value) if name in _LISTS else value for name, value in given.items() if value is not None}
     found |= {"events": list(records_of(given["events"]))} if "events" in found else {}
     return {name: own for name, own in found.items() if own or name in _EVEN_IF_EMPTY or "scenario" in found}
+
+
+def _query(given: Mapping[str, Any], shape: Any) -> dict[str, Any]:
+    """In a URL, an object is JSON text."""
+    query = {name: value.isoformat() if isinstance(value, datetime) else value for name, value in given.items()}
+    query = _parameters(query, shape)
+    return query | {name: _json(query[name]).decode() for name in query.keys() & _OBJECTS}
 
 
 def _listed(values: Id | Iterable[Any]) -> list[Any]:

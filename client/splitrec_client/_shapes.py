@@ -100,12 +100,9 @@ class SimilarRequest(_Rules, total=False):
     pins: Sequence[Pin]
 
 
-class RowsRequest(_Rules, total=False):
-    events: Sequence[VisitorEvent] | None
+class _ForUser(_Rules, total=False):
     at: Time | None
     include_seen: bool
-    candidates: Sequence[Id | Candidate] | None
-    candidate_weight: float
     strategy: str | None
     goal: str | None
     hide_type: Sequence[str]
@@ -116,6 +113,16 @@ class RowsRequest(_Rules, total=False):
     weigh_power: float
     context: Context | None
     item: Id | Sequence[Id]
+
+
+class FacetsRequest(_ForUser, total=False):
+    per_value: int
+
+
+class RowsRequest(_ForUser, total=False):
+    events: Sequence[VisitorEvent] | None
+    candidates: Sequence[Id | Candidate] | None
+    candidate_weight: float
 
 
 class ListRequest(RowsRequest, SimilarRequest, total=False):
@@ -210,6 +217,7 @@ class ImportReply(TypedDict):
 
 
 class Neighbor(TypedDict):
+    reason: str
     item: str
     score: float
     title: str | None
@@ -226,7 +234,6 @@ class SimilarReply(_List):
 class Recommendation(Neighbor):
     thread: str | None
     because: str | None
-    reason: str
 
 
 class _Personal(_List):
@@ -252,6 +259,21 @@ class Row(TypedDict):
 
 class RowsReply(_Personal):
     rows: list[Row]
+
+
+class PageReply(TypedDict):
+    lists: list[RecommendReply]
+    warnings: list[str]
+
+
+class FacetValue(TypedDict):
+    value: str | float | bool
+    score: float
+    items: list[Recommendation]
+
+
+class FacetsReply(_Personal):
+    values: list[FacetValue]
 
 
 class StoredEvent(TypedDict):

@@ -31,6 +31,7 @@ from splitrec.model.bundle.manifest import (
 from splitrec.model.bundle.shared_arrays import load_array
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel
+from splitrec.model.catalog.habits import NO_HABITS, Habits
 from splitrec.model.catalog.tables import LogEnd, Neighbors, Tables
 from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.errors import SplitrecError
@@ -56,6 +57,7 @@ TYPE_POPULARITY = "type_popularity"  # an array
 LEARNED, LENGTHS = "learned", "lengths"  # arrays that only a warm start reads
 RANKER = "ranker.json"
 POLICY = "policy.json"
+HABITS = "habits.json"
 LOG_END = ("blend.end_us", "blend.half_life_s")  # the stored names of `LogEnd`'s fields, among the weights
 PARTNERS = tuple(f"partner_{name}" for name in Neighbors._fields)  # arrays
 LOG_COUNTS = tuple(f"{name}.npz" for name in LogCounts._fields)
@@ -79,6 +81,7 @@ class Bundle:
     weights: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     step_graph: bytes = b""
     log_counts: LogCounts = NO_LOG_COUNTS
+    habits: Habits = NO_HABITS
 
     @property
     def id(self) -> str:
@@ -126,8 +129,9 @@ def open_bundle(folder: Path) -> Bundle:
     size_bytes = sum((folder / name).stat().st_size for name in [MANIFEST, *manifest.sha256])
     partners = Neighbors(*arrays(PARTNERS)) if f"{PARTNERS[0]}.npy" in manifest.sha256 else None
     log_counts = LogCounts(*(read(name) if name in manifest.sha256 else b"" for name in LOG_COUNTS))
+    habits = Habits.model_validate_json(read(HABITS)) if HABITS in manifest.sha256 else NO_HABITS
     network = weights, read("step.onnx")
-    return Bundle(folder, manifest, runtime, index, size_bytes, content, ranker, partners, *network, log_counts)
+    return Bundle(folder, manifest, runtime, index, size_bytes, content, ranker, partners, *network, log_counts, habits)
 
 
 def verify(folder: Path) -> Manifest:

@@ -13,14 +13,17 @@ from splitrec.model.attributes.table import FieldTable
 from splitrec.model.attributes.values import CATEGORY, Value
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import NO_CONTENT, Description, is_another_product
+from splitrec.model.catalog.habits import kind_among
 from splitrec.model.catalog.item_rows import ItemRows
 from splitrec.model.catalog.live_items import LiveItems
 from splitrec.model.catalog.lookalikes import Lookalikes
+from splitrec.model.catalog.phrases import Lexicon
 from splitrec.model.catalog.tables import blank_tables
 
 Fields = Mapping[str, Value | None]
 Listed = tuple[str | None, list[str], bool, Fields]  # an item's title, categories, availability and fields
 
+_LEXICON_TITLES = 8000
 _NO_FIELDS: Fields = MappingProxyType({})
 _REMOVED: Listed = (None, [], False, _NO_FIELDS)
 
@@ -39,6 +42,7 @@ class LiveCatalog:
         self.fields = FieldTable(catalog.fields, catalog.categories, self.available, self.indexes)
         self.matches = MatchCache(self.fields)
         self.lookalikes = Lookalikes(self.fields, self.rows, self.live_items.content)
+        self._lexicon: tuple[int, Lexicon] | None = None  # with how many items there were
         self.deleted: set[str] = set()
         self.version = 0  # it rises whenever an item changes
         self.available[self.indexes(list(catalog.unavailable))] = False
@@ -93,6 +97,16 @@ class LiveCatalog:
     def indexes(self, ids: Sequence[str]) -> Ints:
         """The indexes of these ids, leaving out those that the model lacks."""
         return np.array([at for at in map(self.find, ids) if at is not None], np.int64) if ids else NO_ITEMS
+
+    def kind_of(self, at: int) -> str | None:
+        return kind_among(self.categories[at], self.category_sizes) if at < len(self.categories) else None
+
+    def lexicon(self) -> Lexicon:
+        """It is of a sample of the titles, and is made anew once the catalog has doubled."""
+        if not self._lexicon or len(self.ids) > 2 * self._lexicon[0]:
+            titles = list(filter(None, self.titles))
+            self._lexicon = len(self.ids), Lexicon(titles[:: 1 + len(titles) // _LEXICON_TITLES])
+        return self._lexicon[1]
 
     def _live_row(self, item: str) -> int:
         if (at := self.live_items.add(item)) == len(self.ids):

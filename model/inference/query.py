@@ -36,27 +36,33 @@ class HistoryBatch(NamedTuple):
 class Focus(NamedTuple):
     """What a list is about besides its user: a thread's latest item, or the items on a page.
 
-    An item's score is then `weight` times the ranker's, plus its direction's product with `toward`, plus its gain.
+    An item's score is then `weight` times the ranker's, plus its direction's product with `toward`, plus its gain,
+    less a penalty for being far from `prices`.
     """
 
     weight: float
     toward: Floats  # [B, D]
     gains: Entries | None = None  # each of a user's items at most once
+    prices: Floats | None = None  # [B, 1] as `log_prices` gives them
 
     @staticmethod
     def join(parts: Sequence["Focus"], blank: int) -> "Focus":
         """Each part is of one user, and all have one weight."""
         toward = np.concatenate([part.toward for part in parts])
+        prices = None
+        if any(part.prices is not None for part in parts):
+            prices = np.array([[0 if part.prices is None else part.prices.item()] for part in parts], np.float32)
         if not (size := max(part.gains.items.size if part.gains else 0 for part in parts)):
-            return Focus(parts[0].weight, toward)
+            return Focus(parts[0].weight, toward, None, prices)
         gains = Entries(np.full((len(parts), size), blank), np.zeros((len(parts), size), np.float32))
         for row, part in enumerate(parts):
             if own := part.gains:
                 gains.items[row, : own.items.size], gains.scores[row, : own.items.size] = own
-        return Focus(parts[0].weight, toward, gains)
+        return Focus(parts[0].weight, toward, gains, prices)
 
     def take(self, rows: Ints) -> "Focus":
-        return Focus(self.weight, self.toward[rows], self.gains and Entries._make(part[rows] for part in self.gains))
+        gains = self.gains and Entries._make(part[rows] for part in self.gains)
+        return Focus(self.weight, self.toward[rows], gains, None if self.prices is None else self.prices[rows])
 
 
 class QueryInputs(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import Floats, Ints
+from splitrec.model.catalog.lookalikes import log_prices
 from splitrec.model.elementwise import rectified
 from splitrec.model.ranker.candidates import Candidates
 from splitrec.model.ranker.features import ABOUT_USER, GROUPS, LIVE_GROUPS, features_of
@@ -123,9 +124,13 @@ def _part_of(name: str) -> int:
 
 def focus_gains(candidates: Candidates) -> Floats:
     """[B, C] what a batch's focus adds to the ranker's scores."""
-    focus = candidates.context.batch.focus
+    context, focus = candidates.context, candidates.context.batch.focus
     assert focus
     gains = candidates.cosines_to(focus.toward[:, None])[:, 0]
+    if focus.prices is not None and (by_item := context.facts.descriptions.prices) is not None:
+        prices, policy = log_prices(by_item, candidates.items), context.policy
+        penalties = np.minimum(policy.price_penalty * np.square(prices - focus.prices), policy.most_price_penalty)
+        gains = gains - penalties * (prices * focus.prices > 0)
     if focus.gains is None:
         return gains
     items, amounts = focus.gains

@@ -31,7 +31,7 @@ class Tally:
     def cap_against(self, item: int) -> str | None:
         """The field whose cap the item would exceed."""
         for name, value_of, most, counts in self._caps:
-            for key in _keys(value_of(item)):
+            for key in keys_of(value_of(item)):
                 if counts.get(key, 0) >= most:
                     return name
         return None
@@ -39,7 +39,7 @@ class Tally:
     def add(self, item: int) -> None:
         self.items.add(item)
         for _, value_of, _, counts in self._caps:
-            for key in _keys(value_of(item)):
+            for key in keys_of(value_of(item)):
                 counts[key] = counts.get(key, 0) + 1
 
     def listed(self) -> Ints:
@@ -48,12 +48,16 @@ class Tally:
     def full_values(self) -> Iterator[Filter]:
         """Conditions that match the items which a cap keeps out."""
         for name, _, most, counts in self._caps:
-            if full := [key[0] if isinstance(key, tuple) else key for key, count in counts.items() if count >= most]:
+            if full := [value_of_key(key) for key, count in counts.items() if count >= most]:
                 yield among(name, full)
 
 
-def _keys(value: Any) -> Any:
+def keys_of(value: Any) -> Any:
     """True and false are wrapped, or they would be counted with 1 and 0."""
     if isinstance(value, tuple):
         return set(value)
     return () if value is None else ((value,),) if isinstance(value, bool) else (value,)
+
+
+def value_of_key(key: Any) -> Any:
+    return key[0] if isinstance(key, tuple) else key

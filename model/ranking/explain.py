@@ -16,7 +16,18 @@ from splitrec.model.ranking.top_k import TopK
 from splitrec.model.state_layout import COUNT, FIRST_STEP
 
 Reason = Literal[
-    "history", "taste", "repeat", "trending", "popular", "new", "explore", "similar", "together", "pinned", "candidate"
+    "history",
+    "taste",
+    "repeat",
+    "trending",
+    "popular",
+    "new",
+    "explore",
+    "similar",
+    "together",
+    "related",
+    "pinned",
+    "candidate",
 ]
 Attributes = Annotated[dict[str, Any] | None, Field(description="Those of the request's `fields` that the item has")]
 
@@ -28,6 +39,7 @@ _REASONS: dict[int, Reason] = {
     top_k.NEW: "new",
     top_k.EXPLORED: "explore",
     top_k.PINNED: "pinned",
+    top_k.RELATED: "related",
 }
 
 

@@ -9,14 +9,14 @@
 It does no I/O, so a bulk job can use it without a server.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from typing import Self
 
 import numpy as np
 
-from splitrec.model.attributes.values import GROUP
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.catalog.content import NO_CONTENT, ContentModel
+from splitrec.model.catalog.habits import NO_HABITS, Habits
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.catalog.live_items import LiveItems
 from splitrec.model.catalog.tables import Neighbors
@@ -30,23 +30,19 @@ from splitrec.model.inference.query import QueryBatch
 from splitrec.model.inference.request_inputs import Given, Shown, Values
 from splitrec.model.inference.runtime import Runtime, States
 from splitrec.model.ranker.weights import RankerWeights, built_in_weights, network_alone
-from splitrec.model.ranking.explain import Reason, Row, Threads, add_fields, explained
-from splitrec.model.ranking.placing import place
+from splitrec.model.ranking.explain import Threads
+from splitrec.model.ranking.needs import Needs
 from splitrec.model.ranking.planning import Plan, Planner
+from splitrec.model.ranking.presenting import Presenter, Ranking
 from splitrec.model.ranking.ranker import Ranker, Steps
 from splitrec.model.ranking.references import with_values
 from splitrec.model.ranking.request import RANKED_STRATEGIES, RecommendRequest, ThreadedHistory
-from splitrec.model.ranking.reranking import for_all_candidates, with_every_candidate
+from splitrec.model.ranking.reranking import for_all_candidates
 from splitrec.model.ranking.rules import RuleContext, search_for
-from splitrec.model.ranking.strategies import ByRanker
-from splitrec.model.ranking.top_k import EXPLORING, PINNED, TopK
 from splitrec.model.ranking.why_not import Verdict, unknown_item, verdict
 from splitrec.model.retrieval.index import Index
 from splitrec.model.retrieval.search import Search
 from splitrec.model.times import LATEST_US
-
-# One row for each active thread if the request asks for rows, and otherwise a single row.
-Ranking = list[Row] | NotFoundError
 
 
 class Pipeline:
@@ -58,6 +54,7 @@ class Pipeline:
         partners: Neighbors | None = None,
         index: Index | None = None,
         log_counts: LogCounts = NO_LOG_COUNTS,
+        habits: Habits = NO_HABITS,
     ) -> None:
         """Without the ranker's `weights`, the built-in ones serve."""
         settings = runtime.settings
@@ -71,15 +68,18 @@ class Pipeline:
             weights = network_alone(with_bias=runtime.has_logit_gates)
         self.ranker = Ranker(self.knowledge, weights or built_in_weights(), index)
         self.planner = Planner(self.ranker, partners)
+        self._presenter = Presenter(self.planner, self.catalog)
+        self.needs = Needs(habits, self.catalog, runtime.policy)
 
     @staticmethod
     def of(bundle: Bundle) -> "Pipeline":
-        parts = bundle.ranker, bundle.content, bundle.partners, bundle.index, bundle.log_counts
+        parts = bundle.ranker, bundle.content, bundle.partners, bundle.index, bundle.log_counts, bundle.habits
         return Pipeline(bundle.runtime, *parts).warmed_up()
 
     def warmed_up(self) -> Self:
         """Runs it once. The first run of a graph or a kernel is slow, and a broken one fails here."""
         compile_kernels()
+        self.catalog.lexicon()
         if self.catalog.trained:
             events = [History(np.zeros(length, np.int64), np.arange(length)) for length in (1, 16)]
             states, allocations = self.runtime.advance(self.runtime.start(["", ""]), events)
@@ -99,7 +99,7 @@ class Pipeline:
         """Those of `recommend`. The catalog must not change until the last is done."""
         ranked = [for_all_candidates(request) if request.keep_candidates else request for request in requests]
         plans = yield from self._planned(ranked, states, histories)
-        return list(map(self._ranking, plans, requests))
+        return list(self._presenter.rankings(plans, requests))
 
     def why_not(self, item: str, request: RecommendRequest, states: States, history: ThreadedHistory) -> Verdict:
         """Where an item stands in one user's list. It comes from the order that the list itself comes from."""
@@ -124,7 +124,7 @@ class Pipeline:
             [history.events for history in histories],
             [history.threads for history in histories],
             np.array([request.at_us for request in requests]),
-            np.array([request.may_repeat for request in requests]),
+            np.array([request.scores_repeats for request in requests]),
             np.array([goal_of(request.goal) if request.goal else 0 for request in requests]),
         )
         if any(history.others and history.others.is_negative.any() for history in histories):
@@ -150,7 +150,7 @@ class Pipeline:
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> Steps[list[Plan]]:
         catalog, policy = self.catalog, self.runtime.policy
-        requests = [with_values(request, catalog) for request in requests]
+        requests = list(map(self.needs.added_to, (with_values(request, catalog) for request in requests), histories))
         plans = [Plan(RuleContext(own, catalog, past, policy)) for own, past in zip(requests, histories, strict=True)]
         rows = [row for row, plan in enumerate(plans) if self._is_personal(plan.context)]
         batch = None
@@ -175,39 +175,3 @@ class Pipeline:
 
     def _telling(self, request: RecommendRequest) -> list[tuple[int, float]]:
         return self.live.trends.contexts.telling(labels_of(request.context)) if request.context else []
-
-    def _ranking(self, plan: Plan, request: RecommendRequest) -> Ranking:
-        if isinstance(plan.order, NotFoundError):
-            return plan.order
-        rows = list(self._rows(plan)) if plan.rows else [self._row(plan, place(plan.listing(plan.order, plan.search)))]
-        for row in rows if request.keep_candidates or request.fields or request.weighing else ():
-            if request.weighs_in_secret:  # beside an unweighed list's, the scores would give the field away
-                for place_in_list, entry in enumerate(row.items, request.offset):
-                    entry.score = float(-place_in_list)
-            if request.keep_candidates:
-                row.items = with_every_candidate(row.items, request, self.catalog)
-            if request.fields:
-                add_fields(row.items, request, self.catalog)
-        return rows
-
-    def _row(self, plan: Plan, top: TopK) -> Row:
-        request = plan.request
-        if not request.is_about_items:
-            return Row(None, None, None, explained(top, self.catalog, plan.threads))
-        reason: Reason = "together" if request.strategy == "together" else "similar"
-        if isinstance(plan.order, ByRanker):
-            causes = self.planner.related.causes(top.items, self.planner.own_items(request), reason == "together")
-            is_placed = (top.causes == PINNED) | (top.slots == EXPLORING)
-            top = top._replace(causes=np.where(is_placed, top.causes, causes))
-        return Row(None, None, None, explained(top, self.catalog, with_cause=reason))
-
-    def _rows(self, plan: Plan) -> Iterator[Row]:
-        """A list for each thread, without the items of those before it, or their variants."""
-        context, search, taken = plan.context, plan.search, set[int]()
-        assert plan.threads
-        for slot, (because, title, name), strength, order in plan.rows:
-            top = place(plan.listing(order.without(taken, search), search))
-            yield Row(plan.threads.id(slot), because, title, explained(top, self.catalog, plan.threads), name, strength)
-            listed = context.with_variants(top.items) if context.caps.get(GROUP) == 1 else top.items
-            taken.update(listed.tolist())
-            search = search.hiding(listed)

@@ -10,12 +10,16 @@ import numpy as np
 
 from splitrec.model.arrays import Ints
 from splitrec.model.attributes.filters import AVAILABLE
+from splitrec.model.attributes.values import PRICE
 from splitrec.model.catalog.tables import Neighbors
 from splitrec.model.errors import NotFoundError
 from splitrec.model.inference.query import Focus, QueryBatch
+from splitrec.model.ranking.belonging import Belonging
 from splitrec.model.ranking.explain import Threads
 from splitrec.model.ranking.exploration import Exploration, Explored
+from splitrec.model.ranking.facets import for_values
 from splitrec.model.ranking.newest import Arrivals, Newest
+from splitrec.model.ranking.partners import Partners
 from splitrec.model.ranking.placing import Listing, first_round
 from splitrec.model.ranking.ranker import Ranker, Steps
 from splitrec.model.ranking.recently_had import RecentlyHad
@@ -25,8 +29,9 @@ from splitrec.model.ranking.reranking import BlendedCandidates
 from splitrec.model.ranking.rotation import with_penalties
 from splitrec.model.ranking.rows import ThreadRow, anchored, strengths, thread_headings
 from splitrec.model.ranking.rules import RuleContext, pinned_items, search_for
-from splitrec.model.ranking.strategies import ByRanker, Order
+from splitrec.model.ranking.strategies import ByRanker, Order, Prefetched
 from splitrec.model.ranking.trending import Trending
+from splitrec.model.ranking.visible_links import VisibleLinks
 from splitrec.model.retrieval.search import Search
 from splitrec.model.times import SECOND_US
 
@@ -48,6 +53,16 @@ class Plan:
         search = first_round(context, search_for(context))
         self.search = with_penalties(search, context) if self.request.rotate else search
         self.pins = pinned_items(context)
+        self.first_search = self.search  # the one that is ranked along with other plans'
+        if self.request.facet:
+            self.first_search = search_for(for_values(context))
+        elif self.request.places_above:
+            self.first_search = self.with_spare_places(self.search, self.request.places_above)
+
+    def with_spare_places(self, search: Search, count: int) -> Search:
+        """For the items that other lists may take. It takes no more candidates for those."""
+        places = next(places for places, _ in self.context.policy.tiers if places >= search.length)
+        return search._replace(length=min(search.length + count, places))
 
     def listing(self, order: Order, search: Search) -> Listing:
         request = self.request
@@ -64,6 +79,8 @@ class Planner:
         self._runtime = ranker.knowledge.runtime
         self._catalog = ranker.knowledge.catalog
         self._partners = partners
+        self.links = VisibleLinks(self._knowledge)
+        self._belonging = Belonging(ranker, self.links)
         self._arrivals = Arrivals(self._catalog)
         self._trending: dict[tuple[str, ...], Trending] = {(): Trending(self._knowledge)}  # by goals
 
@@ -113,7 +130,7 @@ class Planner:
 
     @cached_property
     def related(self) -> Related:
-        return Related(self._ranker, self._partners)
+        return Related(self._ranker, Partners(self._ranker, self._partners))
 
     @cached_property
     def _exploration(self) -> Exploration:
@@ -127,7 +144,9 @@ class Planner:
 
     def _whole(self, plans: Sequence[Plan], batch: QueryBatch) -> Steps[None]:
         """One list over all of a user's threads."""
-        for plan, order in zip(plans, (yield from self._orders(batch, [plan.search for plan in plans])), strict=True):
+        for plan, order in zip(
+            plans, (yield from self._orders(batch, [plan.first_search for plan in plans])), strict=True
+        ):
             plan.order = order
         if rows := [row for row, plan in enumerate(plans) if plan.request.diversity]:
             yield from self._spread([plans[row] for row in rows], self._runtime.finished(batch.take(rows)))
@@ -163,22 +182,28 @@ class Planner:
         pairs, searches, by_row = [], [], []
         for row, (plan, slots) in enumerate(zip(plans, _active_slots(plans, batch), strict=True)):
             assert plan.threads
-            plan.order, search = _no_such_thread(), plan.search
+            # The plain list serves if every row is left out.
+            plan.order = _no_such_thread() if plan.request.thread else ByRanker(self._ranker, batch, row)
+            search = plan.first_search
             for slot, strength in zip(slots, strengths(batch.gates[row].take(slots).tolist()), strict=True):
                 if plan.request.thread in (None, plan.threads.id(slot)):
                     pairs.append((row, slot))
                     searches.append(search)
                     by_row.append(strength)
-                    search = plan.search._replace(length=plan.search.length + plan.request.k)
+                    search = plan.with_spare_places(plan.search, plan.request.k)
         if not pairs:
             return
-        batch = batch.of_threads(*zip(*pairs, strict=True))
+        batch, owners = batch.of_threads(*zip(*pairs, strict=True)), [plans[row] for row, _ in pairs]
         batch = anchored(batch, self._runtime) if self._runtime.settings.has_bounded_products else batch
-        headings = thread_headings(batch, self._catalog, [plans[row].request.public_fields for row, _ in pairs])
+        headings = thread_headings(batch, self._catalog, [plan.request.public_fields for plan in owners])
+        searches = self._belonging.narrowed(searches, headings, [plan.context for plan in owners], batch)
         orders = yield from self._orders(batch, searches)
-        for (row, slot), heading, strength, order in zip(pairs, headings, by_row, orders, strict=True):
-            plans[row].rows = [*plans[row].rows, ThreadRow(slot, heading, strength, order)]
-            plans[row].order = plans[row].rows[0].order
+        for plan, (_, slot), heading, strength, order, search in zip(
+            owners, pairs, headings, by_row, orders, searches, strict=True
+        ):
+            plan.rows = [*plan.rows, ThreadRow(slot, heading, strength, Prefetched.of(order, search), search)]
+            if plan.request.thread:
+                plan.order = order
 
     def _about_items(self, plans: Sequence[Plan], batch: QueryBatch | None) -> Steps[None]:
         alike: dict[tuple[float, bool], list[tuple[Plan, Focus]]] = {}
@@ -193,7 +218,7 @@ class Planner:
             elif (
                 focus := self.related.together(items)
                 if request.strategy == "together"
-                else self.related.similar(items, has_user)
+                else self.related.similar(items, has_user, request.may_tell(PRICE))
             ):
                 alike.setdefault((focus.weight, has_user), []).append((plan, focus))
             else:
@@ -207,7 +232,7 @@ class Planner:
                 own = _of(batch, some)._replace(focus=focus)
             else:
                 own = QueryBatch.of_nobody(focus, np.array([plan.request.at_us // SECOND_US for plan in some]))
-            orders = yield from self._orders(own, [plan.search for plan in some], with_causes=False)
+            orders = yield from self._orders(own, [plan.first_search for plan in some], with_causes=False)
             for plan, order in zip(some, orders, strict=True):
                 plan.order = order
 

@@ -53,8 +53,8 @@ def _values(reference: Reference, request: RecommendRequest, catalog: LiveCatalo
             continue
         if reference.name == ITEM:
             found.append(catalog.ids[at])
-        elif reference.name == CATEGORY:  # a wider one, such as "Electronics", would match nearly everything
-            found += sorted(catalog.categories[at], key=catalog.category_sizes.__getitem__)[:1]
+        elif reference.name == CATEGORY:
+            found += filter(None, [catalog.kind_of(at)])
         elif (value := catalog.fields.get(at, reference.name)) is not None:
             found += value if isinstance(value, tuple) else [value]
     return found

@@ -1,6 +1,7 @@
 """What the pipeline is given: a request, and the history of the user whom it is for."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +44,11 @@ class Pin(NamedTuple):
     position: int  # from 1
 
 
+class Facet(NamedTuple):
+    field: str
+    values: int  # how many are wanted. The request's `k` is how many items each gets
+
+
 NO_FILTERS = Filters()
 
 
@@ -76,6 +82,12 @@ class RecommendRequest(NamedTuple):
     context: ContextValues = NO_CONTEXT
     impressions: Sequence[Impression] = ()  # the user's, in time order
     weighing: Weighing | None = None
+    stored_keys: Sequence[str] = ()  # of the context: those for which the user's attributes win over the request
+    facet: Facet | None = None  # a list for each of a field's best values, in place of one for all
+    places_above: int = 0  # on its page. If there are any, it leaves out the products of the requests before it
+    # `Needs` fills in these two.
+    by_kind: Sequence[Boost] = ()
+    due: Ints = NO_ITEMS  # bought items that may be listed again
 
     @property
     def is_about_items(self) -> bool:
@@ -88,8 +100,10 @@ class RecommendRequest(NamedTuple):
     @property
     def weighs_in_secret(self) -> bool:
         """Whether a token's list is weighed by a field that the token may not read."""
-        public = self.public_fields
-        return bool(self.weighing and public is not None and public.isdisjoint((self.weighing.field, ALL_FIELDS)))
+        return bool(self.weighing and not self.may_tell(self.weighing.field))
+
+    def may_tell(self, field: str) -> bool:
+        return self.public_fields is None or not self.public_fields.isdisjoint((field, ALL_FIELDS))
 
     @property
     def may_repeat(self) -> bool:
@@ -98,13 +112,19 @@ class RecommendRequest(NamedTuple):
         return self.include_seen or self.keep_candidates or bool(self.hide_types) or is_of_own_items
 
     @property
+    def scores_repeats(self) -> bool:
+        return self.may_repeat or len(self.due) > 0 or self.facet is not None
+
+    @property
     def cost(self) -> float:
         """Roughly how many plain requests could be ranked in the time that this one takes.
 
         Among 10,000 items, a list for each thread takes 6 times as long, 500 items 3 times, and 1,000 ids add half.
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
-        lists = 6 if self.in_rows or self.diversity else 3 if self.explore or self.goal or self.items else 1
+        lists = (
+            6 if self.in_rows or self.diversity or self.facet else 3 if self.explore or self.goal or self.items else 1
+        )
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates, where = self.filters
         if where or self.boosts:
@@ -122,11 +142,17 @@ class RecommendRequest(NamedTuple):
         returned = (name for name in self.fields if name != ALL_FIELDS)
         conditions = self.conditions()
         of_item = (ref.name for part in conditions if (ref := part.reference) and ref.source == OF_ITEM)
-        weighed = [self.weighing.field] if self.weighing else []
+        weighed = [use.field for use in (self.weighing, self.facet) if use]
         return list(dict.fromkeys([*(part.field for part in conditions), *of_item, *weighed, *self.caps, *returned]))
 
     def _rules(self) -> list[Filter]:
         return [rule for rule in (self.filters.where, *(boost.filter for boost in self.boosts)) if rule]
+
+
+def on_one_page(requests: Sequence[RecommendRequest]) -> list[RecommendRequest]:
+    """Give these to the pipeline together, and no product is in two of their lists."""
+    places = accumulate((max(1, request.k) for request in requests), initial=0)
+    return [request._replace(places_above=count) for request, count in zip(requests, places, strict=False)]
 
 
 class OtherEvents(NamedTuple):

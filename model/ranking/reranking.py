@@ -53,10 +53,14 @@ def for_all_candidates(request: RecommendRequest) -> RecommendRequest:
 
 
 def with_every_candidate(
-    ranked: list[Recommendation], request: RecommendRequest, catalog: LiveCatalog
+    ranked: list[Recommendation], request: RecommendRequest, catalog: LiveCatalog, above: list[str]
 ) -> list[Recommendation]:
-    """The request's page. Candidates that are unknown or ruled out come last, by the caller's scores or order."""
-    listed, score = {entry.item for entry in ranked}, min((entry.score for entry in ranked), default=0.0)
+    """The request's page. Candidates that are unknown or ruled out come last, by the caller's scores or order.
+
+    Those that are in the lists `above` it do not come again.
+    """
+    listed = {*above, *(entry.item for entry in ranked)}
+    score = min((entry.score for entry in ranked), default=0.0)
     rest = [item for item in dict.fromkeys(request.filters.candidates or ()) if item not in listed]
     if request.candidate_weight:
         rest.sort(key=lambda item: -request.candidate_scores.get(item, -np.inf))

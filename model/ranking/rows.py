@@ -18,20 +18,26 @@ from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.entries import Entries
 from splitrec.model.inference.query import Focus, QueryBatch
 from splitrec.model.inference.runtime import Runtime
-from splitrec.model.ranking.names import thread_name
+from splitrec.model.ranking.names import Name, thread_name
 from splitrec.model.ranking.request import ALL_FIELDS
-from splitrec.model.ranking.strategies import ByRanker
+from splitrec.model.ranking.strategies import Order
+from splitrec.model.retrieval.search import Search
 
 _LEAST_WEIGHT = 1e-3
 
-Heading = tuple[str | None, str | None, str | None]  # the id and the title of a thread's anchor, and the thread's name
+
+class Heading(NamedTuple):
+    because: str | None  # the id of the thread's anchor
+    title: str | None
+    name: Name | None
 
 
 class ThreadRow(NamedTuple):
     slot: int
     heading: Heading
     strength: float
-    order: ByRanker
+    order: Order
+    search: Search  # for the items that belong under its heading
 
 
 def anchors(batch: QueryBatch) -> Ints:
@@ -69,7 +75,7 @@ def thread_headings(
         title = catalog.titles[items[event]] if event >= 0 and (public is None or is_available[event]) else None
         told = items[start:end] if public is None else list(compress(items[start:end], is_available[start:end]))
         by_category = public is None or not public.isdisjoint((CATEGORY, ALL_FIELDS))
-        headings.append((anchor, title, thread_name(reversed(told), catalog, by_category)))
+        headings.append(Heading(anchor, title, thread_name(reversed(told), catalog, by_category)))
     return headings
 
 

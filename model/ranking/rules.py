@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import NO_ITEMS, Ints
-from splitrec.model.attributes.filters import AVAILABLE, all_of, among
+from splitrec.model.attributes.filters import AVAILABLE, Filter, all_of, among
 from splitrec.model.attributes.masks import Mask
 from splitrec.model.attributes.values import CATEGORY
 from splitrec.model.catalog.live_catalog import LiveCatalog
@@ -33,6 +33,12 @@ class RuleContext(NamedTuple):
     def with_variants(self, items: Ints) -> Ints:
         return self.catalog.fields.groups.with_variants(items)
 
+    def narrowed(self, rule: Filter) -> "RuleContext":
+        """With one more condition in the request's filter."""
+        filters = self.request.filters
+        filters = filters._replace(where=all_of(filters.where, rule) if filters.where else rule)
+        return self._replace(request=self.request._replace(filters=filters))
+
 
 def hide_seen(context: RuleContext) -> Ints:
     request = context.request
@@ -40,7 +46,8 @@ def hide_seen(context: RuleContext) -> Ints:
         return context.with_variants(context.history.items_with(request.hide_types))
     if request.may_repeat:
         return NO_ITEMS
-    return context.with_variants(context.history.seen)
+    seen = context.with_variants(context.history.seen)
+    return seen[(seen[:, None] != request.due).all(1)] if len(request.due) else seen
 
 
 def hide_turned_down(context: RuleContext) -> Ints:
@@ -116,10 +123,9 @@ def search_for(context: RuleContext) -> Search:
     for exclude in EXCLUSIONS:
         if len(items := exclude(context)):
             hidden = np.concatenate([hidden, items]) if len(hidden) else items
-    request = context.request
-    boosts = (
-        context.catalog.matches.boosts(request.boosts, request.weighing) if request.boosts or request.weighing else None
-    )
+    request, boosts = context.request, None
+    if request.boosts or request.by_kind or request.weighing:
+        boosts = context.catalog.matches.boosts([*request.boosts, *request.by_kind], request.weighing)
     is_reranking = request.filters.candidates is not None or bool(request.only_types)
     return Search(request.offset + request.k, mask, hidden, boosts, is_reranking)
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from splitrec.model.arrays import Ints
 from splitrec.model.inference.query import QueryBatch
 from splitrec.model.ranking.ranker import Ranker
@@ -39,12 +37,26 @@ class ByRanker(NamedTuple):
     def parts(self, item: int) -> dict[str, float]:
         return self.ranker.parts(self.batch.take([self.row]), item)
 
-    def without(self, taken: set[int], search: Search) -> "ByRanker":
-        """With its answer cut down to that of a search which hides these items too, if enough of it is left."""
-        assert self.ranked
-        asked, found = self.ranked
-        kept = [place for place, item in enumerate(found.items.tolist()) if item not in taken][: search.length]
-        is_short = len(kept) < search.length and len(found.items) == asked.length
-        return ByRanker(
-            self.ranker, self.batch, self.row, None if is_short else (search, found.take(np.array(kept, int)))
-        )
+
+class Prefetched(NamedTuple):
+    """An order that takes a search's items from the answer to a wider one, as long as that has enough."""
+
+    order: Order
+    wider: Search
+    found: TopK
+
+    @staticmethod
+    def of(order: Order, wider: Search) -> "Prefetched":
+        return Prefetched(order, wider, order.top(wider))
+
+    def top(self, search: Search) -> TopK:
+        (kept,) = search.is_eligible(self.found.items).nonzero()
+        if len(kept) < search.length and len(self.found.items) >= self.wider.length:
+            return self.order.top(search)
+        return self.found.take(kept[: search.length])
+
+    def scored(self, items: Ints) -> TopK:
+        return self.order.scored(items)
+
+    def parts(self, item: int) -> dict[str, float]:
+        return self.order.parts(item)

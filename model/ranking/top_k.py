@@ -10,7 +10,7 @@ from splitrec.model.inference.query import NO_SLOT
 from splitrec.model.retrieval.search import Search
 
 # These stand in place of a cause, for an item that no one past item accounts for.
-TASTE, REPEAT, TRENDING, POPULAR, NEW, EXPLORED, PINNED = range(-1, -8, -1)
+TASTE, REPEAT, TRENDING, POPULAR, NEW, EXPLORED, PINNED, RELATED = range(-1, -9, -1)
 EXPLORING = -2  # in place of a slot, for an item that `explore` has placed
 
 

@@ -37,6 +37,9 @@ def verdict(item: int, listing: Listing) -> Verdict:
     boost = float(search.boosts.of(items)[0]) if search.boosts else 0
     score = float(order.scored(items).with_gains(search).scores[0])
     gains = {"rotation": -float(search.penalties_of(items)[0]) or 0.0} if len(search.lowered) else {}
+    if by_kind := context.catalog.matches.boosts(request.by_kind):
+        gains["kind"] = by_kind.of(items).item()
+        boost -= gains["kind"]
     parts = {part: round(value, 5) for part, value in (order.parts(item) | gains | {"boosts": boost}).items()}
 
     def found(rank: int | None, rule: str | None, explanation: str) -> Verdict:

@@ -9,6 +9,7 @@ from splitrec.model.arrays import NO_FLOATS, NO_ITEMS, Bools, Floats, Ints
 from splitrec.model.attributes.masks import Boosts, Mask
 
 MAX_RANK = 500  # no request looks further down a list
+_COMPARED_IN_PAIRS = 20_000  # up to so many pairs, that is quicker than `isin`
 
 
 class Search(NamedTuple):
@@ -23,10 +24,17 @@ class Search(NamedTuple):
     penalties: Floats = NO_FLOATS  # by how much
 
     def is_eligible(self, items: Ints) -> Bools:
-        return self.mask.has(items) & ~np.isin(items, self.hidden)
+        if len(items) * len(self.hidden) > _COMPARED_IN_PAIRS:
+            return self.mask.has(items) & ~np.isin(items, self.hidden)
+        return self.mask.has(items) & (items[:, None] != self.hidden).all(1)
 
     def hiding(self, items: Ints) -> "Search":
         return self._replace(hidden=np.concatenate([self.hidden, items]))
+
+    def lowering(self, items: Ints, penalty: float) -> "Search":
+        lowered, places = np.unique(np.concatenate([self.lowered, items]), return_inverse=True)
+        penalties = np.bincount(places, np.append(self.penalties, np.full(len(items), penalty)), len(lowered))
+        return self._replace(lowered=lowered, penalties=penalties.astype(np.float32))
 
     def gains_of(self, items: Ints) -> Floats:
         """What the boosts and the penalties add to these items' scores."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fastapi import HTTPException
 
+from splitrec.model.attributes.filters import OF_CONTEXT
 from splitrec.model.attributes.values import ADDED_AT, CATEGORY, GROUP, ITEM
 from splitrec.model.errors import quoted
 from splitrec.model.event_types import type_code, usual_role
@@ -51,6 +52,7 @@ def checked_request(
         caps |= {name: min(caps[name], most) for name, most in {GROUP: 1, **scenario.caps}.items() if name in caps}
         pins = () if whole.in_rows else scenario.pins or asked.pins
         whole = whole._replace(caps=caps, boosts=[*scenario.boosts, *asked.boosts], pins=pins)
+        whole = _with_shops_context(asked, scenario, whole, public)
     whole = whole._replace(public_fields=public)
     # Finding the boost or the power at which two items change places would give away the ratio of their values.
     if whole.weighs_in_secret and (
@@ -63,6 +65,23 @@ def checked_request(
     ):
         raise HTTPException(403, "with this scenario, a token cannot send boosts or other parameters that move scores")
     return whole
+
+
+def _with_shops_context(
+    asked: RecommendRequest, scenario: RecommendRequest, whole: RecommendRequest, public: frozenset[str]
+) -> RecommendRequest:
+    """For a key that a scenario's rule refers to, the scenario's value and the user's stored one win over a token's."""
+    keys = []
+    for condition in scenario.conditions():
+        if (reference := condition.reference) and reference.source == OF_CONTEXT:
+            keys.append(key := reference.name)
+            is_hidden_bound = reference.operator != "$eq" and public.isdisjoint((condition.field, ALL_FIELDS))
+            if is_hidden_bound and key in asked.context:  # trying one bound after another would give the field away
+                raise HTTPException(403, f"with this scenario, a token cannot send the context's key {quoted(key)}")
+    if not keys:
+        return whole
+    fixed = {key: scenario.context[key] for key in keys if key in scenario.context}
+    return whole._replace(context={**whole.context, **fixed}, stored_keys=[key for key in keys if key not in fixed])
 
 
 def _fields_used(request: RecommendRequest) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     Field,
     field_validator,
     model_validator,
@@ -20,6 +21,7 @@ from splitrec.model.ranking.request import (
     MAX_EXCLUDED,
     MAX_ITEMS,
     MAX_TYPES,
+    Facet,
     Filters,
     RecommendRequest,
     Strategy,
@@ -41,8 +43,12 @@ from splitrec.service.requests.schemas import VisitorEvent
 
 MAX_VISITOR_EVENTS = 1000
 MAX_ROW_LENGTH = 100
+MAX_FACET_VALUES, MAX_FACET_ITEMS = 20, 10
+MAX_LISTS = 10  # on a page
 SCENARIO_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 _MERGES_KEPT = 16
+
+ItemIds = Annotated[list[Id], BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)]
 
 
 class ListQuery(BaseModel):
@@ -128,7 +134,7 @@ class _Personal(ListQuery):
         "`newest` what was added last, `recent` the user's own items, "
         "`similar` alternatives to `item`, and `together` what is had with `item`",
     )
-    item: list[Id] = list_field(MAX_ITEMS, "The product on the page, or the cart's lines. They are never listed")
+    item: ItemIds = list_field(MAX_ITEMS, "The product on the page, or the cart's lines. They are never listed")
     goal: Id | None = Field(None, description="Rank by the chance of an event of this type")
     hide_type: list[Id] = list_field(MAX_TYPES, "Only items that the user has had with these types count as seen")
     only_type: list[Id] = list_field(MAX_TYPES, "Rank only items that the user has had with these types")
@@ -162,8 +168,7 @@ class RecommendQuery(_Personal, PageQuery):
         super().check()
         if self.thread and self.strategy != "personal":
             raise ValueError(f"strategy={self.strategy} has no threads, so it takes no `thread`")
-        if self.strategy in ITEM_STRATEGIES and not self.item:
-            raise ValueError(f"strategy={self.strategy} needs `item`: the product on the page, or the cart's lines")
+        _check_item(self)
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"thread": self.thread, "diversity": self.diversity}
@@ -180,6 +185,27 @@ class RowsQuery(_Personal):
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"k": self.k, "in_rows": True}
+
+
+class FacetsQuery(_Personal):
+    field: FieldName = Field(CATEGORY, description="Such as `brand` or `category`")
+    k: int = Field(5, ge=1, le=MAX_FACET_VALUES, description="How many values")
+    per_value: int = Field(3, ge=1, le=MAX_FACET_ITEMS, description="How many items of each")
+
+    def check(self) -> None:
+        if self.k > MAX_FACET_VALUES:
+            raise ValueError(f"there are at most {MAX_FACET_VALUES} values, and the scenario's k is {self.k}")
+        if self.strategy in ("newest", "recent"):
+            raise ValueError(f"strategy={self.strategy} gives no chances to rank values by")
+        _check_item(self)
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"k": self.per_value, "facet": Facet(self.field, self.k)}
+
+
+def _check_item(query: _Personal) -> None:
+    if query.strategy in ITEM_STRATEGIES and not query.item:
+        raise ValueError(f"strategy={query.strategy} needs `item`: the product on the page, or the cart's lines")
 
 
 class ThreadsQuery(BaseModel):
@@ -203,7 +229,7 @@ class UserOrVisitor(StrictBody):
         return [event.incoming("", "visitor", position) for position, event in enumerate(self.events or [])]
 
 
-class _Candidates(UserOrVisitor, ListQuery):
+class _Candidates(StrictBody, ListQuery):
     candidates: Candidates | None = Field(None, description="Rank only these. Unknown ones are left out")
     candidate_weight: float = Field(0, ge=0, le=1, description="How much the candidates' own scores count")
 
@@ -220,7 +246,7 @@ class _Candidates(UserOrVisitor, ListQuery):
         }
 
 
-class RecommendBody(_Candidates, RecommendQuery):
+class ListBody(_Candidates, RecommendQuery):
     keep_candidates: bool = Field(False, description="Every candidate comes back. `k` is then all of them by default")
 
     def check(self) -> None:
@@ -233,6 +259,33 @@ class RecommendBody(_Candidates, RecommendQuery):
         if self.keep_candidates and "k" not in self.model_fields_set:
             found["k"] = len(self.candidates or ()) + len(self.pins)
         return found
+
+
+class RecommendBody(UserOrVisitor, ListBody):
+    pass
+
+
+class PageBody(UserOrVisitor):
+    item: ItemIds = list_field(MAX_ITEMS, "The product on the page, or the cart's lines, for each list that has none")
+    context: ContextJson | None = Field(None, description="For each list. A list's own wins, key by key")
+    lists: list[ListBody] = Field(min_length=1, max_length=MAX_LISTS, description="The earlier ones choose first")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_item(cls, body: Any) -> Any:
+        """It is done first, as a list may need its `item` to be valid."""
+        if not (isinstance(body, dict) and body.get("item") and isinstance(lists := body.get("lists"), list)):
+            return body
+        shared = [
+            {"item": body["item"]} | entry if isinstance(entry, dict) else entry for entry in lists[: MAX_LISTS + 1]
+        ]
+        return body | {"lists": shared}
+
+    @model_validator(mode="after")
+    def _share_context(self) -> Self:
+        for entry in self.lists if self.context else ():
+            entry.context = dict(with_defaults(entry.context or {}, self.context or {}))
+        return self
 
 
 class ScenarioSettings(StrictBody, _Personal, PageQuery):
@@ -253,7 +306,7 @@ class WhyNotBody(StrictBody):
     request: RecommendBody = Field(description="As for `POST /recommend`")
 
 
-class RowsBody(_Candidates, RowsQuery):
+class RowsBody(UserOrVisitor, _Candidates, RowsQuery):
     pass
 
 

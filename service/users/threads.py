@@ -41,7 +41,8 @@ def describe_threads(engine: Engine, user: str | None, replay: Replay, explain: 
         threads[assignment.thread].events.append(placed)
     catalog = engine.pipeline.catalog
     for thread in threads.values():
-        thread.name = thread_name(catalog.indexes([event.item for event in reversed(thread.events)]).tolist(), catalog)
+        name = thread_name(catalog.indexes([event.item for event in reversed(thread.events)]).tolist(), catalog)
+        thread.name = name.text if name else None
     return ThreadsReply(user, engine.bundle.id, list(threads.values()), unallocated, _damage(replay))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -17,9 +18,16 @@ from splitrec.bulk.table_files import write_table
 from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over, import_log, users_with_states
 from splitrec.cli.flags import LogFlags
 from splitrec.cli.terminal import progress_bar
+from splitrec.model.arrays import Floats, unit
 from splitrec.model.bundle.bundle import Bundle, new_bundle, verify
-from splitrec.model.errors import SplitrecError
+from splitrec.model.errors import NotFoundError, SplitrecError, quoted
+from splitrec.model.ids import parse_id
+from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.request import NO_HISTORY
+from splitrec.model.times import LATEST_US
 from splitrec.service.engine import Engine
+from splitrec.service.recommend import neighbors_of
+from splitrec.service.requests.list_requests import PageQuery
 from splitrec.service.settings import ServiceSettings
 from splitrec.training.data.readers.database import scratch_database
 from splitrec.training.data.readers.events import Log, read_log
@@ -29,6 +37,7 @@ Table = TypeVar("Table")
 PathLike = str | os.PathLike[str]
 Records = list[dict[str, Any]]
 
+_ITEMS_AT_ONCE = 256
 _REPEATABLE = ("item", "exclude", "category", "hide_type", "only_type", "fields")
 
 
@@ -41,14 +50,28 @@ class Model:
 
     def __init__(self, bundle: Bundle, folder: object = None, reading: Mapping[str, Any] | None = None) -> None:
         """`folder` is a temporary one that holds the bundle, and lasts as long as this does."""
-        self._bundle, self._folder, self._reading = bundle, folder, reading or {}
+        self.bundle, self._folder, self.reading = bundle, folder, reading or {}
 
     def __repr__(self) -> str:
-        return f"<splitrec.Model {self.id}: {len(self._bundle.catalog):,} items>"
+        return f"<splitrec.Model {self.id}: {len(self.bundle.catalog):,} items>"
 
     @property
     def id(self) -> str:
-        return self._bundle.id
+        return self.bundle.id
+
+    @property
+    def items(self) -> list[str]:
+        """The ids of the items that it knows."""
+        return list(self.bundle.catalog.ids)
+
+    @property
+    def vectors(self) -> Floats:
+        """A row of unit length for each of `items`. Two rows' product is their items' cosine."""
+        return unit(self.bundle.tables.vectors)
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline.of(self.bundle)
 
     @overload
     def recommend(self, events: PathLike, k: int = ..., *, progress: bool = ..., **options: Any) -> Records: ...
@@ -60,7 +83,7 @@ class Model:
         The columns are user, rank, item, score, thread, because, reason and title. `options` are the parameters of
         `/recommend`, such as `filter={"price": {"$lte": 50}}`, and flags for reading, which default to `fit`'s.
         """
-        flags, parameters = split_options(options, self._reading)
+        flags, parameters = split_options(options, self.reading)
         query = parse_query({"k": k} | {name: _plain(name, value) for name, value in parameters.items()})
 
         async def write(engine: Engine, log: Log, out: Path, shown: Progress) -> int:
@@ -75,7 +98,7 @@ class Model:
     def threads(self, events: Table, *, progress: bool = ..., **options: Any) -> Table: ...
     def threads(self, events: Any, *, progress: bool = True, **options: Any) -> Any:
         """Each user's events in time order, with the columns user, item, timestamp (UTC), thread, name and active."""
-        flags, rest = split_options(options, self._reading)
+        flags, rest = split_options(options, self.reading)
         if rest:
             raise TypeError(f"unexpected keyword argument {min(rest)!r}")
 
@@ -85,9 +108,33 @@ class Model:
 
         return self._table(events, flags, progress, write)
 
+    def similar(self, items: Any = None, k: int = 10, **options: Any) -> Records:
+        """The alternatives to an item, to each of several, or to all, as `GET /similar` gives them.
+
+        The keys are item, rank, similar, score, reason and title. `options` are the route's parameters.
+        """
+        query = parse_query({"k": k} | {name: _plain(name, value) for name, value in options.items()}, PageQuery)
+        ids = self.items if items is None else list(map(parse_id, _plain("item", items)))
+        pipeline, template, found = self._pipeline, query.request(None, LATEST_US)._replace(strategy="similar"), []
+        for start in range(0, len(ids), _ITEMS_AT_ONCE):
+            some = ids[start : start + _ITEMS_AT_ONCE]
+            requests, states = (
+                [template._replace(items=[item]) for item in some],
+                pipeline.runtime.start([""] * len(some)),
+            )
+            for item, rows in zip(some, pipeline.recommend(requests, states, [NO_HISTORY] * len(some)), strict=True):
+                if isinstance(rows, NotFoundError):
+                    raise NotFoundError(f"the model does not know the item {quoted(item)}")
+                found += [
+                    {"item": item, "rank": rank, "similar": entry.item, "score": entry.score, "reason": entry.reason}
+                    | {"title": entry.title, **(entry.attributes or {})}
+                    for rank, entry in enumerate(neighbors_of(rows[0].items, pipeline), template.offset + 1)
+                ]
+        return found
+
     def save(self, path: PathLike) -> None:
         """Writes the bundle, for `splitrec serve --model` and `load`. Only an empty folder or a bundle is replaced."""
-        source, manifest = self._bundle.folder, verify(self._bundle.folder)
+        source, manifest = self.bundle.folder, verify(self.bundle.folder)
         if manifest.id != self.id:
             raise SplitrecError(f"{source} has been replaced by another model since this one was loaded from it")
         with new_bundle(Path(path), manifest.settings, manifest.training) as draft:
@@ -107,7 +154,7 @@ class Model:
 
             async def work() -> None:
                 settings = ServiceSettings.model_construct(store_timeout_s=STORE_TIMEOUT_S)
-                async with engine_over(self._bundle, settings, log, shown) as engine:
+                async with engine_over(self.bundle, settings, log, shown) as engine:
                     await write(engine, log, out, shown)
 
             _run(work())

@@ -9,7 +9,10 @@ from splitrec.cli.flags import LogFlags
 
 def split_options(options: Mapping[str, Any], usual: Mapping[str, Any]) -> tuple[LogFlags, dict[str, Any]]:
     """The flags for reading, over the usual ones, and all other options."""
-    names = {own.name for own in fields(LogFlags)}
-    reading = {name: value for name, value in {**usual, **options}.items() if name in names}
+    reading = flags_among({**usual, **options})
     reading |= {name: [reading[name]] for name in ("missing", "context_col") if isinstance(reading.get(name), str)}
-    return LogFlags(**reading), {name: value for name, value in options.items() if name not in names}
+    return LogFlags(**reading), {name: value for name, value in options.items() if name not in reading}
+
+
+def flags_among(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {flag.name: options[flag.name] for flag in fields(LogFlags) if flag.name in options}

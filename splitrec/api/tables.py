@@ -10,8 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
+import orjson
+from numpy.typing import NDArray
 
 from splitrec.model.errors import SplitrecError
+from splitrec.model.event_types import type_code
+from splitrec.training.data.histories import Histories
 from splitrec.training.data.readers import tables
 from splitrec.training.data.readers.columns import locate
 from splitrec.training.data.readers.database import Database
@@ -21,8 +26,8 @@ _LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def library_of(table: object) -> str | None:
-    """None for a path."""
-    if isinstance(table, str | os.PathLike):
+    """None for a path, or a list of dicts."""
+    if isinstance(table, str | os.PathLike | list):
         return None
     names = (kind.__module__.partition(".")[0] for kind in type(table).__mro__)
     if not (name := next((own for own in names if own in _LIBRARIES), None)) or type(table).__name__ == "Series":
@@ -32,6 +37,9 @@ def library_of(table: object) -> str | None:
 
 def as_file(table: Any, name: str, database: Database) -> Path:
     """A message names a table's row by its line, from 1."""
+    if isinstance(table, list):  # of dicts, as a path's results are
+        (path := database.folder / f"{name}.jsonl").write_bytes(b"\n".join(map(orjson.dumps, table)))
+        return path
     path, library = database.folder / f"{name}.parquet", library_of(table)
     if library is None:
         return Path(table)
@@ -45,6 +53,25 @@ def as_file(table: Any, name: str, database: Database) -> Path:
         database.connection.table(name).write_parquet(str(path))
     except duckdb.Error as error:
         raise SplitrecError(f"the table of {name} cannot be read: {str(error).splitlines()[0]}") from None
+    return path
+
+
+def events_file(histories: Histories, database: Database) -> Path:
+    """A Parquet file with the columns user, item, timestamp and type."""
+    columns = {
+        "user": np.array(histories.user_ids, object)[histories.users],
+        "item": np.array(histories.item_ids, object)[histories.items],
+        "timestamp": histories.time_us.astype("datetime64[us]"),
+    }
+    if histories.types is not None:
+        names = {type_code(name): name for name in histories.type_names}
+        columns["type"] = np.array(list(map(names.get, histories.types.tolist())), object)
+    return columns_file(columns, database)
+
+
+def columns_file(columns: Mapping[str, NDArray[Any]], database: Database) -> Path:
+    database.connection.register("columns", dict(columns))
+    database.connection.table("columns").write_parquet(str(path := database.folder / "columns.parquet"))
     return path
 
 

@@ -15,7 +15,7 @@ from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant
-from splitrec.service.requests.list_requests import ListQuery, RecommendQuery
+from splitrec.service.requests.list_requests import ListQuery, PageQuery, RecommendQuery
 from splitrec.service.users.threads import describe_threads
 
 Row = tuple[Any, ...]
@@ -35,12 +35,15 @@ THREAD_COLUMNS = {
 AUDIENCE_COLUMNS = _LIST
 
 
-def parse_query(parameters: Mapping[str, Any]) -> RecommendQuery:
-    """The parameters of `GET /recommend`, less those that are for one user."""
-    if unknown := parameters.keys() - (RecommendQuery.model_fields.keys() - {"thread", "rotate"}):
-        raise SplitrecError(f"lists for every user take no {quoted(min(unknown))}")
+def parse_query(parameters: Mapping[str, Any], kind: type[PageQuery] = RecommendQuery) -> PageQuery:
+    """A route's parameters, less those that are for one user. Only a store has scenarios."""
+    refused = {"thread", "rotate"} if kind is RecommendQuery else {"scenario"}
+    if unknown := parameters.keys() - (kind.model_fields.keys() - refused):
+        raise SplitrecError(
+            f"lists for every {'user' if kind is RecommendQuery else 'item'} take no {quoted(min(unknown))}"
+        )
     try:
-        return RecommendQuery(**parameters)
+        return kind(**parameters)
     except ValidationError as error:
         raise SplitrecError(explain(error, steps=10)) from None
 
@@ -48,7 +51,7 @@ def parse_query(parameters: Mapping[str, Any]) -> RecommendQuery:
 class Lists:
     """A list for each user. With a scenario, each gets their variant's, and no experiment counts it."""
 
-    def __init__(self, engine: Engine, query: RecommendQuery, note: Callable[[str], None]) -> None:
+    def __init__(self, engine: Engine, query: ListQuery, note: Callable[[str], None]) -> None:
         self._engine, self._query, self._note, self._now_us = engine, query, note, engine.now_us()
         self._warned: set[str] = set()
         self.users = 0

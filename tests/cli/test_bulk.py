@@ -19,7 +19,7 @@ from splitrec_client import Client
 import splitrec
 from benchmarks.pages import DOCS
 from benchmarks.servers import SPLITREC, clean_environment, serving, wait_until
-from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.presenting import Presenter
 from tests.support.commands import assert_fails
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.replies import assert_same_list, ok, recommend, stored, threads, wait_for_counts
@@ -91,12 +91,12 @@ def test_a_stopped_or_refused_run_leaves_the_files_as_they_were(cli, server, bun
     assert_fails(cli(*job, "a.csv", "--filter", '{"a": {"$x": 1}}'), r"filter: a: \$x: .* is no operator")
     assert_fails(cli(*job, "a.csv", "--scenario", "none"), "no scenario")
 
-    def interrupted(self, plan, request, usual=Pipeline._ranking):
-        if request.user == "5":
+    def interrupted(self, plan, *others, usual=Presenter._row):
+        if plan.request.user == "5":
             raise KeyboardInterrupt
-        return usual(self, plan, request)
+        return usual(self, plan, *others)
 
-    monkeypatch.setattr(Pipeline, "_ranking", interrupted)
+    monkeypatch.setattr(Presenter, "_row", interrupted)
     assert cli(*job, "a.csv").returncode
     assert (list(Path().iterdir()), mine.read_text()) == ([mine], "user,item\n")
 
@@ -139,8 +139,48 @@ def test_item_ids_keep_their_type_only_where_it_can_hold_them(bundle_path):
     assert model.recommend(events, filter={"item": "007"})[["user", "item"]].values.tolist() == [[1.0, "007"]]
     with pytest.raises(splitrec.SplitrecError, match="no 'kk'"):
         model.recommend(events, kk=1)
-    with pytest.raises(TypeError, match="not a list"):
-        model.recommend([])
+    with pytest.raises(TypeError, match="not a set"):
+        model.recommend(set())
+
+
+def test_a_model_gives_the_services_alternatives_and_its_vectors(server, bundle_path):
+    model = splitrec.load(bundle_path)
+    served = ok(server.get("/similar/tent?k=4&exclude=tarp"))["items"]
+    found = model.similar(["capo", "tent"], k=4, exclude="tarp")[4:]
+    assert [(row["item"], row["rank"], row["similar"]) for row in found] == [
+        ("tent", rank, entry["item"]) for rank, entry in enumerate(served, 1)
+    ]
+    vectors = dict(zip(model.items, model.vectors, strict=True))
+    cosines = [vectors["tent"] @ vectors[row["similar"]] for row in found]
+    assert [row["score"] for row in found] == pytest.approx(cosines, abs=1e-3)
+    assert len(model.similar(k=1)) == len(model.items)
+    with pytest.raises(splitrec.SplitrecError, match="does not know the item 'nothing'"):
+        model.similar("nothing")
+
+
+@pytest.mark.slow
+def test_evaluate_judges_a_fitted_model_and_given_lists(shop):
+    events = pd.read_csv(shop.events, dtype={"user": str, "item": str}, keep_default_na=False).sort_values("timestamp")
+    early, late = events[: len(events) * 9 // 10], events[len(events) * 9 // 10 :]
+    model = splitrec.fit(early, shop.items, epochs=2, width=16, progress=False)
+
+    def popular(training):
+        assert len(training) < len(events) - len(late) / 2
+        best = training["item"].value_counts().index[:40].to_frame(name="item")
+        return training[["user"]].drop_duplicates().merge(best, how="cross")
+
+    answers = late.assign(rank=late.groupby("user").cumcount() + 1)[::-1]
+    found = splitrec.evaluate(events, model=model, lists={"popular": popular, "answers": answers}, progress=False)
+    ndcgs = {name: result["figures"]["ndcg@10"] for name, result in found["models"].items()}
+    assert ndcgs["answers"] > 0.9 > ndcgs["splitrec"] > ndcgs["popular"] > 0
+    assert 0 < found["cases"] <= len(late)
+    assert splitrec.evaluate(late, model=model, progress=False)["cases"] > 0
+    with pytest.raises(splitrec.SplitrecError, match="has learned from every event"):
+        splitrec.evaluate(early, model=model, progress=False)
+    last = splitrec.evaluate(events, lists=events.groupby("user").tail(1), epochs=1, width=16, progress=False)
+    assert last["models"]["given"]["figures"]["ndcg@10"] == pytest.approx(
+        1 - last["repeated_targets"] / last["cases"], abs=0.05
+    )
 
 
 def test_the_client_takes_tables_and_their_values(server, user):

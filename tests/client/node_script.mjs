@@ -40,6 +40,11 @@ const page = new Splitrec({ url, token: async () => ++tokensFetched && token });
 await Promise.all([page.recommend(), page.rows()]);
 assert.equal(tokensFetched, 1);
 
+const { lists } = await page.page({ item: "tent", lists: [{ k: 3 }, { strategy: "similar", k: 3 }] });
+assert.equal(new Set(lists.flatMap(({ items }) => items.map(({ item }) => item))).size, 6);
+const { values } = await page.facets({ category: ["Dogs", "Coffee"], filter: { item: { $ne: "a&b" } }, at: new Date() });
+assert.deepEqual(values.map(({ value }) => value).sort(), ["Coffee", "Dogs"]);
+
 const admin = new Splitrec({ url, key });
 assert.ok((await admin.storedAbout(user)).events.some((event) => event.value === 9.5));
 const ids = [];

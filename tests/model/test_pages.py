@@ -7,10 +7,12 @@ from fastapi import HTTPException
 from splitrec.model.attributes.filters import FilterError, parse_filter
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.attributes.weighing import Weighing
+from splitrec.model.bundle.starter import starter_bundle
 from splitrec.model.counts.counting import CountBatch, CountedEvent
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, Pin, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.top_k import NEW, TopK
 from splitrec.service.http.token_rules import checked_request
 from tests.support.data import T0
 from tests.support.pipelines import NOW_US, with_counts
@@ -36,11 +38,15 @@ def pipeline(bundle):
     return pipeline
 
 
-def entries(pipeline, had=(), **fields):
+def rows_of(pipeline, had=(), **fields):
     events = History(pipeline.catalog.indexes(had), NOW_US - np.arange(len(had), 0, -1))
     states, (allocated,) = pipeline.runtime.advance(pipeline.runtime.blank, [events])
     request = RecommendRequest("u", NOW_US, **fields)
-    ((row,),) = pipeline.recommend([request], states, [ThreadedHistory(events, allocated.threads)])
+    return pipeline.recommend([request], states, [ThreadedHistory(events, allocated.threads)])[0]
+
+
+def entries(pipeline, had=(), **fields):
+    (row,) = rows_of(pipeline, had, **fields)
     return row.items
 
 
@@ -139,3 +145,46 @@ def test_a_token_learns_no_value_of_a_field_that_its_scenario_weighs_by(pipeline
     ):
         with pytest.raises(HTTPException, match="403"):
             checked_request(asked, scenario, whole, frozenset())
+
+
+def test_with_no_model_a_cart_gets_what_goes_with_its_kind_and_a_page_its_kind():
+    pipeline = Pipeline.of(starter_bundle())
+    for kind in ("Webcams", "Microphones", "Lamps"):
+        pipeline.catalog.put_all({f"{kind} {n}": (None, [kind], True, {}) for n in range(6)})
+    compared = [CountedEvent(T0, f"Webcams {n}", ["Webcams 0"]) for n in range(1, 6)] * 9
+    pipeline.live.trends.add(CountBatch.of([*compared, CountedEvent(T0, "Microphones 3", ["Webcams 1"])]))
+    pipeline.live.catch_up()
+    cart = entries(pipeline, strategy="together", items=["Webcams 0"], k=5)
+    assert [(entry.item, entry.reason) for entry in cart[:1]] == [("Microphones 3", "together")]
+    assert not [entry for entry in cart[1:] if entry.item.startswith("Webcams") or entry.reason == "together"]
+    page = entries(pipeline, strategy="similar", items=["Lamps 0"], k=6)
+    assert [(entry.item[:5] == "Lamps", entry.reason) for entry in page] == [(True, "similar")] * 5 + [
+        (False, "related")
+    ]
+
+
+def test_because_is_given_only_for_a_link_that_a_shopper_would_see(pipeline):
+    titles = {"lamp": "Owl night light", "torch": "Owl night light, small", "sponge": "Bath sponge", "bare": None}
+    pipeline.catalog.put_all({item: (title, [], True, {}) for item, title in titles.items()})
+    pipeline.live.catch_up()
+    lamp, *others = pipeline.catalog.indexes(list(titles)).tolist()
+    top = TopK.without_threads(np.array(others), np.zeros(3, np.float32), lamp)
+    assert pipeline.planner.links.checked(top).causes.tolist() == [lamp, NEW, lamp]
+    pipeline.live.trends.add(CountBatch.of([CountedEvent(T0, "sponge", ["lamp"])] * 3))
+    pipeline.live.catch_up()
+    assert pipeline.planner.links.checked(top).causes.tolist() == [lamp] * 3
+
+
+def test_a_row_that_is_named_by_titles_holds_only_that_thing():
+    pipeline = Pipeline.of(starter_bundle())
+    things = {"mug": 6, "night light": 6, "clock": 2}
+    patterns = ["Owl rose", "Owl star", "Owl dot", "Owl fox", "Paisley", "Hanging"]
+    titles = [f"{pattern} {thing}" for thing, count in things.items() for pattern in patterns[:count]]
+    pipeline.catalog.put_all({title: (title, [], True, {}) for title in titles})
+    pipeline.live.catch_up()
+    (row,) = rows_of(pipeline, ["Owl rose mug"], in_rows=True)
+    assert row.name == "Mug"
+    assert sorted(entry.item for entry in row.items[:3]) == ["Owl dot mug", "Owl fox mug", "Owl star mug"]
+    assert sorted(entry.item for entry in row.items[3:]) == ["Hanging mug", "Paisley mug"]
+    (row,) = rows_of(pipeline, ["Owl rose mug"], in_rows=True, filters=Filters(exclude=titles[1:4]))
+    assert (row.thread, row.name, len(row.items)) == (None, None, 10)

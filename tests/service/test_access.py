@@ -18,6 +18,8 @@ READ = {
     "POST /recommend",
     "GET /rows/{user}",
     "POST /rows",
+    "POST /page",
+    "GET /facets/{user}",
     "GET /similar/{item}",
     "GET /model",
     "GET /metrics",

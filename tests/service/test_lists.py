@@ -43,9 +43,10 @@ def test_one_thread_alone(own_service, bundle, user, thread_ids):
         assert {entry["thread"] for entry in reply["items"]} == {thread}
         assert categories(bundle, {entry["because"] for entry in reply["items"]} - {None}) == {name}
         assert reply["items"][0]["because"] == because
-        assert (reply["items"][-1]["because"], reply["items"][-1]["reason"]) == (None, "taste")
-        assert categories(bundle, items_of(reply)[:4]) == {name}
-        assert len(set(items_of(reply)) & set(bundle.catalog.ids)) == len(bundle.catalog) - len(HISTORY)
+        of_name = {
+            item for item, names in zip(bundle.catalog.ids, bundle.catalog.categories, strict=True) if name in names
+        }
+        assert set(items_of(reply)) & set(bundle.catalog.ids) == of_name - {item for item, _ in HISTORY}
 
 
 def test_a_thread_that_is_not_active_is_404(own_service, user):
@@ -60,7 +61,8 @@ def test_rows_are_one_for_each_thread_and_share_no_item(own_service, bundle, use
         zip(thread_ids, ["Coffee beans", "Capo", "Sleeping bag"], strict=True)
     )
     shown = [item for row in reply["rows"] for item in items_of(row)]
-    assert len(set(shown) - {"tarp", "tent", "capo"}) == 300
+    assert len(set(shown) - {"tarp", "tent", "capo"}) == len(shown) == 3 * 12 - len(HISTORY) - 1
+    assert [categories(bundle, items_of(row)) for row in reply["rows"]] == [{row["name"]} for row in reply["rows"]]
     short = ok(own_service.post("/rows", json={"events": VISIT, "k": 3, "at": T0}))["rows"]
     assert [categories(bundle, items_of(row)) for row in short] == [categories(bundle, [r["because"]]) for r in short]
 
@@ -120,11 +122,13 @@ def test_a_visitor_gets_what_a_user_would_and_nothing_is_stored(own_service, use
         assert ok(own_service.post("/recommend", json={"events": events}))["source"] == "popular"
 
 
-def test_similar_items_are_the_nearest_by_cosine(own_service, bundle):
+def test_similar_items_are_those_of_the_kind_and_then_the_others_by_cosine(own_service, bundle):
     vectors, index = bundle.runtime.tables.vectors, bundle.catalog.index
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     cosines = units @ units[index["tent"]]
+    cosines -= 3 * np.array(["Camping" not in names for names in bundle.catalog.categories])
     found = ok(own_service.get("/similar/tent?k=20"))
+    assert [entry["reason"] for entry in found["items"]] == ["similar"] * 11 + ["related"] * 9
     assert [entry["score"] for entry in found["items"]] == pytest.approx(np.sort(cosines)[-2:-22:-1], abs=1e-3)
     assert [cosines[index[item]] for item in items_of(found)] == pytest.approx(np.sort(cosines)[-2:-22:-1], abs=1e-3)
     assert (

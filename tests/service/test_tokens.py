@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.servers import serving
 from tests.support.replies import ok
-from tests.support.tokens import ADMIN_KEY, SECRETS, TOKEN_FLAGS, token_for
+from tests.support.tokens import ADMIN_KEY, SECRETS, TOKEN_FLAGS, bearer, token_for
 
 
 @pytest.fixture(scope="module")
@@ -15,10 +15,6 @@ def server(bundle_path, tmp_path_factory):
     store = f"sqlite:///{tmp_path_factory.mktemp('tokens')}/store.db"
     with serving(bundle_path, store, *TOKEN_FLAGS, "--access-log", "--token-rate", 5) as server:
         yield server
-
-
-def bearer(token):
-    return {"Authorization": f"Bearer {token}"}
 
 
 @pytest.mark.parametrize("secret", SECRETS)

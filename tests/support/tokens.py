@@ -11,3 +11,7 @@ TOKEN_FLAGS = ("--admin-keys", ADMIN_KEY, "--token-secrets", ",".join(SECRETS), 
 
 def token_for(user, secret=SECRETS[0], **claims):
     return jwt.encode({"sub": user, "exp": int(time.time()) + 600} | claims, secret)
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}

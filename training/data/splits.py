@@ -149,14 +149,19 @@ def can_spare_tail(histories: Histories) -> bool:
 
 
 def split_at(
-    histories: Histories, start_us: int, with_repeats: bool = False, goal: str | None = None, most: int = LIVE_CASES
+    histories: Histories,
+    start_us: int,
+    with_repeats: bool = False,
+    goal: str | None = None,
+    most: int = LIVE_CASES,
+    among: Bools | bool = True,
 ) -> Split:
     """Hold out all that follows a time, for a live replay. Its targets are the events whose users have a history.
 
     Only so many are drawn from those. With a goal, they are the events of that type.
     """
     is_late = histories.time_us > start_us
-    is_target = is_late & (histories.steps > 0) & (with_repeats | ~histories.is_repeat)
+    is_target = is_late & among & (histories.steps > 0) & (with_repeats | ~histories.is_repeat)
     if goal:
         if goal not in histories.type_names:
             raise SplitrecError(f"--goal: no row has the type {quoted(goal)}")

@@ -10,6 +10,7 @@ from splitrec.model.errors import SplitrecError
 from splitrec.training.data.splits import Case, Split, SplitKind
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.baselines import baseline_lists, baselines
+from splitrec.training.evaluation.given_lists import Given, for_cases
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.ranking import rank
 from splitrec.training.evaluation.reason_metrics import ReasonMetrics, reason_metrics
@@ -77,6 +78,7 @@ def evaluate(
     known_threads: Ints | None = None,
     with_baselines: bool = True,
     progress: Progress = SILENT,
+    given: Given | None = None,
 ) -> Evaluation:
     # The model's catalog is the early part's, followed by any items that it knows by their content alone.
     cases = split.cases_for(trained.catalog.ids)
@@ -84,6 +86,7 @@ def evaluate(
     lists: dict[str, Sequence[Ints]] = {MODEL: top}
     for name, baseline in (baselines(split.early, trained.ease) if with_baselines else {}).items():
         lists[name] = baseline_lists(baseline, split.cases, keep_seen)
+    add_given(lists, given, cases, trained.catalog.ids, keep_seen)
     groups = groups_of(cases)
     return Evaluation(
         cases=len(cases),
@@ -97,6 +100,13 @@ def evaluate(
         split=split.kind,
         leads=leads(lists, cases),
     )
+
+
+def add_given(
+    lists: dict[str, Sequence[Ints]], given: Given | None, cases: Sequence[Case], ids: Sequence[str], keep_seen: bool
+) -> None:
+    for name, listed in for_cases(given or {}, cases, ids, keep_seen).items():
+        lists[f"{name} (given)" if name in lists else name] = listed
 
 
 def groups_of(cases: Sequence[Case], by_repeats: bool = True) -> dict[str, Bools]:

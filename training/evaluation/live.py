@@ -10,14 +10,24 @@ from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest
 from splitrec.model.times import HOUR_US
+from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import Case, Split, split_for_validation
 from splitrec.training.evaluation import metrics
-from splitrec.training.evaluation.evaluate import MODEL, Evaluation, LiveFacts, groups_of, leads, model_metrics
+from splitrec.training.evaluation.evaluate import (
+    MODEL,
+    Evaluation,
+    LiveFacts,
+    add_given,
+    groups_of,
+    leads,
+    model_metrics,
+)
+from splitrec.training.evaluation.given_lists import Given
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.live_baselines import VARIANTS, rival_lists
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, LiveReplay
 from splitrec.training.evaluation.ranking import Ranked
-from splitrec.training.evaluation.reason_metrics import reason_metrics
+from splitrec.training.evaluation.reason_metrics import ReasonMetrics, reason_metrics
 from splitrec.training.evaluation.thread_metrics import thread_metrics
 from splitrec.training.features.clicks import ClickedLists
 from splitrec.training.features.content import describe
@@ -63,11 +73,11 @@ def evaluate_live(
     goal: str | None = None,
     known_threads: Ints | None = None,
     progress: Progress = SILENT,
+    given: Given | None = None,
 ) -> Evaluation:
     whole, targets = split.whole, split.whole.items[split.targets]
     # Reasons are judged for the model as it was trained, before the replay gives the pipeline its live items.
-    early = split_for_validation(split.early).cases_for(pipeline.runtime.catalog.ids)
-    reasons = reason_metrics(pipeline, Judge(pipeline.runtime.catalog, split.early), early, with_recall=False)
+    reasons = _reasons(pipeline, split.early)
     top, threads = zip(*live_lists(pipeline, split, items, keep_seen, goal, progress), strict=True)
     cases = [_case(split, event, len(own)) for event, own in zip(split.targets.tolist(), threads, strict=True)]
     progress.stage("Replaying the counters")
@@ -86,7 +96,8 @@ def evaluate_live(
         lists[name], half_lives[name] = by_variant[best], VARIANTS[best]
     if keep_seen:
         lists["own recent"] = [own.own_recent for own in rivals]
-    is_new = ~np.isin(whole.item_ids, split.early.item_ids)[targets]
+    add_given(lists, given, cases, whole.item_ids, keep_seen)
+    is_new = ~np.isin(whole.item_ids, pipeline.runtime.catalog.ids)[targets]
     groups = {name: members for name, members in {"trained item": ~is_new, "new item": is_new}.items() if members.any()}
     groups |= groups_of(cases, by_repeats=keep_seen)
     size = len({*whole.item_ids, *pipeline.runtime.catalog.ids})
@@ -104,6 +115,14 @@ def evaluate_live(
         split="live",
         leads=leads(lists, cases),
     )
+
+
+def _reasons(pipeline: Pipeline, early: Histories) -> ReasonMetrics | None:
+    catalog = pipeline.runtime.catalog
+    if not len(early := early.where(np.isin(early.item_ids, catalog.ids)[early.items]).compacted()):
+        return None
+    cases = split_for_validation(early).cases_for(catalog.ids)
+    return reason_metrics(pipeline, Judge(catalog, early), cases, with_recall=False)
 
 
 def _case(split: Split, event: int, length: int) -> Case:

@@ -41,6 +41,7 @@ def write_bundle(trained: Trained, folder: Path) -> None:
         files[bundle.RANKER] = trained.ranker.pack()
     files |= {name: packed for name, packed in zip(bundle.LOG_COUNTS, trained.log_counts, strict=True) if packed}
     files[bundle.POLICY] = DEFAULT_POLICY.model_dump_json(indent=2).encode()
+    files[bundle.HABITS] = trained.habits.model_dump_json().encode()
     with bundle.new_bundle(folder, settings, trained.report) as draft:
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -14,6 +14,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from splitrec.model.arrays import Bools, Ints
 from splitrec.model.bundle import bundle
 from splitrec.model.catalog.catalog import Catalog
+from splitrec.model.catalog.habits import Habits
 from splitrec.model.catalog.tables import BIAS, Neighbors
 from splitrec.model.counts.live_counts import NO_LOG_COUNTS, LogCounts
 from splitrec.model.errors import SplitrecError
@@ -171,6 +172,9 @@ class WarmFitting(Fitting):
     def _partners(self) -> Neighbors | None:
         old = self._start.partners
         return self._renumbered(old) if old and self._lacks_old_events else super()._partners()
+
+    def _habits(self) -> Habits:
+        return self._start.habits if self._lacks_old_events else super()._habits()
 
     def _old_neighbors(self) -> Neighbors:
         tables = self._start.tables

@@ -1,12 +1,14 @@
 """The routes that list items."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar, get_origin
 
 from fastapi import Query
 from pydantic import TypeAdapter
 
-from splitrec.model.ranking.request import RecommendRequest
+from splitrec.model.errors import NotFoundError
+from splitrec.model.ranking.request import RecommendRequest, on_one_page
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant, new_list_id
@@ -27,15 +29,18 @@ from splitrec.service.http.routing import (
 from splitrec.service.http.token_rules import checked_request
 from splitrec.service.requests.common import ItemInPath, UserInPath
 from splitrec.service.requests.list_requests import (
+    FacetsQuery,
     ListQuery,
+    PageBody,
     PageQuery,
     RecommendBody,
     RecommendQuery,
     RowsBody,
     RowsQuery,
+    UserOrVisitor,
     WhyNotBody,
 )
-from splitrec.service.responses import ListReply, RecommendReply, RowsReply, SimilarReply
+from splitrec.service.responses import FacetsReply, ListReply, PageReply, RecommendReply, RowsReply, SimilarReply
 from splitrec.service.state.user_state import UserState
 
 router, admin_router = guarded_router("read"), guarded_router("admin")
@@ -72,10 +77,10 @@ def _reading_url(name: str, kind: Any, query_kind: type[ListQuery]) -> ArgumentR
     return read
 
 
-def _reading_body(kind: type[ListQuery]) -> ArgumentReader:
+def _reading_body(kind: type[UserOrVisitor]) -> ArgumentReader:
     shape = TypeAdapter(kind)
 
-    async def read(request: LimitedRequest) -> tuple[LimitedRequest, Engine, ListQuery]:
+    async def read(request: LimitedRequest) -> tuple[LimitedRequest, Engine, UserOrVisitor]:
         body = await request.load()
         return request, await ready_engine(request), validated(shape, body, "body")
 
@@ -97,7 +102,7 @@ async def recommend(
 @takes_tokens
 async def recommend_by_body(request: LimitedRequest, engine: ReadyEngine, body: RecommendBody) -> object:
     """The best items for a user or an anonymous visitor, from the catalog or from `candidates`."""
-    return await _for_user_or_visitor(request, engine, body)
+    return await _for_user_or_visitor(request, body)
 
 
 @router.get("/rows/{user:text}", response_model=RowsReply, **examples.docs(examples.ROWS, 404, 422))
@@ -115,7 +120,34 @@ async def rows(
 @takes_tokens
 async def rows_by_body(request: LimitedRequest, engine: ReadyEngine, body: RowsBody) -> object:
     """A row for each active thread of a user or an anonymous visitor."""
-    return await _for_user_or_visitor(request, engine, body)
+    return await _for_user_or_visitor(request, body)
+
+
+@router.post("/page", response_model=PageReply, **examples.docs(examples.PAGE_REPLY, 404, body=examples.PAGE))
+@fast_path(_reading_body(PageBody))
+@takes_tokens
+async def page(request: LimitedRequest, engine: ReadyEngine, body: PageBody) -> object:
+    """Several lists for one user or visitor. No product is in two, and each has its own id and scenario."""
+    visitor, now_us = await _visitor(request, body), engine.now_us()
+    allowed = [await _allowed(request, query, body.user, now_us) for query in body.lists]
+    requests = on_one_page([wanted for wanted, _ in allowed])
+    await _admit(request, body.user, sum(wanted.cost for wanted in requests))
+    lists = []
+    for answer, (wanted, variant) in zip(await engine.recommender.page(requests, visitor), allowed, strict=True):
+        reply = engine.recommender.empty_list(wanted, answer) if isinstance(answer, NotFoundError) else answer
+        assert isinstance(reply, RecommendReply)
+        lists.append(_counted(engine, reply, wanted, variant, now_us))
+    return request.with_warnings(PageReply(lists))
+
+
+@router.get("/facets/{user:text}", response_model=FacetsReply, **examples.docs(examples.FACETS, 404, 422))
+@fast_path(_reading_url("user", UserInPath, FacetsQuery))
+@takes_tokens
+async def facets(
+    request: LimitedRequest, engine: ReadyEngine, user: UserInPath, query: Annotated[FacetsQuery, Query()]
+) -> object:
+    """The brands, categories or other values of a field for this user, each with its best few items."""
+    return await _ranked(request, query, user)
 
 
 @router.get("/similar/{item:text}", **examples.docs(examples.SIMILAR, 404, 422))
@@ -123,7 +155,7 @@ async def rows_by_body(request: LimitedRequest, engine: ReadyEngine, body: RowsB
 async def similar(
     request: LimitedRequest, engine: ReadyEngine, item: ItemInPath, query: Annotated[PageQuery, Query()]
 ) -> SimilarReply:
-    """The items nearest to this one."""
+    """The alternatives to this item."""
     wanted, variant = await _wanted(engine, query, None)
     if wanted.cost >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS)
@@ -142,29 +174,48 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     return engine.recommender.why_not(body.item, wanted, replay.state)
 
 
-async def _for_user_or_visitor(request: LimitedRequest, engine: Engine, body: RecommendBody | RowsBody) -> object:
+async def _for_user_or_visitor(request: LimitedRequest, body: RecommendBody | RowsBody) -> object:
+    return await _ranked(request, body, body.user, await _visitor(request, body))
+
+
+async def _visitor(request: LimitedRequest, body: UserOrVisitor) -> UserState | None:
     request.check_user(body.user)
     if len(body.events or ()) > _LONG_VISIT_EVENTS:
         await request.queue_for(LONG_VISITS)
-    return await _ranked(request, body, body.user, None if body.user else (await engine.visit(body.visit())).state)
+    return None if body.user else (await request.engine.visit(body.visit())).state
 
 
 async def _ranked(
     request: LimitedRequest, query: ListQuery, user: str | None, visitor: UserState | None = None
 ) -> object:
-    """Costly lists wait here, so that few of them are ahead of a plain one in the queue of their store's node."""
     request.check_user(user)
     engine, now_us = request.engine, request.engine.now_us()
-    wanted, variant = await _wanted(engine, query, user, now_us)
+    wanted, variant = await _allowed(request, query, user, now_us)
+    await _admit(request, user, wanted.cost)
+    reply = request.with_warnings(await engine.recommender.recommend(wanted, visitor))
+    return _counted(engine, reply, wanted, variant, now_us)
+
+
+async def _allowed(
+    request: LimitedRequest, query: ListQuery, user: str | None, now_us: int
+) -> tuple[RecommendRequest, Variant | None]:
+    wanted, variant = await _wanted(request.engine, query, user, now_us)
     if request.grant:
         stored = variant.settings.request(user, now_us) if variant else None
-        wanted = checked_request(query.request(user, now_us), stored, wanted, engine.settings.public_fields)
-    request.check_user(user, cost := wanted.cost)
+        wanted = checked_request(query.request(user, now_us), stored, wanted, request.engine.settings.public_fields)
+    return wanted, variant
+
+
+async def _admit(request: LimitedRequest, user: str | None, cost: float) -> None:
+    """Costly lists wait here, so that few of them are ahead of a plain one in the queue of their store's node."""
+    request.check_user(user, cost)
     if cost >= _COSTLY_FROM:
-        await request.queue_for(COSTLY_LISTS, engine.store.node_of(user or ""))
-    reply = request.with_warnings(await engine.recommender.recommend(wanted, visitor))
-    if user and (variant or wanted.rotate):
-        engine.tracker.note_list(user, now_us, variant, _items_of(reply) if wanted.rotate else [])
+        await request.queue_for(COSTLY_LISTS, request.engine.store.node_of(user or ""))
+
+
+def _counted(engine: Engine, reply: Reply, wanted: RecommendRequest, variant: Variant | None, now_us: int) -> Reply:
+    if wanted.user and (variant or wanted.rotate):
+        engine.tracker.note_list(wanted.user, now_us, variant, _items_of(reply) if wanted.rotate else [])
     return _labelled(reply, variant)
 
 
@@ -189,9 +240,11 @@ async def full_request(
     return wanted._replace(shown=await engine.tracker.shown_to(user)) if wanted.rotate and user else wanted
 
 
-def _items_of(reply: RecommendReply | RowsReply) -> list[str]:
-    lists = [row.items for row in reply.rows] if isinstance(reply, RowsReply) else [reply.items]
-    return [entry.item for entries in lists for entry in entries if entry.reason != "candidate"]
+def _items_of(reply: ListReply) -> list[str]:
+    lists: Sequence[Any] = [reply]
+    if isinstance(reply, RowsReply | FacetsReply):
+        lists = reply.rows if isinstance(reply, RowsReply) else reply.values
+    return [entry.item for listed in lists for entry in listed.items if entry.reason != "candidate"]
 
 
 def _labelled(reply: Reply, variant: Variant | None) -> Reply:
