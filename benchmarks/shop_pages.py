@@ -38,6 +38,7 @@ from splitrec.training.trained import Trained
 _LENGTH, _BEST_SELLERS, _FACET_CASES = 5, 60, 3000
 _LIST = RecommendRequest(None, 0, _LENGTH)
 _PURCHASE = "purchase"
+_HIDDEN = {"By default": [], "With `hide_type=purchase`": [_PURCHASE]}
 _MINUTE_US = 60 * SECOND_US
 _FACETS = {
     "facets": "Facets",
@@ -67,15 +68,16 @@ def own_kind_and_next_purchase(trained: Trained, split: Split, dataset: Dataset)
     is_followed = whole.users[purchases[:-1]] == whole.users[purchases[1:]]
     wanted = dict(zip((purchases[:-1] + 1)[is_followed].tolist(), whole.items[purchases[1:]][is_followed], strict=True))
 
-    gains = {arm: list[float]() for arm in arms}
+    gains = {(arm, hidden): list[float]() for arm in arms for hidden in _HIDDEN}
     replay = LiveReplay(pipeline, replace(split, targets=np.array(list(wanted))), dataset.items)
-    for cases in replay.cases(RecommendRequest(None, 0, hide_types=[_PURCHASE])):
+    for cases in replay.cases(RecommendRequest(None, 0)):
         times_us = (whole.time_us[cases.events - 1] + _MINUTE_US).tolist()
         asked = [request._replace(at_us=at_us) for request, at_us in zip(cases.requests, times_us, strict=True)]
-        for arm, needs in arms.items():
-            pipeline.needs = needs
-            for event, rows in zip(cases.events.tolist(), _ranked(pipeline, cases, asked), strict=True):
-                gains[arm].append(_gain([entry.item for entry in rows[0].items], whole.item_ids[wanted[event]]))
+        for (arm, hidden), some in gains.items():
+            pipeline.needs = arms[arm]
+            requests = [request._replace(hide_types=_HIDDEN[hidden]) for request in asked]
+            for event, rows in zip(cases.events.tolist(), _ranked(pipeline, cases, requests), strict=True):
+                some.append(_gain([entry.item for entry in rows[0].items], whole.item_ids[wanted[event]]))
 
     sales = Counter(whole.item_ids[item] for item in whole.items[whole.types == type_code(_PURCHASE)].tolist())
     sellers = pipeline.catalog.indexes([item for item, _ in sales.most_common(_BEST_SELLERS)])
@@ -83,7 +85,7 @@ def own_kind_and_next_purchase(trained: Trained, split: Split, dataset: Dataset)
     for arm, needs in arms.items():
         pipeline.needs = needs
         bought = _own_kind(pipeline, sellers, ["view", "cart", _PURCHASE], _LIST, end_us)
-        found[arm] = {"bought": bought, "ndcg": float(np.mean(gains[arm]))}
+        found[arm] = {"bought": bought} | {hidden: float(np.mean(gains[arm, hidden])) for hidden in _HIDDEN}
     pipeline.needs = arms["with"]
     in_cart = _own_kind(pipeline, sellers, ["view", "cart"], _LIST._replace(strategy="together"), end_us)
     return found | {"cart": in_cart, "buyers": len(wanted)}
@@ -162,11 +164,13 @@ def tables(results: Results) -> dict[str, str]:
         [sets.MUSIC.name, "`similar`", f"{music['share']:.2f}"],
         [sets.MUSIC.name, "The most that its categories allow", f"{music['possible']:.2f}"],
     ]
-    next_purchase = [[str(shop["buyers"]), *(f"{shop[arm]['ndcg']:.3f}" for arm in ("with", "without"))]]
+    next_purchase = [
+        [name, str(shop["buyers"]), *(f"{shop[arm][name]:.3f}" for arm in ("with", "without"))] for name in _HIDDEN
+    ]
     by_field = ([field, *(f"{figures[name]:.3f}" for name in _FACETS)] for field, figures in shop["facets"].items())
     return {
         "own kind": table(["Log", "List", "Of the product's own category"], shares),
-        "next purchase": table(["Purchases", "NDCG@10", "If purchases ended no need"], next_purchase),
+        "next purchase": table(["List", "Purchases", "NDCG@10", "If purchases ended no need"], next_purchase),
         "facets": table(["Field", *_FACETS.values()], by_field),
     }
 

@@ -73,9 +73,14 @@ class Policy(BaseModel):
     lent_weight: float = 0.3  # of the strongest of those
 
     # Needs. What a purchase does to the odds of another of its kind is learned.
-    # A cart lowers its own kind by a power of that kind's odds of being bought next, against those of this share.
+    # One of a kind is enough if a smaller share of its buyers' next purchases are of that kind too.
+    one_is_enough: float = 0.45
+    department: float = 0.1  # a category with over this share of the items is many kinds, and half that share will do
+    met_need: float = 0.2  # a further factor in the odds of such a kind, once it is bought. In a cart it comes last
+    purchase_partner_power: float = 1  # as `partner_power`, for the partners of what has just been bought
+    # A cart lowers any other kind by a power of that kind's odds of being bought next, against those of this share.
     cart_own_kind: float = 0.9
-    cart_power: float = 2.5
+    cart_power: float = 2
     durable_days: int = 180  # a kind that few people buy again stays lowered for so long
     # A thing is due from and until these multiples of the time after which its buyers buy it again.
     due_from: float = 0.8

@@ -22,13 +22,14 @@ _TOKEN = re.compile(r"\w+(?:['’-]\w+)*|[^\w\s]")
 _PLURAL = re.compile(r"(?:(?<=[cs]h)|(?<=ss)|(?<=x))es$|(?<=\w\w[^s])s$")
 _PREPOSITIONS = frozenset(["by", "for", "from", "in", "on", "to", "with", "without"])
 _FILLER = re.compile(
-    r"(and|the|set|kit|pack|piece|pc|inch|ounce|fluid|count|assorted|design|finish|lb|new|small|medium|large|mini"
+    r"(and|the|set|pack|piece|pc|inch|ounce|fluid|count|assorted|design|finish|lb|new|small|medium|large|mini"
     r"|black|blue|brown|gold|green|grey|ivory|pink|purple|red|silver|white|yellow)s?|.*\d.*"
 )
 # The odds that a word is the head: within a clause, for each clause or comma before it, and after a preposition.
 _WITHIN_CLAUSE, _LATER_CLAUSE, _AFTER_PREPOSITION = 0.35, 0.9, 0.1
 _PATTERNS = ("design", "finish")  # the clause before one only describes
 _ROUNDS, _SHARPNESS = 6, 2
+_SURE = 0.8  # the chance that a head must have, to name a thread
 _PRIOR_HEADS, _PRIOR_TITLES = 0.4, 2  # for a word that few titles have
 
 
@@ -97,9 +98,13 @@ class Lexicon:
         self._words_of = lru_cache(_TITLES_KEPT)(self._find_words)
 
     def phrases(self, text: str) -> list[Phrase]:
-        """What a title's product could be called, from the head alone to the head with the words before it."""
+        """What a title's product could be called, from the head alone to the head with the words before it.
+
+        There are none if another word is nearly as likely to be the head.
+        """
         title = parsed(text)
-        spans = _phrases_ending_at(title, self._head(title)) if title.keys else ()
+        odds = self._odds(title)
+        spans = _phrases_ending_at(title, self._head(title)) if odds and max(odds) > _SURE * sum(odds) else ()
         return [Phrase(title.keys[span], " ".join(title.words[span])) for span in spans]
 
     def is_named(self, text: str | None, phrase: Phrase) -> bool:
@@ -122,8 +127,12 @@ class Lexicon:
         return _Words(title.keys[self._head(title)] if keys else None, keys, math.sqrt(self._weight_of(keys)))
 
     def _head(self, title: Title) -> int:
+        odds = self._odds(title)
+        return odds.index(max(odds))
+
+    def _odds(self, title: Title) -> list[float]:
         shares, unknown = self._head_shares, (_PRIOR_HEADS / _PRIOR_TITLES) ** _SHARPNESS
-        return max(range(len(title.keys)), key=lambda at: title.odds[at] * shares.get(title.keys[at], unknown))
+        return [odds * shares.get(key, unknown) for key, odds in zip(title.keys, title.odds, strict=True)]
 
 
 def _head_shares(titles: Sequence[Title]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Naming a thread for a shopper, from its items' categories or titles."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 from textwrap import shorten
@@ -9,9 +10,10 @@ from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.catalog.phrases import READABLE, Phrase
 
 MAX_NAME_LENGTH = 60
+_DOTTED = re.compile(r"[a-z0-9_]+(\.[a-z][a-z0-9_]+)+")
 _NEWEST_ITEMS = 20
 _ENOUGH_ITEMS = 4  # of the catalog must have a name, for it to be worth a row
-_ENOUGH_TO_NARROW = 8  # and so many a longer phrase, for it to be taken in place of a shorter
+_ENOUGH_TO_NARROW = 5  # and so many a longer phrase, for it to be taken in place of a shorter
 
 
 class Name(NamedTuple):
@@ -38,7 +40,8 @@ def thread_name(items: Iterable[int], catalog: LiveCatalog, by_category: bool = 
         shared = (
             name for name in categories if 2 * sum(name in catalog.categories[at] for at in distinct) > len(distinct)
         )
-        return Name(name := next(shared, categories[0]), name)
+        category = next(shared, categories[0])
+        return Name(_spoken(category), category)
     if phrase := _phrase([catalog.titles[at] for at in distinct], catalog):
         return Name(_shortened(phrase.text[0].upper() + phrase.text[1:]), phrase=phrase)
     return None
@@ -57,6 +60,14 @@ def _phrase(titles: list[str | None], catalog: LiveCatalog) -> Phrase | None:
         if is_shared and lexicon.counts[phrase.keys] >= _ENOUGH_TO_NARROW:
             return phrase
     return phrases[0]
+
+
+def _spoken(category: str) -> str:
+    """A path, such as `computers.power_supply` or "Home > Lamps", is called by its last step."""
+    if is_code := _DOTTED.fullmatch(category):
+        category = category.rpartition(".")[2].replace("_", " ")
+    category = category.rpartition(" > ")[2]
+    return category.capitalize() if is_code else category
 
 
 def _shortened(name: str) -> str:

@@ -12,6 +12,7 @@ from splitrec.model.attributes.values import CATEGORY
 from splitrec.model.catalog.tables import Neighbors, Tables, with_typical_best_of_one
 from splitrec.model.counts.trends import PAIR_KINDS
 from splitrec.model.inference.query import Focus, QueryBatch
+from splitrec.model.ranking.needs import Needs
 from splitrec.model.ranking.ranker import Ranker
 from splitrec.model.retrieval.batch_rules import BatchRules
 from splitrec.model.retrieval.search import Search
@@ -34,12 +35,13 @@ def joined(parts: Sequence[Weighted]) -> Weighted:
 
 
 class Partners:
-    def __init__(self, ranker: Ranker, stored: Neighbors | None) -> None:
+    def __init__(self, ranker: Ranker, stored: Neighbors | None, needs: Needs) -> None:
         self._nearest = ranker.nearest
         self._catalog = ranker.knowledge.catalog
         self._counts = ranker.knowledge.counts
         self._policy = ranker.knowledge.runtime.policy
         self._rows = self._catalog.rows
+        self._needs = needs
         self._lists = stored or _from_neighbors(self._rows.tables)
         # Each takes the versions of what it reads, as a key.
         self._of_item = lru_cache(_KEPT)(self._find_for_item)
@@ -51,8 +53,11 @@ class Partners:
 
     def _find_for_item(self, item: int, versions: tuple[int, ...]) -> Weighted:
         found, kind = self._known(np.array([item])), self._catalog.kind_of(item)
-        if kind and len(self._of_other_kinds(found, kind).items) < self._policy.enough_partners:
-            found = joined([found, self._of_kind(kind, versions)])
+        if kind:
+            others = self._of_other_kinds(found, kind)
+            found = others if self._needs.is_one_enough(kind) else found
+            if len(others.items) < self._policy.enough_partners:
+                found = joined([found, self._of_kind(kind, versions)])
         return found if len(found.items) or not self._rows.trained else self._of_lookalikes(item)
 
     def _find_for_kind(self, kind: str, versions: tuple[int, ...]) -> Weighted:

@@ -67,9 +67,9 @@ class Pipeline:
         if not settings.has_ranker:
             weights = network_alone(with_bias=runtime.has_logit_gates)
         self.ranker = Ranker(self.knowledge, weights or built_in_weights(), index)
-        self.planner = Planner(self.ranker, partners)
-        self._presenter = Presenter(self.planner, self.catalog)
         self.needs = Needs(habits, self.catalog, runtime.policy)
+        self.planner = Planner(self.ranker, partners, self.needs)
+        self._presenter = Presenter(self.planner, self.catalog)
 
     @staticmethod
     def of(bundle: Bundle) -> "Pipeline":

@@ -18,6 +18,7 @@ from splitrec.model.ranking.belonging import Belonging
 from splitrec.model.ranking.explain import Threads
 from splitrec.model.ranking.exploration import Exploration, Explored
 from splitrec.model.ranking.facets import for_values
+from splitrec.model.ranking.needs import Needs
 from splitrec.model.ranking.newest import Arrivals, Newest
 from splitrec.model.ranking.partners import Partners
 from splitrec.model.ranking.placing import Listing, first_round
@@ -73,12 +74,13 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, ranker: Ranker, partners: Neighbors | None) -> None:
+    def __init__(self, ranker: Ranker, partners: Neighbors | None, needs: Needs) -> None:
         self._ranker = ranker
         self._knowledge = ranker.knowledge
         self._runtime = ranker.knowledge.runtime
         self._catalog = ranker.knowledge.catalog
         self._partners = partners
+        self._needs = needs
         self.links = VisibleLinks(self._knowledge)
         self._belonging = Belonging(ranker, self.links)
         self._arrivals = Arrivals(self._catalog)
@@ -86,14 +88,14 @@ class Planner:
 
     def steps(self, plans: Sequence[Plan], batch: QueryBatch | None) -> Steps[None]:
         """Gives each plan its order. The batch has the queries of those that have threads."""
-        whole, in_rows, about_items = list[Plan](), list[Plan](), list[Plan]()
+        whole, after_purchase, in_rows, about_items = (list[Plan]() for _ in range(4))
         for plan in plans:
             request = plan.request
             if request.explore:
                 plan.explored = Explored(self._exploration, request, plan.search)
             if plan.threads and request.strategy == "personal":
                 has_rows = request.thread or (request.in_rows and len(plan.context.history.threads))
-                (in_rows if has_rows else whole).append(plan)
+                (in_rows if has_rows else after_purchase if len(request.just_bought) else whole).append(plan)
             elif request.thread:
                 plan.order = _no_such_thread()
             elif request.is_about_items:
@@ -106,6 +108,10 @@ class Planner:
                 plan.order = self._for_all(request)
         if batch and whole:
             yield from self._whole(whole, _of(batch, whole))
+        if batch and after_purchase:
+            parts = [self.related.after_purchase(plan.request.just_bought) for plan in after_purchase]
+            focus = Focus.join(parts, self._catalog.rows.blank)
+            yield from self._whole(after_purchase, _of(batch, after_purchase)._replace(focus=focus))
         if batch and in_rows:
             yield from self._in_rows(in_rows, self._runtime.finished(_of(batch, in_rows)))
         if about_items:
@@ -130,7 +136,7 @@ class Planner:
 
     @cached_property
     def related(self) -> Related:
-        return Related(self._ranker, Partners(self._ranker, self._partners))
+        return Related(self._ranker, Partners(self._ranker, self._partners, self._needs))
 
     @cached_property
     def _exploration(self) -> Exploration:

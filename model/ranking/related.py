@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from splitrec.model.arrays import Floats, Ints, unit
+from splitrec.model.arrays import NO_ITEMS, Floats, Ints, unit
 from splitrec.model.attributes.values import PRICE
 from splitrec.model.catalog.lookalikes import log_prices
 from splitrec.model.entries import Entries
@@ -39,6 +39,11 @@ class Related:
         policy = self._policy
         amounts = policy.partner_gain + policy.partner_power * np.log1p(policy.partner_scale * weights)
         return Focus(1, policy.together_sharpness * toward, Entries(partners[None], amounts[None]))
+
+    def after_purchase(self, items: Ints) -> Focus:
+        partners, weights = joined(list(map(self._partners.of, items.tolist())))
+        amounts = self._policy.purchase_partner_power * np.log1p(self._policy.partner_scale * weights)
+        return Focus(1, self._toward(NO_ITEMS), Entries(partners[None], amounts[None]))
 
     def replaced(self, listed: Ints, items: Ints) -> Ints:
         """For each listed item, the one of `items` that it is an alternative to, or `NO_CAUSE`.

@@ -85,9 +85,10 @@ class RecommendRequest(NamedTuple):
     stored_keys: Sequence[str] = ()  # of the context: those for which the user's attributes win over the request
     facet: Facet | None = None  # a list for each of a field's best values, in place of one for all
     places_above: int = 0  # on its page. If there are any, it leaves out the products of the requests before it
-    # `Needs` fills in these two.
+    # `Needs` fills in these three.
     by_kind: Sequence[Boost] = ()
     due: Ints = NO_ITEMS  # bought items that may be listed again
+    just_bought: Ints = NO_ITEMS  # the list leans to what goes with them
 
     @property
     def is_about_items(self) -> bool:

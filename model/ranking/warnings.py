@@ -30,7 +30,7 @@ def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline)
         found.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")
     if request.is_by_token:  # the other warnings name fields and pins that the shop may not have made public
         return found
-    if request.filters.where or request.boosts or request.caps or request.fields or request.weighing:
+    if request.filters.where or request.boosts or request.caps or request.fields or request.weighing or request.facet:
         found += _of_fields(request, catalog.fields)
     if request.pins:
         listed = {entry.item for row in rows for entry in row.items if entry.reason == "pinned"}

@@ -38,6 +38,8 @@ def name_of(*items, others=()):
         ([("緑茶", "お茶"), ("紅茶", "お茶")], "お茶"),
         ([(None, "4756"), (None,)], None),
         ([(" ",)], None),
+        ([(None, "computers.components.power_supply")], "Power supply"),
+        ([(None, "Home > Lamps")], "Lamps"),
     ],
 )
 def test_a_name_is_what_the_latest_item_is(items, name):

@@ -83,7 +83,7 @@ def test_a_bad_page_is_refused(shop_server, lists):
 def test_facets_follow_the_user_and_hold_their_own_items(shop_server, camper):
     with Client(str(shop_server.base_url), key=ADMIN_KEY) as client:
         values = client.facets(camper, "category", k=8, at=T0, fields=["category"], exclude=["tarp"])["values"]
-        assert values[0]["value"] == "Camping"
+        assert {value["value"] for value in values[:2]} == {"Camping", "Guitar"}
         assert [value["score"] for value in values] == sorted((value["score"] for value in values), reverse=True)
         assert len({value["value"] for value in values}) == 8
         for value in values:

@@ -61,7 +61,7 @@ def test_a_cart_has_no_order_and_its_list_leans_to_the_user(server, user, strate
         again = recommend(server, who, strategy=strategy, item=["moka-pot", "tent", "tent"], at=T0, k=8)
         assert reply["items"] == again["items"]
         own = [entry for entry in reply["items"] if server.catalog[entry["item"]]["category"] == "Coffee"]
-        assert {entry["because"] for entry in own} <= {"moka-pot"}
+        assert {entry["because"] for entry in own} <= {"moka-pot", None}
         return len(own)
 
     post(server, user + "a", ("coffee-beans", T0), ("coffee-scale", T0))

@@ -102,8 +102,8 @@ class Collector:
         items[~is_ranked, 0] = context.facts.blank
         candidates = Candidates(context, items)
         offsets += np.log(repeat_rate) * candidates.is_own * (context.batch.goals == 0)[:, None]
-        # Only the lists that were shown teach what a rate of clicks is worth, as only they know the positions.
-        self._keep(candidates, offsets, is_found, without="clicks")
+        # A user's next event may follow from where we put an item, so it must not teach what rates of clicks are worth.
+        self._keep(candidates, offsets, is_found, lacks_clicks=context.has_history)
 
     def add_lists(self, cases: LiveCases) -> None:
         """A list's first click competes with the list's other items, in two cases.
@@ -136,12 +136,15 @@ class Collector:
         batch = self._pipeline.queries(with_seen, states, histories, self._groups)
         return self._pipeline.ranker.context(batch, self._meter)
 
-    def _keep(self, candidates: Candidates, offsets: Floats, is_found: Bools, without: str = "") -> None:
+    def _keep(
+        self, candidates: Candidates, offsets: Floats, is_found: Bools, lacks_clicks: Bools | None = None
+    ) -> None:
         """A case whose answer is blank is left out."""
         context, items, batch = candidates.context, candidates.items, candidates.context.batch
-        features = by_name(
-            features_of(candidates, [name for name in GROUPS if name in self._groups and name != without])
-        )
+        groups = features_of(candidates, self._groups)
+        if lacks_clicks is not None and "clicks" in groups:
+            groups["clicks"] = {name: values * ~lacks_clicks for name, values in groups["clicks"].items()}
+        features = by_name(groups)
         places = [self._places.setdefault(name, len(self._places)) for name in features]
         stacked = np.zeros((batch.size, len(self._places), items.shape[1]), np.float32)
         for place, values in zip(places, features.values(), strict=True):
