@@ -53,7 +53,7 @@ class Policy(BaseModel):
     anchor_sharpness: float = 3.7  # what a cosine of 1 to that item is worth
     anchor_neighbor_gain: float = 2.2  # what its strongest neighbor gains
     anchor_most_share: float = 0.5  # of the score
-    row_pool: int = 256  # a row that is named by a phrase takes its items from among so many of the nearest
+    row_pool: int = 128  # a row that is named by a phrase takes its items from among so many of the nearest
     unlinked_penalty: float = 20  # for an item that has the phrase, and no visible link to the row's `because`
     fewest_in_row: int = 3  # a named row with fewer items is left out
     met_row: float = 1 / 3  # and so is that of a kind whose odds a purchase has lowered to this
@@ -101,7 +101,7 @@ class Policy(BaseModel):
     telling_part: float = 1.0  # a part of the score that is worth naming
 
     # What a request can ask for.
-    facet_items: int = 160  # a value's score is summed over so many of the user's best
+    facet_items: int = 32  # a value's score is summed over so many of the user's best
     variety_penalty: float = 16  # for a twin of a listed item, at a `variety` of 1
     rotation_penalty: float = 6  # for each showing, at a `rotate` of 1
     exploration_taste: float = 0.5  # an item's odds of being drawn, as a power of its odds by the score

@@ -9,7 +9,7 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -95,9 +95,10 @@ class Lexicon:
         having = Counter(key for title in some for key in set(title.keys))
         self._rarities = {key: math.log(1 + len(some) / count) ** 2 for key, count in having.items()}
         self._rarest = math.log(2 + len(some)) ** 2
+        self.phrases = lru_cache(_TITLES_KEPT // 4)(self._find_phrases)
         self._words_of = lru_cache(_TITLES_KEPT)(self._find_words)
 
-    def phrases(self, text: str) -> list[Phrase]:
+    def _find_phrases(self, text: str) -> list[Phrase]:
         """What a title's product could be called, from the head alone to the head with the words before it.
 
         There are none if another word is nearly as likely to be the head.
@@ -107,10 +108,10 @@ class Lexicon:
         spans = _phrases_ending_at(title, self._head(title)) if odds and max(odds) > _SURE * sum(odds) else ()
         return [Phrase(title.keys[span], " ".join(title.words[span])) for span in spans]
 
-    def is_named(self, text: str | None, phrase: Phrase) -> bool:
-        """Whether a title's product is the phrase's thing, and has the phrase's other words."""
-        words = self._words_of(text)
-        return words.head == phrase.keys[-1] and words.keys.issuperset(phrase.keys)
+    def are_named(self, texts: Iterable[str | None], phrase: Phrase) -> list[bool]:
+        """Whether each title's product is the phrase's thing, and has the phrase's other words."""
+        wanted, keys = phrase.keys[-1], phrase.keys
+        return [head == wanted and words.issuperset(keys) for head, words, _ in map(self._words_of, texts)]
 
     def likeness(self, text: str | None, other: str | None) -> float:
         """The cosine of two titles' words, of which the rare ones weigh more."""

@@ -1,6 +1,7 @@
 """Which items belong in a thread's row: those that have its name, whether that is a category or a phrase."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -56,8 +57,7 @@ class Belonging:
         """Those with a visible link to the row's `because` come first. A row with no name has only those."""
         catalog, request = self._catalog, context.request
         if phrase := heading.name and heading.name.phrase:
-            is_named = catalog.lexicon().is_named
-            items = [item for item in items if is_named(catalog.titles[item], phrase)]
+            items = list(compress(items, catalog.lexicon().are_named(map(catalog.titles.__getitem__, items), phrase)))
         anchor = catalog.find(heading.because or "")
         assert anchor is not None
         members, is_linked = np.array(items, np.int64), np.array(self._links.to(anchor, items), bool)

@@ -12,12 +12,10 @@ from splitrec.model.attributes.filters import Filter, among, negated
 from splitrec.model.ranking.caps import keys_of, value_of_key
 from splitrec.model.ranking.explain import Row
 from splitrec.model.ranking.rules import RuleContext, search_for
-from splitrec.model.ranking.strategies import Order
-from splitrec.model.ranking.top_k import TopK
+from splitrec.model.ranking.strategies import Order, Prefetched
+from splitrec.model.retrieval.search import Search
 
 Value = str | float | bool
-
-_MOST_ROUNDS = 6  # of looking further for values, each of which costs a list
 
 
 @dataclass
@@ -29,24 +27,27 @@ def for_values(context: RuleContext) -> RuleContext:
     """The context of the list that the values are taken from."""
     facet = context.request.facet
     assert facet
-    request = context.request._replace(k=context.policy.facet_items, include_seen=True, caps={}, variety=0, rotate=0)
+    request = context.request._replace(k=context.policy.facet_items, include_seen=True, caps={}, variety=0)
     return context._replace(request=request).narrowed(Filter("exists", facet.field))
 
 
-def best_values(context: RuleContext, order: Order, first: TopK) -> Iterator[tuple[Value, float]]:
-    """Takes what `for_values` gives, and its list. When that runs out of values, the other values' items are ranked."""
+def best_values(context: RuleContext, order: Order, search: Search) -> Iterator[tuple[Value, float, Order]]:
+    """Each with its score, and an order that has its best items at hand.
+
+    It takes what `for_values` gives, and its search. When a list runs out of values, the other values' are ranked.
+    """
     assert context.request.facet
-    field, top, found = context.request.facet.field, first, set[object]()
-    total, lowest = np.logaddexp.reduce(first.scores, initial=-np.inf), 1.0
-    for _ in range(_MOST_ROUNDS):
-        chances = dict[object, float]()
-        for item, chance in zip(top.items.tolist(), np.exp(top.scores - total).tolist(), strict=True):
+    field, found, lowest = context.request.facet.field, set[object](), 1.0
+    ranked = Prefetched.of(order, search)
+    total = np.logaddexp.reduce(ranked.found.scores, initial=-np.inf)
+    for _ in range(2 * context.request.facet.values):
+        top, chances = ranked.found, dict[object, float]()
+        for item, chance in zip(top.items.tolist(), np.exp(np.minimum(top.scores - total, 0)).tolist(), strict=True):
             for key in keys_of(context.catalog.fields.get(item, field)):
-                if key not in found:
-                    chances[key] = chances.get(key, 0) + chance
+                chances[key] = chances.get(key, 0) + chance
         for key in sorted(chances, key=lambda key: (-chances[key], str(key))):
-            yield value_of_key(key), (lowest := min(lowest, chances[key]))
-        if len(top.items) < context.request.k:
+            yield value_of_key(key), (lowest := min(lowest, chances[key])), ranked
+        if len(top.items) < search.length:
             return
         found.update(chances)
-        top = order.top(search_for(context.narrowed(negated(among(field, map(value_of_key, found))))))
+        ranked = Prefetched.of(order, search_for(context.narrowed(negated(among(field, map(value_of_key, found))))))

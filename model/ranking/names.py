@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import compress, islice
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -54,9 +54,9 @@ def _phrase(titles: list[str | None], catalog: LiveCatalog) -> Phrase | None:
     phrases = lexicon.phrases(titles[0])
     if not (phrases and lexicon.counts[phrases[0].keys] >= _ENOUGH_ITEMS):
         return None
-    alike = [title for title in titles if lexicon.is_named(title, phrases[0])]
+    alike = list(compress(titles, lexicon.are_named(titles, phrases[0])))
     for phrase in reversed(phrases[1:]):
-        is_shared = 2 * sum(lexicon.is_named(title, phrase) for title in alike) > len(alike)
+        is_shared = 2 * sum(lexicon.are_named(alike, phrase)) > len(alike)
         if is_shared and lexicon.counts[phrase.keys] >= _ENOUGH_TO_NARROW:
             return phrase
     return phrases[0]

@@ -59,6 +59,16 @@ class Plan:
             self.first_search = search_for(for_values(context))
         elif self.request.places_above:
             self.first_search = self.with_spare_places(self.search, self.request.places_above)
+        if self.request.strategy == "similar" and self.request.by_kind and not self.request.facet:
+            self.first_search = self._within_own_kind(self.first_search)
+
+    def _within_own_kind(self, search: Search) -> Search:
+        """If the kind can fill the list, the other kinds need not be looked at."""
+        (others,), context = self.request.by_kind, self.context
+        context = context._replace(request=self.request._replace(by_kind=()))
+        within = search_for(context.narrowed(others.filter.parts[0]))
+        is_enough = within.mask.count >= search.length + len(search.hidden)
+        return search._replace(mask=within.mask, boosts=within.boosts) if is_enough else search
 
     def with_spare_places(self, search: Search, count: int) -> Search:
         """For the items that other lists may take. It takes no more candidates for those."""
@@ -88,14 +98,14 @@ class Planner:
 
     def steps(self, plans: Sequence[Plan], batch: QueryBatch | None) -> Steps[None]:
         """Gives each plan its order. The batch has the queries of those that have threads."""
-        whole, after_purchase, in_rows, about_items = (list[Plan]() for _ in range(4))
+        whole, in_rows, about_items = list[Plan](), list[Plan](), list[Plan]()
         for plan in plans:
             request = plan.request
             if request.explore:
                 plan.explored = Explored(self._exploration, request, plan.search)
             if plan.threads and request.strategy == "personal":
                 has_rows = request.thread or (request.in_rows and len(plan.context.history.threads))
-                (in_rows if has_rows else after_purchase if len(request.just_bought) else whole).append(plan)
+                (in_rows if has_rows else whole).append(plan)
             elif request.thread:
                 plan.order = _no_such_thread()
             elif request.is_about_items:
@@ -108,10 +118,6 @@ class Planner:
                 plan.order = self._for_all(request)
         if batch and whole:
             yield from self._whole(whole, _of(batch, whole))
-        if batch and after_purchase:
-            parts = [self.related.after_purchase(plan.request.just_bought) for plan in after_purchase]
-            focus = Focus.join(parts, self._catalog.rows.blank)
-            yield from self._whole(after_purchase, _of(batch, after_purchase)._replace(focus=focus))
         if batch and in_rows:
             yield from self._in_rows(in_rows, self._runtime.finished(_of(batch, in_rows)))
         if about_items:
@@ -150,6 +156,8 @@ class Planner:
 
     def _whole(self, plans: Sequence[Plan], batch: QueryBatch) -> Steps[None]:
         """One list over all of a user's threads."""
+        if any(map(len, bought := [plan.request.just_bought for plan in plans])):
+            batch = batch._replace(focus=self.related.after_purchases(bought))
         for plan, order in zip(
             plans, (yield from self._orders(batch, [plan.first_search for plan in plans])), strict=True
         ):

@@ -58,11 +58,12 @@ class Presenter:
             add_fields(row.items, request, self._catalog)
 
     def _row(self, plan: Plan, order: Order, above: list[str]) -> Row:
-        listing = plan.listing(order, plan.search)
-        if plan.request.places_above:
+        is_first = plan.first_search is plan.search
+        listing = plan.listing(order if is_first else Prefetched.of(order, plan.first_search), plan.search)
+        if above:
             taken = plan.context.with_variants(self._catalog.indexes(above))
-            listing = plan.listing(Prefetched.of(order, plan.first_search), plan.search.hiding(taken))
-            listing = listing._replace(pins={at: item for at, item in plan.pins.items() if item not in taken})
+            pins = {position: item for position, item in plan.pins.items() if item not in taken}
+            listing = listing._replace(search=plan.search.hiding(taken), pins=pins)
         top = place(listing)
         if not plan.request.is_about_items:
             return Row(None, None, None, self._explained(top, plan))
@@ -99,9 +100,16 @@ class Presenter:
     def _by_value(self, plan: Plan, order: Order) -> Iterator[ValueRow]:
         """A value is left out if none of its items may be listed."""
         assert plan.request.facet
-        order = Prefetched.of(order, plan.first_search)
-        for number, (value, score) in enumerate(best_values(for_values(plan.context), order, order.found)):
+        for number, (value, score, ranked) in enumerate(
+            best_values(for_values(plan.context), order, plan.first_search)
+        ):
             mask = search_for(plan.context.narrowed(among(plan.request.facet.field, [value]))).mask
-            if len((top := place(plan.listing(order, plan.search._replace(mask=mask)))).items):
+            if len(
+                (
+                    top := place(
+                        plan.listing(order if plan.request.rotate else ranked, plan.search._replace(mask=mask))
+                    )
+                ).items
+            ):
                 strength = float(-number) if plan.request.weighs_in_secret else round(score, 6)
                 yield ValueRow(None, None, None, self._explained(top, plan), None, strength, value)

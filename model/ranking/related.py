@@ -1,5 +1,7 @@
 """The focus of a list for the items on a page or in a cart: their alternatives, or what is had with them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from splitrec.model.arrays import NO_ITEMS, Floats, Ints, unit
@@ -40,18 +42,25 @@ class Related:
         amounts = policy.partner_gain + policy.partner_power * np.log1p(policy.partner_scale * weights)
         return Focus(1, policy.together_sharpness * toward, Entries(partners[None], amounts[None]))
 
-    def after_purchase(self, items: Ints) -> Focus:
-        partners, weights = joined(list(map(self._partners.of, items.tolist())))
-        amounts = self._policy.purchase_partner_power * np.log1p(self._policy.partner_scale * weights)
-        return Focus(1, self._toward(NO_ITEMS), Entries(partners[None], amounts[None]))
+    def after_purchases(self, bought: Sequence[Ints]) -> Focus:
+        """For a batch of users. It changes nothing for one who has bought no item."""
+        policy, nowhere = self._policy, self._toward(NO_ITEMS)
+        parts = [Focus(1, nowhere)] * len(bought)
+        for row, items in enumerate(bought):
+            if len(items):
+                partners, weights = joined(list(map(self._partners.of, items.tolist())))
+                amounts = policy.purchase_partner_power * np.log1p(policy.partner_scale * weights)
+                parts[row] = Focus(1, nowhere, Entries(partners[None], amounts[None]))
+        return Focus.join(parts, self._rows.blank)
 
     def replaced(self, listed: Ints, items: Ints) -> Ints:
         """For each listed item, the one of `items` that it is an alternative to, or `NO_CAUSE`.
 
         It must have that one's kind. If that has no kind, it is enough that the two can be compared.
         """
-        links, categories = self._cosines(items, listed), self._catalog.categories
-        for item_links, kind in zip(links, map(self._catalog.kind_of, items.tolist()), strict=True):
+        kinds, categories = list(map(self._catalog.kind_of, items.tolist())), self._catalog.categories
+        links = np.ones((1, len(listed)), np.float32) if len(kinds) == 1 and kinds[0] else self._cosines(items, listed)
+        for item_links, kind in zip(links, kinds, strict=True):
             is_other = [kind not in categories[item] for item in listed.tolist()] if kind else item_links == 0
             item_links[is_other] = -np.inf
         return _strongest(links, items)

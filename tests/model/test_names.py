@@ -62,6 +62,6 @@ def test_a_title_that_only_mentions_a_thing_is_not_that_thing():
     lexicon = Lexicon(TITLES)
     (mug,) = lexicon.phrases("Mugs")
     titles = ["Skull MUG", "Set of 4 mugs", "Lantern with mug", "Lantern, mug design", None]
-    assert [lexicon.is_named(title, mug) for title in titles] == [True, True, False, False, False]
+    assert lexicon.are_named(titles, mug) == [True, True, False, False, False]
     assert lexicon.likeness("Owl mug", "OWL MUGS") == pytest.approx(1)
     assert lexicon.likeness("Owl mug", "Rose lantern") == 0
