@@ -38,7 +38,7 @@ from splitrec.training.trained import Trained
 _LENGTH, _BEST_SELLERS, _FACET_CASES = 5, 60, 3000
 _LIST = RecommendRequest(None, 0, _LENGTH)
 _PURCHASE = "purchase"
-_HIDDEN = {"By default": [], "With `hide_type=purchase`": [_PURCHASE]}
+_HIDDEN: dict[str, list[str]] = {"By default": [], "With `hide_type=purchase`": [_PURCHASE]}
 _MINUTE_US = 60 * SECOND_US
 _FACETS = {
     "facets": "Facets",
@@ -107,7 +107,8 @@ def facets(trained: Trained, split: Split, dataset: Dataset) -> Result:
                 for wanted in _most_frequent(catalog, target[None], field):
                     frequent = _most_frequent(catalog, history.events.items[::-1].astype(np.int64), field)
                     both = list(dict.fromkeys(frequent + popular[field]))
-                    lists = [row.value for row in rows if isinstance(row, ValueRow)], frequent, popular[field], both
+                    ours: list[object] = [row.value for row in rows if isinstance(row, ValueRow)]
+                    lists = ours, frequent, popular[field], both
                     for name, values in zip(_FACETS, lists, strict=True):
                         by_name[name].append(_gain(values[:_LENGTH], wanted))
     return {field: {name: float(np.mean(some)) for name, some in by_name.items()} for field, by_name in gains.items()}

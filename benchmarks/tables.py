@@ -13,6 +13,7 @@ from benchmarks import (
     probes,
     reason_tables,
     revenue,
+    shop_pages,
     shown_lists,
     speed_tables,
 )
@@ -28,6 +29,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "impressions.md": lambda results: (
         shown_lists.tables(results) | position_bias.tables(results) | context.tables(results)
     ),
+    DOCS / "pages.md": shop_pages.tables,
     DOCS / "merchandising.md": revenue.tables,
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
