@@ -37,11 +37,12 @@ s3-server:
 bench: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.check $(DATA) $(ARGS)
 
-lint: install
+lint: install programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd client-js && npm install --silent --no-package-lock --no-audit && npm run --silent check
 
 # It needs Docker Compose, kubectl and promtool, but no engine or cluster.
 check-deploy:

@@ -6,6 +6,7 @@ python -m benchmarks.experiments [--results FOLDER]
 import argparse
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,100 +14,124 @@ from numpy.typing import NDArray
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
 from splitrec.model.arrays import Ints
-from splitrec.service.experiments.activity import total_name
-from splitrec.service.experiments.results import Lift, results_of
+from splitrec.service.experiments.counting import MOST_PRIOR
+from splitrec.service.experiments.reports import Lift
+from splitrec.service.experiments.results import results_of
 from splitrec.service.experiments.scenario import Experiment
+from splitrec.service.experiments.totals import FIGURES, SUMS, bands, total_name
 
-_VISITS_FOR_A_USER = 2
+Numbers = NDArray[np.float64]
+
+_VISITS_FOR_A_USER, _CLICKS, _PURCHASES = 2, 0.3, 0.03  # the last two are for a visit
+_FIRST_LOOK = 60  # visits
+_BROKEN = "A variant that gets no clicks"
+
+
+class Shop(NamedTuple):
+    shares: Sequence[float] = (0.5, 0.5)
+    sigma: float = 1.5  # of the logarithm of a purchase's value
+    lift: float = 0  # the later variants get so much more of everything
+    is_dirty: bool = False  # whether it has bots, barcodes for values, and erasures
+    has_priors: bool = True
+
+
 _NULLS = {
-    "Halves": ([0.5, 0.5], 1.5),
-    "Halves, wilder values": ([0.5, 0.5], 2.5),
-    "Nine to one": ([0.9, 0.1], 1.5),
-    "One to nine, wilder values": ([0.1, 0.9], 2.5),
-    "Four variants": ([0.25] * 4, 1.5),
+    "Halves": Shop(),
+    "Halves, wilder values": Shop(sigma=2.5),
+    "Halves, with bots, barcodes and erasures": Shop(is_dirty=True),
+    "Nine to one, with those": Shop((0.9, 0.1), is_dirty=True),
+    "One to nine, wilder values": Shop((0.1, 0.9), 2.5),
+    "Four variants": Shop((0.25,) * 4),
 }
 
 
-def simulate(
-    seed: int, shares: Sequence[float], users: int, looks: int, lift: float = 0, sigma: float = 1.5
-) -> Iterator[tuple[int, list[dict[str, Lift]]]]:
-    """At each look, the users so far and each later variant's lifts. Those variants get `lift` more of everything.
+def simulate(seed: int, shop: Shop, users: int, looks: int) -> Iterator[tuple[int, list[dict[str, Lift]]]]:
+    """At each look, the users so far and each later variant's lifts. Each look has so many times the last one's visits.
 
-    Some users come far more often than others. A visit has 0.3 clicks and 0.03 purchases, of log-normal value.
+    Some users come far more often than others, and they did so for as long again before the experiment.
     """
     rng, visits = np.random.default_rng(seed), _VISITS_FOR_A_USER * users
-    activity = rng.lognormal(0, 1, users).cumsum()
-    who = activity.searchsorted(rng.random(visits) * activity[-1])
-    variants = rng.choice(len(shares), users, p=shares)[who]
-    scale = 1 + lift * (variants > 0)
-    goals = rng.random(visits) < 0.03 * scale
-    figures = {"clicks": rng.poisson(0.3 * scale), "goals": goals, "value": goals * rng.lognormal(3, sigma, visits)}
-    order, ends = who.argsort(kind="stable"), np.linspace(0, visits - 1, looks + 1, dtype=np.int64)[1:]
-    steps = {"users": _running(np.ones(visits), who, order) == 1}
-    for name, amounts in figures.items():
-        after = _running(amounts, who, order)
-        before = after - amounts
-        is_first = (amounts > 0) & (_running(amounts > 0, who, order) == 1)
-        steps |= {name: amounts, f"{name}_users": is_first, f"{name}_squares": after**2 - before**2}
+    rates = rng.lognormal(0, 1, users)
+    rates *= _VISITS_FOR_A_USER / rates.mean()
+    priors = rng.poisson(rates * (_CLICKS + _PURCHASES)).clip(max=MOST_PRIOR) * shop.has_priors
+    variants, who = rng.choice(len(shop.shares), users, p=shop.shares), rng.choice(users, visits, p=rates / rates.sum())
+    scale = 1 + shop.lift * (variants[who] > 0)
+    goals = rng.random(visits) < _PURCHASES * scale
+    figures = [rng.poisson(_CLICKS * scale), goals, goals * rng.lognormal(3, shop.sigma, visits)]
+    erased_at = np.full(users, visits)
+    if shop.is_dirty:
+        is_bot = (rng.random(users) < 0.003)[who]
+        figures[0] = figures[0] + is_bot * rng.integers(3000, size=visits)
+        figures[2] = np.where(goals & (rng.random(visits) < 0.005), 4e12, figures[2])
+        erased_at = rng.integers(20 * visits, size=users)
+    experiment = Experiment("", 0, [(str(at), share) for at, share in enumerate(shop.shares)])
+    for end in np.geomspace(_FIRST_LOOK, visits, looks).astype(int).tolist():
+        (joined,) = ((np.bincount(who[:end], minlength=users) > 0) & (erased_at >= end)).nonzero()
+        sums = [np.bincount(who[:end], amounts[:end], users)[joined].astype(float) for amounts in figures]
+        found = results_of(experiment, _totals(variants[joined], priors[joined], sums, len(shop.shares))).variants
+        yield len(joined), [variant.lift for variant in found if variant.lift]
+
+
+def _totals(variants: Ints, priors: Ints, figures: Sequence[Numbers], count: int) -> dict[str, float]:
+    """What the store would hold for these users."""
     totals = {
-        total_name("", variant, name): (step * (variants == variant)).cumsum()[ends].tolist()
-        for variant in range(len(shares))
-        for name, step in steps.items()
+        total_name("", variant, name): total
+        for name, amounts in {"users": None, "priors": priors, "prior_squares": priors**2}.items()
+        for variant, total in enumerate(np.bincount(variants, amounts, count).tolist())
     }
-    experiment = Experiment("", 0, [(str(at), share) for at, share in enumerate(shares)])
-    for look in range(looks):
-        found = results_of(experiment, {name: own[look] for name, own in totals.items()}).variants
-        yield sum(own.users for own in found), [own.lift for own in found if own.lift]
+    for figure, by_user in zip(FIGURES, figures, strict=True):
+        (some,) = by_user.nonzero()
+        amounts, (names, lowest) = by_user[some], zip(*reversed(list(bands(figure))), strict=True)
+        cells = (np.searchsorted(lowest, amounts, "right") - 1).clip(min=0) * count + variants[some]
+        for part, added in zip(SUMS, (amounts, None, amounts**2, priors[some], priors[some] * amounts), strict=True):
+            for cell, total in enumerate(np.bincount(cells, added).tolist()):
+                if total:
+                    totals[total_name("", cell % count, figure + names[cell // count] + part)] = total
+    return totals
 
 
-def _running(amounts: NDArray[np.generic], who: Ints, order: Ints) -> NDArray[np.float64]:
-    """Each visit's user's total, with that visit."""
-    own, users = amounts[order].astype(np.float64), who[order]
-    totals, found = own.cumsum(), np.empty(len(own))
-    found[order] = totals - (totals - own)[users.searchsorted(users)]
-    return found
-
-
-def false_verdicts(shares: Sequence[float], sigma: float, runs: int, users: int, looks: int) -> Result:
+def false_verdicts(shop: Shop, runs: int, users: int, looks: int) -> Result:
     """The share of A/A experiments in which any figure is ever called better or worse."""
 
     def is_wrong(seed: int) -> bool:
-        lifts = (own for _, by_variant in simulate(seed, shares, users, looks, 0, sigma) for own in by_variant)
-        return any(found.finding in ("better", "worse") for own in lifts for found in own.values())
+        by_figure = (lifts for _, by_variant in simulate(seed, shop, users, looks) for lifts in by_variant)
+        return any(found.finding in ("better", "worse") for lifts in by_figure for found in lifts.values())
 
     return {"share": sum(map(is_wrong, range(runs))) / runs}
 
 
-def planted(runs: int, users: int, looks: int, lift: float = 0.1) -> Result:
+def planted(shop: Shop, runs: int, users: int, looks: int) -> Result:
     """For each figure: how often its interval always held the lift, and the users by which it was found."""
-    needed, missed = {name: [np.inf] * runs for name in ("clicks", "goals", "value")}, dict[str, set[int]]()
+    needed, missed = {name: [users] * runs for name in FIGURES}, dict[str, set[int]]()
     for seed in range(runs):
-        for so_far, (lifts,) in simulate(seed, [0.5, 0.5], users, looks, lift, sigma=1):
+        for so_far, (lifts,) in simulate(seed, shop, users, looks):
             for name, found in lifts.items():
-                if found.low is not None and found.high is not None and not found.low <= lift <= found.high:
+                if found.low is not None and found.high is not None and not found.low <= shop.lift <= found.high:
                     missed.setdefault(name, set()).add(seed)
-                if found.finding == "better":
+                if found.finding == ("better" if shop.lift > 0 else "worse"):
                     needed[name][seed] = min(needed[name][seed], so_far)
     return {
-        name: {"covered": 1 - len(missed.get(name, ())) / runs}
-        | {key: min(sorted(own)[int(share * runs)], users) for key, share in (("half", 0.5), ("most", 0.8))}
-        for name, own in needed.items()
+        name: {"covered": 1 - len(missed.get(name, ())) / runs, "mean": float(np.mean(counts))}
+        | {key: sorted(counts)[int(share * runs)] for key, share in (("half", 0.5), ("most", 0.8))}
+        for name, counts in needed.items()
     }
 
 
 def tables(results: Results) -> dict[str, str]:
     saved = results.of("experiments")
-    found = {name: saved["planted"][name] for name in ("clicks", "goals", "value")}
+
+    def row(name: str, found: Result, without: Result | None, digits: int) -> list[str]:
+        users = (f"{round(found[key], digits):,.0f}" for key in ("half", "most"))
+        return [name, f"{found['covered']:.0%}", *users, f"{found['mean'] / without['mean']:.2f}" if without else ""]
+
+    rows = [row(f"10% more {name}", saved["planted"][name], saved["without priors"][name], -3) for name in FIGURES]
+    header = ["The variant has", "Always covered", "Users, for half of the runs", "… for four in five"]
     return {
         "false verdicts": table(
             ["Shares", "Ever a verdict"], ([name, f"{saved[name]['share']:.1%}"] for name in _NULLS)
         ),
         "planted": table(
-            ["Figure", "Always covered", "Users, for half of the runs", "… for four in five"],
-            (
-                [name, f"{own['covered']:.0%}", *(f"{round(own[key], -3):,.0f}" for key in ("half", "most"))]
-                for name, own in found.items()
-            ),
+            [*header, "… to those without priors"], [*rows, row("No clicks", saved[_BROKEN]["clicks"], None, -1)]
         ),
     }
 
@@ -114,10 +139,12 @@ def tables(results: Results) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add_results_flags(parser)
-    results = results_from(parser.parse_args())
-    for name, (shares, sigma) in _NULLS.items():
-        print(results.get_or_run("experiments", name, partial(false_verdicts, shares, sigma, 1000, 25_000, 200)))
-    print(results.get_or_run("experiments", "planted", partial(planted, 100, 700_000, 400)))
+    run = partial(results_from(parser.parse_args()).get_or_run, "experiments")
+    print(run(_BROKEN, partial(planted, Shop(lift=-1), 100, 2000, 60)))
+    for name, has_priors in (("planted", True), ("without priors", False)):
+        print(run(name, partial(planted, Shop(sigma=1, lift=0.1, has_priors=has_priors), 40, 700_000, 150)))
+    for name, shop in _NULLS.items():
+        print(run(name, partial(false_verdicts, shop, 500, 25_000, 60)))
 
 
 if __name__ == "__main__":

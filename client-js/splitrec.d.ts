@@ -10,12 +10,14 @@ export interface Options {
   url: string;
   /** On a server. Never put a key in a page. */
   key?: string;
-  /** In a page: the user's token, or a function that fetches one, which is called again when that has expired. */
+  /** In a page: the user's token, or a function that fetches one, which is called again before that expires. */
   token?: string | (() => string | Promise<string>);
   /** Whom events and lists are for, unless they say. By default it is the token's user. */
   user?: Id;
   /** It goes with every event, impression and request for a list. Their own keys win. */
   context?: Context;
+  /** In a page, undelivered events are kept in `localStorage`. False stores nothing in the browser. */
+  storage?: boolean;
   /** How long an event waits for others to share its request. 500 by default. */
   flushAfterMs?: number;
   /** How often a request is repeated after a temporary failure. 4 by default. */
@@ -31,7 +33,7 @@ export interface UserEvent {
   user?: Id;
   type?: string;
   value?: number;
-  /** By default, when it arrives. A browser's clock may be wrong. */
+  /** By default, when it was tracked, corrected to the service's clock. */
   timestamp?: Date | string | number;
   id?: Id;
   /** The `id` of the list that led to it. */
@@ -57,6 +59,8 @@ export interface RowsRequest {
   /** An anonymous visitor's history, in place of `user`. It needs a key. */
   events?: Omit<UserEvent, "user">[];
   scenario?: string;
+  /** For an admin: this variant of the scenario, which no result counts. */
+  variant?: string;
   k?: number;
   at?: Date | string | number;
   strategy?: "personal" | "trending" | "bestsellers" | "newest" | "recent" | "similar" | "together";
@@ -166,6 +170,46 @@ export interface Item {
   added_at: string | null;
 }
 
+export interface Figures {
+  users: number;
+  lists: number;
+  clicks: number;
+  goals: number;
+  value: number;
+  attributed: { goals: number; value: number };
+}
+
+export interface Lift {
+  estimate: number | null;
+  low: number | null;
+  high: number | null;
+  finding: string;
+}
+
+export interface Results {
+  started_at: string;
+  variants: (Figures & { name: string; share: number; lift: Record<"clicks" | "goals" | "value", Lift> | null })[];
+  verdict: string;
+  warnings: string[];
+}
+
+export interface Finished extends Results {
+  ended_at: string;
+  kept: string | null;
+}
+
+export interface ScenarioResults extends Results {
+  scenario: string;
+  previous: Finished | null;
+  finished: Finished[];
+  days: (Figures & { date: string })[];
+}
+
+export interface Stats {
+  days: (Figures & { date: string; events: Record<string, number> })[];
+  retrainings: Record<string, unknown>[];
+}
+
 export class SplitrecError extends Error {
   /** Null if the service was out of reach. */
   status: number | null;
@@ -178,14 +222,14 @@ export class SplitrecError extends Error {
 /** The parts of an element that `watch` uses, so that these types need no DOM library. */
 export interface Watchable {
   addEventListener(type: string, listener: (event: any) => void, options?: any): void;
-  contains(other: any): boolean;
+  querySelectorAll(selector: string): any;
 }
 
 export class Splitrec {
   constructor(options: Options);
   /** Queues an event. It is sent with others, within `flushAfterMs`, before the next list, or when the page is hidden. */
   track(event: UserEvent): void;
-  /** Queues a `view` that is attributed to this list. */
+  /** Queues a `view` that is attributed to this list. In a page, the view that the product's page then tracks is left out. */
   click(list: Pick<Reply, "id" | "user">, item: Id, event?: Partial<UserEvent>): void;
   /** Queues a list that was shown. One that cannot be delivered is dropped, and `onError` is told. */
   shown(impression: Impression): void;
@@ -206,6 +250,10 @@ export class Splitrec {
   putUser(user: Id, attributes: Context): Promise<{ user: string; attributes: Record<string, string> }>;
   /** All that is stored about a user. It needs an admin key. */
   storedAbout(user: Id): Promise<StoredUser>;
+  /** These three need an admin key. */
+  results(scenario: string, days?: number): Promise<ScenarioResults>;
+  finish(scenario: string, keep: string): Promise<{ name: string; version: string; settings: Record<string, unknown> }>;
+  stats(days?: number): Promise<Stats>;
   /** The whole catalog, in the order of its ids. It needs an admin key. */
   items(): AsyncGenerator<Item>;
   /** Any other route, with retries. Percent-encode the ids in `path`. */

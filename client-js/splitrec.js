@@ -1,8 +1,15 @@
 // The client of splitrec, for Node and browsers. splitrec.d.ts describes it.
+/** @import * as declared from "./splitrec.d.ts" */
 
 const BATCH_EVENTS = 100; // the most that a user's token may send at once
-const BATCH_BYTES = 60_000; // a beacon may have 64 KiB
+const BATCH_BYTES = 30_000; // a page that is closing may have 64 KiB on their way, for events and impressions together
 const MOST_WAITING = 10_000;
+const MOST_STORED = 500;
+const KEPT_MS = 7 * 86_400_000; // an event that cannot be delivered is dropped after so long
+const OWNERLESS_MS = 1_800_000; // one whose page never had a token goes to the next page's user for so long
+const FRESH_MS = 2000; // the service's time of arrival is close enough for so young an event
+const ARRIVAL_MS = 60_000; // a view so soon after a click on its item is that click's
+const RENEW_BEFORE_MS = 60_000;
 const LONGEST_PAUSE_MS = 30_000;
 const MOST_WAITING_LISTS = 100;
 const LIST_ITEMS = 100;
@@ -10,48 +17,67 @@ const IN_VIEW = { share: 0.5, forMs: 250 }; // an item that flies past has not b
 const ITEM = "[data-splitrec-item]";
 const TEMPORARY = [null, 408, 429, 502, 503, 504];
 
+/** @implements {declared.SplitrecError} */
 export class SplitrecError extends Error {
   constructor(status, detail, retryAfterMs = 0) {
     super(`${status ?? "no answer"}: ${typeof detail === "string" ? detail : JSON.stringify(detail)}`);
-    Object.assign(this, { name: "SplitrecError", status, detail, retryAfterMs, events: [] });
+    this.name = "SplitrecError";
+    this.status = status;
+    this.detail = detail;
+    this.retryAfterMs = retryAfterMs;
+    this.events = [];
   }
 }
 
+/** @implements {declared.Splitrec} */
 export class Splitrec {
   #options;
-  #token;
-  #fetchingToken; // callers that wait together share one call of `token`
-  #waiting = []; // events stay here until the service has answered for them
+  #service;
+  #outbox;
   #shown = []; // impressions, which wait apart, so that they never hold up or crowd out an event
   #timer;
+  #failures = 0; // in a row, of sending events
   #sending = Promise.resolve();
+  #isLeaving = false;
   #listening = new AbortController();
 
+  /** @param {declared.Options} options */
   constructor(options) {
-    const defaults = { flushAfterMs: 500, retries: 4, timeoutMs: 10_000, onError: (error) => console.warn(error) };
+    const isPage = typeof document !== "undefined";
+    const defaults = { flushAfterMs: 500, retries: 4, timeoutMs: 10_000, storage: true, onError: (error) => console.warn(error) };
     this.#options = { ...defaults, ...options, url: options.url.replace(/\/+$/, "") };
-    if (typeof options.token === "string") this.#token = options.token;
-    if (typeof document !== "undefined") {
-      const { signal } = this.#listening;
-      document.addEventListener("visibilitychange", () => document.hidden && this.#leave(), { signal });
-      addEventListener("pagehide", () => this.#leave(), { signal });
-      this.#credential().catch(this.#options.onError); // a page that is closing cannot wait for a token
-    }
+    this.#service = new Service(this.#options);
+    this.#outbox = new Outbox(`splitrec ${this.#options.url} `, isPage && this.#options.storage);
+    if (!isPage) return;
+    const { signal } = this.#listening;
+    document.addEventListener("visibilitychange", () => this.#setLeaving(document.hidden), { signal });
+    addEventListener("pagehide", () => this.#setLeaving(true), { signal });
+    addEventListener("pageshow", () => this.#setLeaving(false), { signal });
+    addEventListener("online", () => this.#flushOrReport(), { signal });
+    this.#service.keepRenewed(signal); // a page that is closing cannot wait for a token
+    this.#setLeaving(false);
   }
 
   track(event) {
-    // The id is fixed before the first try, so that no retry stores the event twice.
-    const whole = JSON.parse(JSON.stringify({ ...this.#withContext(event), id: event.id ?? randomId() }));
-    if (this.#waiting.length >= MOST_WAITING) {
-      this.#options.onError(Object.assign(new SplitrecError(null, "too many events are waiting"), { events: [whole] }));
+    const user = event.user ?? this.#service.user;
+    const isPlainView = (event.type ?? "view") === "view" && !event.recommendation && !event.id && !event.timestamp;
+    if (isPlainView && this.#outbox.takeClick(user, event.item)) return;
+    if (this.#outbox.size >= MOST_WAITING) {
+      this.#options.onError(Object.assign(new SplitrecError(null, "too many events are waiting"), { events: [event] }));
       return;
     }
-    this.#waiting.push(whole);
+    // The id is fixed before the first try, so that no retry stores the event twice.
+    this.#outbox.add(JSON.parse(JSON.stringify({ ...this.#withContext(event), user, id: event.id ?? randomId() })));
+    if (this.#isLeaving) queueMicrotask(() => this.#sendAtOnce());
     this.#flushIn(this.#options.flushAfterMs);
   }
 
   click(list, item, event = {}) {
-    this.track({ user: list.user ?? undefined, type: "view", ...event, item, recommendation: list.id });
+    const whole = { user: list.user ?? undefined, type: "view", ...event, item, recommendation: list.id };
+    this.track(whole);
+    if (typeof document === "undefined") return;
+    if (whole.type === "view") this.#outbox.noteClick(whole.user ?? this.#service.user, item);
+    this.#sendAtOnce(); // its answer may then come before the page has gone
   }
 
   shown(impression) {
@@ -63,12 +89,14 @@ export class Splitrec {
     const report = impressions ? this.#reporter(element, list) : () => {};
     if (impressions && typeof IntersectionObserver !== "undefined") onComingIntoView(element, report, stop.signal);
     const onClick = (event) => {
-      const clicked = event.target.closest(ITEM);
-      if (!clicked || !element.contains(clicked) || event.button > 1) return;
+      const path = event.composedPath();
+      const clicked = path.slice(0, path.indexOf(element) + 1).find((node) => node.matches?.(ITEM));
+      if (!clicked || event.button > 1) return;
       report(clicked);
       this.click(list, clicked.dataset.splitrecItem);
     };
-    for (const name of ["click", "auxclick"]) element.addEventListener(name, onClick, { signal: stop.signal });
+    // On its way down, no handler of the page's has stopped the click yet.
+    for (const name of ["click", "auxclick"]) element.addEventListener(name, onClick, { signal: stop.signal, capture: true });
     return () => stop.abort();
   }
 
@@ -93,13 +121,13 @@ export class Splitrec {
 
   async facets(request) {
     await this.#catchUp();
-    const { user = await this.#user(), ...parameters } = this.#withContext(request);
+    const { user = await this.#service.currentUser(), ...parameters } = this.#withContext(request);
     return this.request("GET", `/facets/${encodeURIComponent(user)}?${queryOf(parameters)}`);
   }
 
   async merge(from, into) {
     await this.flush();
-    return this.request("POST", "/users/merge", { from, into: into ?? (await this.#user()) });
+    return this.request("POST", "/users/merge", { from, into: into ?? (await this.#service.currentUser()) });
   }
 
   putUser(user, attributes) {
@@ -110,28 +138,28 @@ export class Splitrec {
     return this.request("GET", `/users/${encodeURIComponent(user)}`);
   }
 
+  results(scenario, days = 30) {
+    return this.request("GET", `/scenarios/${encodeURIComponent(scenario)}/results?days=${days}`);
+  }
+
+  finish(scenario, keep) {
+    return this.request("POST", `/scenarios/${encodeURIComponent(scenario)}/finish`, { keep });
+  }
+
+  stats(days = 30) {
+    return this.request("GET", `/stats?days=${days}`);
+  }
+
   async *items() {
     for (let after = ""; after !== null; ) {
-      const page = await this.request("GET", `/items?${new URLSearchParams({ after, limit: 1000 })}`);
+      const page = await this.request("GET", `/items?${queryOf({ after, limit: 1000 })}`);
       yield* page.items;
       after = page.next;
     }
   }
 
-  async request(method, path, body) {
-    const text = JSON.stringify(body);
-    for (let retried = 0, isRenewed = false; ; retried++) {
-      try {
-        return await this.#fetch(method, path, text);
-      } catch (error) {
-        if (error.status === 401 && typeof this.#options.token === "function" && !isRenewed) {
-          [this.#token, isRenewed] = [undefined, true];
-        } else if (TEMPORARY.includes(error.status) && retried < this.#options.retries) {
-          const pauseMs = Math.min(Math.max(100 * 2 ** retried, error.retryAfterMs), LONGEST_PAUSE_MS);
-          await new Promise((resume) => setTimeout(resume, pauseMs * (1 + Math.random() / 2)));
-        } else throw error;
-      }
-    }
+  request(method, path, body) {
+    return this.#service.request(method, path, body);
   }
 
   async close() {
@@ -149,7 +177,7 @@ export class Splitrec {
 
   async #list(path, request) {
     await this.#catchUp();
-    const user = request.user ?? (request.events ? undefined : await this.#user());
+    const user = request.user ?? (request.events ? undefined : await this.#service.currentUser());
     return this.request("POST", path, { ...this.#withContext(request), user });
   }
 
@@ -160,6 +188,7 @@ export class Splitrec {
   #queueShown(impression) {
     const whole = { ...this.#withContext(impression), id: impression.id ?? randomId() };
     if (this.#shown.push(whole) >= MOST_WAITING_LISTS) this.#sendShown();
+    else if (this.#isLeaving) queueMicrotask(() => this.#sendAtOnce());
     else this.#flushIn(this.#options.flushAfterMs);
     return whole;
   }
@@ -174,7 +203,7 @@ export class Splitrec {
       reported.add(item);
       const inPage = Array.from(element.querySelectorAll(ITEM), (other) => other.dataset.splitrecItem);
       const position = [...new Set(inPage)].indexOf(item) + 1;
-      if (this.#shown.includes(waiting) && !beaconed.has(waiting) && waiting.items.length < LIST_ITEMS) {
+      if (this.#shown.includes(waiting) && waiting.items.length < LIST_ITEMS) {
         waiting.items.push(item);
         waiting.positions.push(position);
       } else {
@@ -186,9 +215,10 @@ export class Splitrec {
   /** Impressions that cannot be delivered are dropped. */
   async #sendShown() {
     for (let rest = this.#shown.splice(0); rest.length; ) {
-      const lists = rest.splice(0, firstBatch(rest).length);
+      const lists = rest.splice(0, batchSize(rest));
       try {
-        await this.request("POST", "/impressions", withUser(lists, await this.#user()));
+        await this.#service.currentUser();
+        await this.request("POST", "/impressions", lists.map((list) => this.#withUser(list)));
       } catch (error) {
         this.#options.onError(error);
       }
@@ -212,86 +242,306 @@ export class Splitrec {
     this.#sendShown();
     try {
       await this.#flushEvents();
+      this.#failures = 0;
     } catch (error) {
       this.#options.onError(error);
       if (this.#timer === undefined && !this.#listening.signal.aborted) {
-        this.#flushIn(LONGEST_PAUSE_MS);
+        this.#flushIn(Math.min(1000 * 2 ** this.#failures++, LONGEST_PAUSE_MS));
         this.#timer.unref?.();
       }
     }
   }
 
   async #sendWaiting() {
-    while (this.#waiting.length) await this.#send(firstBatch(this.#waiting));
+    await Promise.all(this.#outbox.entries.map((entry) => entry.onItsWay));
+    while (this.#outbox.size) {
+      await this.#service.currentUser();
+      if (!this.#deliverable().length) return;
+      await this.#service.readClock();
+      await this.#send(this.#nextBatch(this.#deliverable()));
+    }
   }
 
   /** The service refuses a batch for one bad event, so a refused batch is halved until that one is found. */
-  async #send(events) {
+  async #send(entries) {
+    const events = entries.map((entry) => this.#asSent(entry));
     try {
-      const user = await this.#user();
-      await this.request("POST", "/events", withUser(events, user));
+      if (events.length) await this.request("POST", "/events", events);
     } catch (error) {
+      if (error.status === 403 && entries.some((entry) => this.#awaitsItsUser(entry))) return; // the token has changed
       if (![403, 413, 422].includes(error.status)) throw error;
-      if (events.length > 1) {
-        await this.#send(events.slice(0, events.length >> 1));
-        return this.#send(events.slice(events.length >> 1));
+      if (entries.length > 1) {
+        await this.#send(entries.slice(0, entries.length >> 1));
+        return this.#send(entries.slice(entries.length >> 1));
       }
       this.#options.onError(Object.assign(error, { events }));
     }
-    const done = new Set(events);
-    this.#waiting = this.#waiting.filter((event) => !done.has(event));
+    this.#outbox.remove(entries);
   }
 
-  /** A beacon outlives the page, but has no answer. So its events stay waiting, in case the page is shown again. */
-  #leave() {
-    if (this.#options.key) return void this.#flushOrReport(); // a key cannot go in a URL
-    this.#beacon("/events", this.#waiting); // first, as all of a page's beacons share one allowance
-    this.#beacon("/impressions", this.#shown);
+  /** A page that comes back, as by Back, also takes up what other pages have left. */
+  #setLeaving(isLeaving) {
+    this.#isLeaving = isLeaving;
+    if (isLeaving) return this.#sendAtOnce();
+    this.#outbox.load();
+    if (this.#outbox.size) this.#flushIn(this.#options.flushAfterMs);
   }
 
-  #beacon(path, waiting) {
-    const { url, user } = this.#options;
-    const target = `${url}${path}${this.#token ? `?token=${encodeURIComponent(this.#token)}` : ""}`;
-    for (let rest = waiting.filter((event) => !beaconed.has(event)); rest.length; ) {
-      const events = firstBatch(rest);
-      if (!navigator.sendBeacon(target, JSON.stringify(withUser(events, user ?? subjectOf(this.#token))))) return;
-      for (const event of events) beaconed.add(event);
-      rest = rest.slice(events.length);
+  /** It waits for nothing, and its requests outlive the page. Events stay in the outbox until they are answered. */
+  #sendAtOnce() {
+    if (!this.#service.isReady) return;
+    const canBeTimed = (entry) => this.#service.knowsClock || entry.event.timestamp || Date.now() - entry.at < FRESH_MS;
+    const entries = this.#nextBatch(this.#deliverable().filter((entry) => !entry.onItsWay && canBeTimed(entry)));
+    if (entries.length) {
+      const sent = this.#service.fetch("POST", "/events", entries.map((entry) => this.#asSent(entry)), true);
+      const forget = () => entries.forEach((entry) => delete entry.onItsWay);
+      const ended = sent.then(() => this.#outbox.remove(entries), forget);
+      for (const entry of entries) entry.onItsWay = ended;
+    }
+    if (this.#isLeaving && this.#shown.length) {
+      const lists = this.#shown.splice(0, batchSize(this.#shown)).map((list) => this.#withUser(list));
+      this.#service.fetch("POST", "/impressions", lists, true).catch(this.#options.onError);
     }
   }
 
-  async #credential() {
-    const { key, token } = this.#options;
-    if (typeof token === "function" && !this.#token) {
-      const fetchToken = async () => (this.#token = await token());
-      await (this.#fetchingToken ??= fetchToken().finally(() => (this.#fetchingToken = undefined)));
-    }
-    return key ?? this.#token;
+  #deliverable() {
+    this.#outbox.prune();
+    return this.#outbox.entries.filter((entry) => !this.#awaitsItsUser(entry));
   }
 
-  async #user() {
-    await this.#credential();
-    return this.#options.user ?? subjectOf(this.#token);
+  /** In a page, another user's event waits for that user's next token. */
+  #awaitsItsUser(entry) {
+    return typeof document !== "undefined" && !this.#service.maySendFor(entry.event.user);
   }
 
-  async #fetch(method, path, body) {
-    const credential = await this.#credential();
-    const headers = { "Content-Type": "application/json", ...(credential && { Authorization: `Bearer ${credential}` }) };
-    const signal = AbortSignal.timeout(this.#options.timeoutMs);
-    let reply, text;
-    try {
-      reply = await fetch(this.#options.url + path, { method, headers, body, signal });
-      text = await reply.text();
-    } catch (error) {
-      throw new SplitrecError(null, error.message);
-    }
-    const json = parsed(text);
-    if (reply.ok && json) return json;
-    throw new SplitrecError(reply.status, json?.detail ?? text, 1000 * Number(reply.headers.get("Retry-After")) || 0);
+  #nextBatch(entries) {
+    return entries.slice(0, batchSize(entries.slice(0, BATCH_EVENTS).map((entry) => entry.event)));
+  }
+
+  /** Its time is fixed at the first try, so that a retry is the very same event. */
+  #asSent(entry) {
+    const { event, at } = entry;
+    if (!event.timestamp && this.#service.knowsClock) event.timestamp = at + this.#service.clockBehindMs;
+    event.user ??= this.#service.user;
+    this.#outbox.save(entry);
+    return this.#withUser(event);
+  }
+
+  #withUser(body) {
+    return { ...body, user: this.#service.accountOf(body.user) };
   }
 }
 
-const beaconed = new WeakSet();
+/** Requests to the service, with its key or a token that is renewed in time, and how its clock differs from ours. */
+class Service {
+  clockBehindMs = 0;
+  knowsClock = false;
+  #options;
+  #token;
+  /** @type {{sub?: string, merge_from?: string, exp?: number}} */
+  #claims = {};
+  #renewAtMs = 0;
+  #renewing; // callers that wait together share one call of `token`
+
+  constructor(options) {
+    this.#options = options;
+    if (typeof options.token === "string") this.#take(options.token);
+  }
+
+  get user() {
+    return this.#options.user ?? this.#claims.sub;
+  }
+
+  /** Whether a request can go out without waiting for a token. */
+  get isReady() {
+    return !this.#options.token || (Boolean(this.#token) && !(1000 * this.#claims.exp <= Date.now() + this.clockBehindMs));
+  }
+
+  async currentUser() {
+    await this.#renewIfDue();
+    return this.user;
+  }
+
+  /** After a login, a token whose `merge_from` names the visitor sends their events as the account's. */
+  accountOf(user) {
+    return user === undefined ? this.user : String(user) === this.#claims.merge_from ? this.#claims.sub : user;
+  }
+
+  maySendFor(user) {
+    return !this.#claims.sub || Boolean(this.#options.key) || String(this.accountOf(user)) === this.#claims.sub;
+  }
+
+  keepRenewed(signal) {
+    if (signal.aborted || typeof this.#options.token !== "function") return;
+    const again = () => setTimeout(() => this.keepRenewed(signal), clamp(this.#renewAtMs - Date.now(), 1000, LONGEST_PAUSE_MS));
+    this.#renewIfDue().then(again, (error) => {
+      this.#options.onError(error);
+      setTimeout(() => this.keepRenewed(signal), LONGEST_PAUSE_MS);
+    });
+  }
+
+  /** Every reply tells the service's time, so this asks only if there has been none. */
+  async readClock() {
+    if (this.knowsClock) return;
+    try {
+      await this.request("GET", "/health/live");
+    } catch (error) {
+      if (!this.knowsClock) throw error;
+    }
+  }
+
+  async request(method, path, body) {
+    for (let retried = 0, isRenewed = false; ; retried++) {
+      try {
+        await this.#renewIfDue();
+        return await this.fetch(method, path, body);
+      } catch (error) {
+        if (error.status === 401 && typeof this.#options.token === "function" && !isRenewed) {
+          [this.#renewAtMs, isRenewed] = [0, true];
+        } else if (TEMPORARY.includes(error.status) && retried < this.#options.retries) {
+          const pauseMs = Math.min(Math.max(100 * 2 ** retried, error.retryAfterMs), LONGEST_PAUSE_MS);
+          await new Promise((resume) => setTimeout(resume, pauseMs * (1 + Math.random() / 2)));
+        } else throw error;
+      }
+    }
+  }
+
+  async fetch(method, path, json, keepalive = false) {
+    const credential = this.#options.key ?? this.#token;
+    const headers = { "Content-Type": "application/json", ...(credential && { Authorization: `Bearer ${credential}` }) };
+    const patience = new AbortController();
+    const timer = setTimeout(() => patience.abort(), this.#options.timeoutMs);
+    const startedMs = Date.now();
+    let reply, text;
+    try {
+      reply = await fetch(this.#options.url + path, { method, headers, body: JSON.stringify(json), signal: patience.signal, keepalive });
+      text = await reply.text();
+    } catch (error) {
+      throw new SplitrecError(null, error.message);
+    } finally {
+      clearTimeout(timer);
+    }
+    const answer = parsed(text);
+    this.#setClock(Date.parse(reply.headers.get("Date")), startedMs);
+    if (reply.ok && answer) return answer;
+    throw new SplitrecError(reply.status, answer?.detail ?? text, 1000 * Number(reply.headers.get("Retry-After")) || 0);
+  }
+
+  /** The header is in whole seconds, and up to one more behind. Our clock is moved no further than it must be. */
+  #setClock(dateMs, startedMs) {
+    if (dateMs) this.clockBehindMs = clamp(this.clockBehindMs, dateMs - Date.now(), dateMs + 2000 - startedMs);
+    this.knowsClock = true;
+  }
+
+  async #renewIfDue() {
+    if (typeof this.#options.token !== "function" || Date.now() < this.#renewAtMs) return;
+    const renew = async () => this.#take(await this.#options.token());
+    try {
+      await (this.#renewing ??= renew().finally(() => (this.#renewing = undefined)));
+    } catch (error) {
+      if (!this.isReady) throw error;
+    }
+  }
+
+  #take(token) {
+    this.#token = token;
+    this.#claims = claimsOf(token);
+    const leftMs = 1000 * (this.#claims.exp ?? Infinity) - Date.now() - this.clockBehindMs;
+    this.#renewAtMs = Date.now() + Math.max(leftMs - RENEW_BEFORE_MS, leftMs / 2, 1000);
+  }
+}
+
+/** The events that the service has not yet answered for. In a page they are in `localStorage` too, each under a key. */
+class Outbox {
+  #prefix;
+  #isStored;
+  #entries = new Map(); // by key. Each has an `event`, and when it happened by our clock, `at`
+  #clicks = {}; // when each item was clicked, and by whom
+
+  constructor(prefix, isStored) {
+    this.#prefix = prefix;
+    this.#isStored = isStored;
+  }
+
+  get size() {
+    return this.#entries.size;
+  }
+
+  get entries() {
+    return [...this.#entries.values()];
+  }
+
+  add(event) {
+    const entry = { key: this.#prefix + randomId(), event, at: Date.now(), isStored: this.size < MOST_STORED };
+    this.#entries.set(entry.key, entry);
+    this.save(entry);
+  }
+
+  save(entry) {
+    const { key, event, at } = entry;
+    entry.isStored &&= this.#stored((storage) => storage.setItem(key, JSON.stringify({ event, at })) ?? true);
+  }
+
+  /** Forgets those that another page has delivered. */
+  prune() {
+    this.remove(this.entries.filter(({ key, isStored }) => isStored && this.#stored((storage) => !storage.getItem(key))));
+  }
+
+  remove(entries) {
+    for (const { key } of entries) {
+      this.#entries.delete(key);
+      this.#stored((storage) => storage.removeItem(key));
+    }
+  }
+
+  /** Takes up those of earlier pages, the oldest first. Two pages may send one, which the service stores once. */
+  load() {
+    const keys = this.#stored((storage) => Object.keys(storage)) ?? [];
+    const found = keys
+      .filter((key) => key.startsWith(this.#prefix) && key !== this.#clicksKey && !this.#entries.has(key))
+      .map((key) => ({ ...parsed(localStorage.getItem(key)), key, isStored: true }));
+    const isKept = ({ event, at }) => event && Date.now() - at < (event.user === undefined ? OWNERLESS_MS : KEPT_MS);
+    this.remove(found.filter((entry) => !isKept(entry)));
+    const all = [...found.filter(isKept), ...this.entries].sort((first, second) => first.at - second.at);
+    this.#entries = new Map(all.map((entry) => [entry.key, entry]));
+  }
+
+  noteClick(user, item) {
+    this.#setClicks({ ...this.#recentClicks(), [`item ${item}`]: { user, at: Date.now() } });
+  }
+
+  /** Whether the user has just clicked the item, which then no longer counts as just clicked. */
+  takeClick(user, item) {
+    const { [`item ${item}`]: click, ...others } = this.#recentClicks();
+    if (!click || (user !== undefined && click.user !== undefined && String(user) !== String(click.user))) return false;
+    this.#setClicks(others);
+    return true;
+  }
+
+  get #clicksKey() {
+    return `${this.#prefix}clicks`;
+  }
+
+  #recentClicks() {
+    const clicks = this.#stored((storage) => parsed(storage.getItem(this.#clicksKey)) ?? {}) ?? this.#clicks;
+    return Object.fromEntries(Object.entries(clicks).filter(([, click]) => Date.now() - click.at < ARRIVAL_MS));
+  }
+
+  #setClicks(clicks) {
+    this.#clicks = clicks;
+    const key = this.#clicksKey;
+    this.#stored((storage) => (Object.keys(clicks).length ? storage.setItem(key, JSON.stringify(clicks)) : storage.removeItem(key)));
+  }
+
+  /** A browser may refuse its storage, or have no room in it. Events then wait in memory alone. */
+  #stored(use) {
+    try {
+      return this.#isStored ? use(localStorage) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+}
 
 /** Calls back for each marked child, also one that is added later, that stays in view for a moment. */
 function onComingIntoView(element, callback, signal) {
@@ -313,38 +563,42 @@ function onComingIntoView(element, callback, signal) {
   signal.addEventListener("abort", () => [inView, added].forEach((observer) => observer.disconnect()));
 }
 
-function firstBatch(events) {
+/** How many of these go into one request. No character takes over three bytes. */
+function batchSize(bodies) {
   let [count, bytes] = [0, 0];
-  for (const event of events.slice(0, BATCH_EVENTS)) {
-    bytes += new TextEncoder().encode(JSON.stringify(event)).length + 300; // with room for the user
+  for (const body of bodies.slice(0, BATCH_EVENTS)) {
+    const text = JSON.stringify(body);
+    bytes += text.length + 2 * text.replace(/[\0-\x7f]/g, "").length + 100; // with room for a time and a user
     if (count && bytes > BATCH_BYTES) break;
     count++;
   }
-  return events.slice(0, count);
+  return count;
 }
 
 /** A list is repeated, and an object is JSON text. */
 function queryOf(parameters) {
-  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : value);
+  const text = (value) => encodeURIComponent(typeof value === "object" ? JSON.stringify(value) : value);
   const entries = Object.entries(JSON.parse(JSON.stringify(parameters))).filter(([, value]) => value !== null);
-  return new URLSearchParams(entries.flatMap(([name, value]) => [value].flat().map((entry) => [name, text(entry)])));
+  return entries.flatMap(([name, value]) => [value].flat().map((entry) => `${name}=${text(entry)}`)).join("&");
 }
 
-function withUser(events, user) {
-  return events.map((event) => ({ ...event, user: event.user ?? user }));
+function clamp(value, lowest, highest) {
+  return Math.min(Math.max(value, lowest), highest);
 }
 
-/** `crypto.randomUUID` is missing on pages that are not served over HTTPS. */
+/** It need only differ from the user's other ids. Not every platform has `crypto`. */
 function randomId() {
-  return Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return (Date.now().toString(16).slice(-6) + Math.random().toString(16).slice(2)).padEnd(16, "0").slice(0, 16);
 }
 
-function subjectOf(token) {
+/** Ids come as text, as a large integer would lose its last digits. */
+function claimsOf(token) {
   try {
     const bytes = atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
-    return JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))).sub;
+    const json = decodeURIComponent(Array.from(bytes, (byte) => `%${byte.charCodeAt(0).toString(16).padStart(2, "0")}`).join(""));
+    return JSON.parse(json.replace(/([{,]\s*"(?:sub|merge_from)"\s*:\s*)(-?\d+)/g, '$1"$2"'));
   } catch {
-    return undefined; // the service says what is wrong with a token
+    return {}; // the service says what is wrong with a token
   }
 }
 

@@ -31,10 +31,6 @@ class Retraining(BaseModel):
     margin: float | None = Field(None, description="The two may be this far apart by chance")
 
 
-class StatsReply(BaseModel):
-    retrainings: list[Retraining]
-
-
 _RUNS = TypeAdapter(list[Retraining])
 
 

@@ -63,6 +63,7 @@ class Worker:
             await self._sync_catalog()
             await self.engine.trends.sync()
             await self._tracker.scenarios.sync()
+            await self._tracker.sync_clock()
         self._serve(self.engine)
         threadpool_limits(1, "blas")  # idle threads spin. To use more cores, run more workers
         gc.freeze()  # or each full collection would walk the whole catalog
@@ -76,6 +77,8 @@ class Worker:
             (_CATALOG_EVERY_S, self._tracker.scenarios.sync),
             (_NOTES_EVERY_S, self._tracker.flush),
             (_TIDY_EVERY_S, self._tidy),
+            (_TIDY_EVERY_S, self._tracker.sync_clock),
+            (_TIDY_EVERY_S, self._tracker.drop_old_days),
             (_TIDY_EVERY_S, RetrainingMetrics(self._store).sync),
             (_TIDY_EVERY_S, partial(apply_retention, self._store, self._shop, self._pacer)),
         ]

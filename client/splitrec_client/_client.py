@@ -170,9 +170,15 @@ class Client:
         settings: Mapping[str, Any] | None = None,
         variants: Sequence[shapes.Variant] = (),
         version: str | None = None,
+        restart: bool = True,
+        past: Mapping[str, Any] | None = None,
     ) -> shapes.Scenario:
-        """Given the `version` that you read, or "" for a new scenario, it fails with 409 if another edit came first."""
-        body = {"settings": dict(settings or {}), "variants": list(variants), "version": version}
+        """Given the `version` that you read, or "" for a new scenario, it fails with 409 if another edit came first.
+
+        Without `restart` it also does if the change would end a running experiment. `past` is as an export has it.
+        """
+        body: dict[str, Any] = {"settings": dict(settings or {}), "variants": list(variants), "version": version}
+        body |= {"restart": restart, "past": past}
         return self._connection.send("PUT", _path("scenarios", name), _json(body))
 
     def scenario(self, name: str) -> shapes.Scenario:
@@ -184,8 +190,17 @@ class Client:
     def delete_scenario(self, name: str) -> None:
         self._connection.send("DELETE", _path("scenarios", name))
 
-    def results(self, scenario: str) -> shapes.ResultsReply:
-        return self._connection.send("GET", _path("scenarios", scenario) + "/results")
+    def results(self, scenario: str, days: int = 30) -> shapes.ResultsReply:
+        return self._connection.send("GET", _path("scenarios", scenario) + "/results", query={"days": days})
+
+    def finish(self, scenario: str, keep: str, *, version: str | None = None) -> shapes.Scenario:
+        """End the experiment, keep its results, and make that variant's settings the scenario's."""
+        body = {"keep": keep, "version": version}
+        return self._connection.send("POST", _path("scenarios", scenario) + "/finish", _json(body))
+
+    def stats(self, days: int = 30) -> shapes.StatsReply:
+        """The whole deployment's figures for each day, and the latest retrainings."""
+        return self._connection.send("GET", "/stats", query={"days": days})
 
     def model(self) -> shapes.ModelReply:
         return self._connection.send("GET", "/model")

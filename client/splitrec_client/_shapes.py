@@ -85,6 +85,7 @@ class Candidate(TypedDict):
 
 class _Rules(TypedDict, total=False):
     scenario: str | None
+    variant: str | None
     k: int | None
     exclude: Sequence[Id]
     category: Sequence[str]
@@ -153,14 +154,36 @@ class Lift(TypedDict):
     finding: str
 
 
-class VariantResult(TypedDict):
-    name: str
-    share: float
+class Attributed(TypedDict):
+    goals: int
+    value: float
+
+
+class _Figures(TypedDict):
     users: int
     lists: int
     clicks: int
     goals: int
     value: float
+    attributed: Attributed
+
+
+class Day(_Figures):
+    date: str
+
+
+class DeploymentDay(Day):
+    events: dict[str, int]
+
+
+class StatsReply(TypedDict):
+    days: list[DeploymentDay]
+    retrainings: list[dict[str, Any]]
+
+
+class VariantResult(_Figures):
+    name: str
+    share: float
     lift: dict[str, Lift] | None
 
 
@@ -171,9 +194,17 @@ class Results(TypedDict):
     warnings: list[str]
 
 
+class Finished(Results):
+    ended_at: str
+    kept: str | None
+    given: dict[str, Any] | None
+
+
 class ResultsReply(Results):
     scenario: str
-    previous: Results | None
+    previous: Finished | None
+    finished: list[Finished]
+    days: list[Day]
 
 
 class _List(TypedDict):

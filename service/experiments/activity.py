@@ -1,40 +1,22 @@
-"""What is kept of one user for experiments and for `rotate`, and what it adds to the experiments' totals."""
+"""What is kept of one user for experiments, attribution and `rotate`, and what it adds to the variants' totals."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from hashlib import blake2b
-from typing import NamedTuple
+from itertools import chain, starmap
+from typing import Any
 
 import orjson
 
 from splitrec.model.ranking.rotation import REMEMBERED_US, Shown, worth_remembering
-from splitrec.model.times import DAY_US, SECOND_US
-from splitrec.service.experiments.scenario import Experiment
+from splitrec.model.times import DAY_US
+from splitrec.service.experiments.notes import LONGEST_WAIT_US
+from splitrec.service.experiments.scenario import Period
+from splitrec.service.experiments.totals import ATTRIBUTED, FIGURES, SUMS, UNBANDED, band_of
 
-FIGURES = ("clicks", "goals", "value")
-LONGEST_WAIT_US = 600 * SECOND_US  # a note that could not be stored for so long is dropped
-_TOTALS = ("users", "lists", *(figure + part for figure in FIGURES for part in ("", "_users", "_squares")))
-_EVENTS_KEPT, _WRITERS_KEPT = 256, 64
-_ENROLLED_FOR_US, _EVENTS_FOR_US = 90 * DAY_US, DAY_US
+Total = tuple[str, int, str]  # an experiment, a variant and a name
 
-
-class ListNote(NamedTuple):
-    time_us: int
-    experiment: str | None
-    variant: int
-    shown: list[str]  # only for a list with `rotate`
-
-
-class EventNote(NamedTuple):
-    time_us: int  # when it arrived
-    id: str
-    happened_us: int
-    clicked: str | None  # the experiment whose list it names
-    goal_value: float | None  # None unless it is a goal
-    is_duplicate: bool  # the try that stored it may have failed before it was noted
-
-
-Note = ListNote | EventNote
+_FACTS_KEPT, _WRITERS_KEPT = 512, 64
+_KEPT_FOR_US, _VISIT_FOR_US = 90 * DAY_US, DAY_US + LONGEST_WAIT_US
 
 
 @dataclass(slots=True)
@@ -47,103 +29,105 @@ class Entry:
     clicks: int = 0
     goals: int = 0
     value: float = 0
+    prior: int | None = None  # their clicks and goals before the first list. It is None in a record of format 2
+    day: int = 0  # of their latest list
+    credits: dict[str, list[float]] = field(default_factory=dict)  # by variant: the goals and the value attributed
+
+    def add(self, other: "Entry") -> None:
+        """The place in the experiment is that of the earlier first list."""
+        if other.lists and (not self.lists or other.first_us < self.first_us):
+            self.first_us, self.variant, self.prior = other.first_us, other.variant, other.prior
+        self.lists += other.lists
+        self.clicks += other.clicks
+        self.goals += other.goals
+        self.value = round(self.value + other.value, 6)
+        self.day = max(self.day, other.day)
+        for variant, (goals, value) in other.credits.items():
+            self.credit(variant, goals, value)
+
+    def credit(self, variant: str, goals: float, value: float) -> None:
+        had_goals, had_value = self.credits.get(variant, (0, 0))
+        self.credits[variant] = [had_goals + goals, round(had_value + value, 6)]
 
 
 @dataclass(slots=True)
 class Activity:
     entries: dict[str, Entry] = field(default_factory=dict)  # by experiment
-    # The newest clicks and goals, by a hash of each one's id: when it happened, and a goal's value.
-    events: dict[str, tuple[int, float | None]] = field(default_factory=dict)
-    forgotten_us: int = 0  # when the newest one happened that has left `events`
+    facts: dict[str, Any] = field(default_factory=dict)  # each a `Fact`'s fields, by a hash of its event's id
+    events: dict[str, Any] = field(default_factory=dict)  # the events that format 2 has counted, by such a hash
+    forgotten_us: int = 0  # when the newest one happened that has left those
     shown: list[Shown] = field(default_factory=list)  # the oldest first
+    day: int = 0  # on which they were last active
     writes: list[str] = field(default_factory=list)  # the id of each worker's last batch, so that none counts twice
-    erased_us: int = 0  # notes from before this are still on their way from other workers, and are ignored
+    # Notes from before an erasure or a merge may still be on their way from other workers.
+    erased_us: int = 0
+    merged_us: int = 0
+    merged_into: str = ""  # the account's key, in hexadecimal
 
     @staticmethod
     def unpack(record: bytes) -> "Activity":
         """A damaged record counts as none."""
         try:
-            fields = {key: own for key, own in orjson.loads(record or b"{}").items() if key in Activity.__slots__}
-            fields["entries"] = {key: Entry(**own) for key, own in fields.get("entries", {}).items()}
+            fields = {key: value for key, value in orjson.loads(record or b"{}").items() if key in Activity.__slots__}
+            fields["entries"] = {key: Entry(**entry) for key, entry in fields.get("entries", {}).items()}
             return Activity(**fields)
         except (ValueError, TypeError, AttributeError):
             return Activity()
 
     def pack(self) -> bytes:
-        return orjson.dumps(self) if self.lifetime_us else b""
+        fields = {name: value for name in Activity.__slots__ if (value := getattr(self, name))}
+        return orjson.dumps(fields, default=tuple) if fields else b""
 
     @property
     def lifetime_us(self) -> int:
         """How long after a write it is still needed."""
-        if self.entries or self.shown:
-            return _ENROLLED_FOR_US if self.entries else REMEMBERED_US
-        return _EVENTS_FOR_US if self.events else LONGEST_WAIT_US if self.erased_us else 0
+        if self.entries or self.facts:
+            return _KEPT_FOR_US
+        return REMEMBERED_US if self.shown else _VISIT_FOR_US if self.day or self.events else 2 * LONGEST_WAIT_US
 
-    def add(self, write: str, notes: list[Note]) -> None:
-        """`write` is the batch's id, as `WORKER-NUMBER`."""
-        if write not in self.writes:
-            others = [own for own in self.writes if own.partition("-")[0] != write.partition("-")[0]]
-            self.writes = [*others[1 - _WRITERS_KEPT :], write]
-            for note in notes:
-                if note.time_us > self.erased_us:
-                    self._add_list(note) if isinstance(note, ListNote) else self._add_event(note)
+    def takes(self, write: str) -> bool:
+        """Notes a batch's id, which is `WORKER-NUMBER`. It is false for one that has been stored already."""
+        if write in self.writes:
+            return False
+        worker = write.partition("-")[0] + "-"
+        self.writes = [*[other for other in self.writes if not other.startswith(worker)][1 - _WRITERS_KEPT :], write]
+        return True
 
-    def tidy(self, running: Container[str], now_us: int) -> None:
-        """`running` has the experiments' ids. A new entry stays, as this worker may not know its experiment yet."""
-        self.entries = {
-            key: own for key, own in self.entries.items() if key in running or own.first_us > now_us - LONGEST_WAIT_US
-        }
-        self.shown = worth_remembering(self.shown, now_us)
+    def tidy(self, periods: Mapping[str, Period], now_us: int) -> None:
+        """Drops what is no longer needed. The totals keep what it has added."""
 
-    def totals(self) -> Iterator[tuple[tuple[str, int, str], float]]:
-        """What this user adds to each total, by its experiment, its variant and its name."""
-        for experiment, own in self.entries.items():
-            if own.lists:
-                yield (experiment, own.variant, "users"), 1
-                yield (experiment, own.variant, "lists"), own.lists
-                for figure, amount in zip(FIGURES, (own.clicks, own.goals, own.value), strict=True):
-                    if amount:
-                        yield (experiment, own.variant, figure), amount
-                        yield (experiment, own.variant, f"{figure}_users"), 1
-                        yield (experiment, own.variant, f"{figure}_squares"), amount**2
+        def is_needed(key: str, entry: Entry) -> bool:
+            period = periods.get(key)  # this worker may not know a new experiment yet
+            return (period.ended_us if period else entry.first_us) > now_us - LONGEST_WAIT_US
 
-    def _add_list(self, note: ListNote) -> None:
-        if note.shown:
-            self.shown.append((note.time_us, note.shown))
-        if not note.experiment:
-            return
-        entry = self.entries.setdefault(note.experiment, Entry(note.time_us))
-        if not entry.lists or note.time_us < entry.first_us:
-            # Another worker may have stored goals that came after this list.
-            for happened_us, value in self.events.values():
-                if (
-                    value is not None
-                    and happened_us >= note.time_us
-                    and not (entry.lists and happened_us >= entry.first_us)
-                ):
-                    entry.goals, entry.value = entry.goals + 1, entry.value + value
-            entry.first_us, entry.variant = note.time_us, note.variant
-        entry.lists += 1
+        self.entries = {key: entry for key, entry in self.entries.items() if is_needed(key, entry)}
+        if self.shown:
+            self.shown = worth_remembering(self.shown, now_us)
+        if self.facts:
+            by_time = sorted(self.facts, key=lambda key: self.facts[key][0])
+            for place, key in enumerate(by_time):
+                if len(by_time) - place <= _FACTS_KEPT and self.facts[key][0] > now_us - _KEPT_FOR_US:
+                    break
+                self.forgotten_us = max(self.forgotten_us, self.facts.pop(key)[0])
 
-    def _add_event(self, note: EventNote) -> None:
-        key = blake2b(note.id.encode(), digest_size=6).hexdigest()
-        if key in self.events or (note.is_duplicate and note.happened_us <= self.forgotten_us):
-            return
-        if note.is_duplicate and self.forgotten_us and note.happened_us == note.time_us:
-            return  # it has no time of its own, so it could be any forgotten one
-        self.events[key] = note.happened_us, note.goal_value
-        if len(self.events) > _EVENTS_KEPT:
-            self.forgotten_us = max(self.forgotten_us, self.events.pop(next(iter(self.events)))[0])
-        if note.clicked:
-            self.entries.setdefault(note.clicked, Entry(note.time_us)).clicks += 1
-        for entry in self.entries.values():
-            if note.goal_value is not None and entry.lists and note.happened_us >= entry.first_us:
-                entry.goals, entry.value = entry.goals + 1, entry.value + note.goal_value
+    def totals(self) -> dict[Total, float]:
+        """What this user adds to each."""
+        return dict(chain.from_iterable(starmap(_totals_of, self.entries.items())))
 
 
-def total_name(experiment: str, variant: int, name: str) -> str:
-    return f"{experiment}:{variant}:{name}"
-
-
-def total_names(experiment: Experiment) -> list[str]:
-    return [total_name(experiment.id, at, name) for at in range(len(experiment.variants)) for name in _TOTALS]
+def _totals_of(experiment: str, entry: Entry) -> Iterator[tuple[Total, float]]:
+    for credited, amounts in entry.credits.items():
+        yield from zip(((experiment, int(credited), name) for name in ATTRIBUTED), amounts, strict=True)
+    if not entry.lists:
+        return
+    variant, prior = entry.variant, entry.prior or 0
+    yield (experiment, variant, "users"), 1
+    yield (experiment, variant, "lists"), entry.lists
+    if prior:
+        yield (experiment, variant, "priors"), prior
+        yield (experiment, variant, "prior_squares"), prior**2
+    for figure, amount in zip(FIGURES, (entry.clicks, entry.goals, entry.value), strict=True):
+        if amount:
+            name = figure + (UNBANDED if entry.prior is None else band_of(figure, amount))
+            for part, added in zip(SUMS, (amount, 1, amount**2, prior, prior * amount), strict=True):
+                yield (experiment, variant, name + part), added

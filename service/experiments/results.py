@@ -1,85 +1,98 @@
 """An experiment's results, from the store's totals, and a verdict that claims no more than they show."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
-from pydantic import Field
+from pydantic import TypeAdapter
 
 from splitrec.model.times import format_time
-from splitrec.service.experiments.activity import FIGURES, total_name, total_names
-from splitrec.service.experiments.scenario import Experiment
-from splitrec.service.experiments.statistics import ERROR_RATE, Sums, is_split_wrong, lift
+from splitrec.service.experiments.reports import Attributed, Finished, Lift, Results, VariantResult
+from splitrec.service.experiments.scenario import Experiment, Scenario
+from splitrec.service.experiments.statistics import ERROR_RATE, Sums, is_split_wrong, lift, most_capped
+from splitrec.service.experiments.totals import FIGURES, NEGATIVE, SUMS, UNBANDED, bands, total_name, total_names
 from splitrec.service.stores.base import Store
 
-Finding = Literal["not_enough_data", "unclear", "better", "worse"]
+Totals = Callable[[str], float]  # a variant's, by name
 
-
-@dataclass
-class Lift:
-    estimate: Annotated[float | None, Field(description="0.1 is 10% more for a user than in the first variant")]
-    low: Annotated[float | None, Field(description="Null, as is `high`, until there is enough data")]
-    high: float | None
-    finding: Finding
-
-
-@dataclass
-class VariantResult:
-    name: str
-    share: float
-    users: int
-    lists: int
-    clicks: int
-    goals: int
-    value: float
-    lift: Annotated[dict[str, Lift] | None, Field(description="Of `clicks`, `goals` and `value`; null in the first")]
-
-
-@dataclass
-class Results:
-    started_at: str
-    variants: list[VariantResult]
-    verdict: Annotated[str, Field(description="For a person to read")]
-    warnings: list[str]
-
-
-@dataclass
-class ResultsReply(Results):
-    scenario: str = ""
-    previous: Annotated[Results | None, Field(description="Those from before the variants last changed")] = field(
-        default=None
-    )
+_FINISHED = TypeAdapter(Finished)
 
 
 async def read_results(store: Store, experiment: Experiment) -> Results:
-    names = total_names(experiment)
+    names = total_names(experiment.id, len(experiment.variants))
     return results_of(experiment, dict(zip(names, await store.read_totals(names), strict=True)))
 
 
+async def read_ended(store: Store, scenario: Scenario) -> list[Finished]:
+    """The newest first. That one may have had a single variant."""
+    found = []
+    for past in scenario.ended:
+        if past.imported:
+            found.append(_FINISHED.validate_python(past.imported))
+        else:
+            results = vars(await read_results(store, past))
+            found.append(Finished(**results, ended_at=format_time(past.ended_us), kept=past.kept, given=past.given))
+    return found
+
+
 def results_of(experiment: Experiment, totals: Mapping[str, float]) -> Results:
-    def total(variant: int, name: str) -> float:
+    def total_of(variant: int, name: str) -> float:
         return totals.get(total_name(experiment.id, variant, name), 0)
 
-    def sums(variant: int, figure: str) -> Sums:
-        return Sums(*(total(variant, name) for name in ("users", f"{figure}_users", figure, f"{figure}_squares")))
-
-    def lift_of(variant: int, figure: str) -> Lift:
-        error_rate = ERROR_RATE / (len(FIGURES) * (len(experiment.variants) - 1))
-        estimate, low, high = lift(sums(0, figure), sums(variant, figure), error_rate)
-        if low is None or high is None:
-            return Lift(estimate, None, None, "not_enough_data")
-        return Lift(estimate, low, high, "better" if low > 0 else "worse" if high < 0 else "unclear")
-
+    by_variant: list[Totals] = [partial(total_of, variant) for variant in range(len(experiment.variants))]
+    capped = {figure: _capped(by_variant, figure) for figure in FIGURES}
     variants = []
-    for at, (name, share) in enumerate(experiment.variants):
-        users, lists, clicks, goals = (round(total(at, own)) for own in ("users", "lists", "clicks", "goals"))
-        lifts = {figure: lift_of(at, figure) for figure in FIGURES} if at else None
-        variants.append(VariantResult(name, share, users, lists, clicks, goals, round(total(at, "value"), 6), lifts))
+    for at, ((name, share), total) in enumerate(zip(experiment.variants, by_variant, strict=True)):
+        clicks, goals, value = (_whole(total, figure) for figure in FIGURES)
+        counts = round(total("users")), round(total("lists")), round(clicks), round(goals)
+        lifts = {figure: _lift(sums[0], sums[at], len(sums)) for figure, sums in capped.items()} if at else None
+        attributed = Attributed(round(total("attributed_goals")), round(total("attributed_value"), 6))
+        variants.append(VariantResult(name, share, *counts, round(value, 6), lifts, attributed))
     started_at = format_time(experiment.started_us)
-    if is_split_wrong([own.users for own in variants], [own.share for own in variants]):
+    if is_split_wrong([variant.users for variant in variants], [variant.share for variant in variants]):
         warning = "the split of users differs from the shares by more than chance. Do some variants' requests fail?"
         return Results(started_at, variants, "No verdict: the split of users differs from the shares.", [warning])
     return Results(started_at, variants, _verdict(variants), [])
+
+
+def _whole(total: Totals, figure: str) -> float:
+    """A band that its users have left may still hold what rounding left of their figures."""
+    names = (figure + band for band in (UNBANDED, NEGATIVE, *dict(bands(figure))))
+    return sum(total(name) for name in names if total(f"{name}_users"))
+
+
+def _capped(by_variant: Sequence[Totals], figure: str) -> list[Sums]:
+    """Each variant's sums, with the few highest users' figures cut down to one cap. Negative ones count as none."""
+    users = {band: sum(total(f"{figure}{band}_users") for total in by_variant) for band, _ in bands(figure)}
+    (_, cap), *lower = bands(figure)
+    above, most = next(iter(users.values())), most_capped(sum(users.values()))
+    for band, lowest in lower:
+        if (above := above + users[band]) > most:
+            break
+        cap = lowest
+
+    def sums_of(total: Totals) -> Sums:
+        nonzero = amounts = squares = products = 0.0
+        for band, lowest in ((UNBANDED, 0), *bands(figure)):
+            amount, count, square, priors, product = (total(figure + band + part) for part in SUMS)
+            if count and lowest >= cap:
+                amount, square, product = cap * count, cap**2 * count, cap * priors
+            if count:
+                nonzero, amounts, squares, products = (
+                    nonzero + count,
+                    amounts + amount,
+                    squares + square,
+                    products + product,
+                )
+        return Sums(total("users"), nonzero, amounts, squares, total("priors"), total("prior_squares"), products)
+
+    return list(map(sums_of, by_variant))
+
+
+def _lift(first: Sums, other: Sums, variants: int) -> Lift:
+    estimate, low, high = lift(first, other, ERROR_RATE / (len(FIGURES) * (variants - 1)))
+    if low is None or high is None:
+        return Lift(estimate, None, None, "not_enough_data")
+    return Lift(estimate, low, high, "better" if low > 0 else "worse" if high < 0 else "unclear")
 
 
 def _verdict(variants: Sequence[VariantResult]) -> str:

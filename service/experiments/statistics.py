@@ -5,23 +5,38 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 ERROR_RATE = 0.05  # for all of an experiment's intervals together
-FEWEST_USERS = 30  # with a figure that is not zero, in each of two variants
-_LIKELY_LIFT = 0.1  # intervals close in soonest on a lift of about this size
+FEWEST_USERS = 15  # with a figure that is not zero, in the smaller of two variants if they were equal
+HIGHEST_LIFT = 999  # it stands for any more, as when the first variant has nothing
+# Intervals close in soonest on differences of these sizes, each with its share of the error rate: a gain, and a break.
+_LIKELY_DIFFERENCES = {0.1: 0.8, 1.0: 0.2}
+_FEWEST_CAPPED, _CAPPED_SHARE = 10, 0.01
 _SPLIT_ODDS = 1000  # so a sound split is warned of in one experiment of a thousand, at most
 
 
 class Sums(NamedTuple):
-    """One figure, such as clicks, over a variant's users."""
+    """One figure, such as clicks, over a variant's users. A user's *prior* is their activity before they joined."""
 
     users: float
     nonzero: float  # how many users have any
     total: float
     squares: float  # the sum of the square of each user's figure
+    priors: float = 0
+    prior_squares: float = 0
+    products: float = 0  # of each user's figure and prior
+
+    def mean(self, slope: float = 0) -> float:
+        """Of the figure, less the prior times this slope."""
+        return (self.total - slope * self.priors) / self.users
+
+    def variance(self, slope: float) -> float:
+        squares = self.squares - 2 * slope * self.products + slope**2 * self.prior_squares
+        return squares / self.users - self.mean(slope) ** 2
 
     @property
-    def relative_variance(self) -> float:
-        """The variance of a user's figure, over the square of its mean."""
-        return max(self.users * self.squares / self.total**2 - 1, 1 / self.users)
+    def slope(self) -> float:
+        """By which the prior foresees the figure best."""
+        spread = self.prior_squares - self.priors**2 / self.users
+        return (self.products - self.priors * self.total / self.users) / spread if spread > FEWEST_USERS else 0
 
 
 class Interval(NamedTuple):
@@ -30,23 +45,41 @@ class Interval(NamedTuple):
     high: float | None = None
 
 
+def most_capped(nonzero: float) -> float:
+    """How many of the users who have a figure may have theirs capped."""
+    return min(max(_FEWEST_CAPPED, _CAPPED_SHARE * nonzero), nonzero / 2)
+
+
 def lift(first: Sums, other: Sums, error_rate: float) -> Interval:
     """The other's mean for a user, relative to the first's, less 1. It has no bounds until there is enough data.
 
-    It is the confidence sequence of the mixture sequential probability ratio test (Johari et al., 2017), for the
-    logarithm of the ratio.
+    They come from the confidence sequence of the mixture sequential probability ratio test (Johari et al., 2017), for
+    the difference of the means. What the users' priors foresee is taken out first.
     """
-    if not (first.nonzero and other.users and first.total > 0):
+    both = Sums(*map(sum, zip(first, other, strict=True)))
+    if not (first.users and other.users and both.total > 0):
         return Interval(None)
-    ratio = other.total / other.users / (first.total / first.users)
-    if min(first.nonzero, other.nonzero) < FEWEST_USERS or ratio <= 0:
-        return Interval(ratio - 1)
+
+    def as_lift(difference: float) -> float:
+        """Given the difference of the two means, over the mean of both."""
+        first_mean = 1 - difference * other.users / both.users
+        return min(max(difference / first_mean, -1), HIGHEST_LIFT) if first_mean > 0 else HIGHEST_LIFT
+
+    has_enough = both.nonzero * min(first.users, other.users) / both.users >= FEWEST_USERS
+    slope = both.slope if has_enough else 0
+    difference = (other.mean(slope) - first.mean(slope)) / both.mean()
+    if not has_enough:
+        return Interval(as_lift(difference) if first.nonzero else None)
     # A small variant may not have met the rare big spender yet, so it is taken to vary at least as much as both do.
-    pooled = Sums(*map(sum, zip(first, other, strict=True))).relative_variance
-    variance = sum(max(own.relative_variance, pooled) / own.users for own in (first, other))
-    growth = 1 + _LIKELY_LIFT**2 / variance
-    radius = math.sqrt(variance * growth / (growth - 1) * (math.log(growth) - 2 * math.log(error_rate)))
-    return Interval(ratio - 1, ratio * math.exp(-radius) - 1, ratio * math.exp(min(radius, 50)) - 1)
+    least = max(both.variance(slope), both.mean() ** 2 / both.users)
+    variance = sum(max(sums.variance(slope), least) / sums.users for sums in (first, other)) / both.mean() ** 2
+    radius = min(_radius(variance, size, share * error_rate) for size, share in _LIKELY_DIFFERENCES.items())
+    return Interval(as_lift(difference), as_lift(difference - radius), as_lift(difference + radius))
+
+
+def _radius(variance: float, likely_difference: float, error_rate: float) -> float:
+    growth = 1 + likely_difference**2 / variance
+    return math.sqrt(variance * growth / (growth - 1) * (math.log(growth) - 2 * math.log(error_rate)))
 
 
 def is_split_wrong(users: Sequence[float], shares: Sequence[float]) -> bool:

@@ -1,50 +1,59 @@
-"""Noting lists, clicks and goals, and storing the notes in the background, each once.
+"""Noting lists, clicks, goals and returns, and storing the notes in the background, each once.
 
-A user's record and the totals that it adds to change together, by compare-and-set. So the totals are always the sum of
-the records, with any number of workers.
+A user's record and the totals that it adds to change together, by compare-and-set. So the variants' totals are always
+the sum of the records, with any number of workers.
 """
 
 import asyncio
-import math
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any
 
-from splitrec.model.ranking.rotation import MOST_REMEMBERED, Shown
-from splitrec.model.times import SECOND_US
+from splitrec.model.ranking.rotation import MOST_REMEMBERED, Shown, worth_remembering
+from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service import metrics
 from splitrec.service.batching import Batcher, NodeBatchers
 from splitrec.service.errors import UnavailableError
-from splitrec.service.events import IncomingEvent, value_of
-from splitrec.service.experiments.activity import (
+from splitrec.service.experiments.activity import Activity
+from splitrec.service.experiments.counting import Counting
+from splitrec.service.experiments.days import drop_days
+from splitrec.service.experiments.notes import (
     LONGEST_WAIT_US,
-    Activity,
+    CountsNote,
     EventNote,
     ListNote,
+    ListSource,
     Note,
-    total_name,
+    VisitNote,
+    size_of,
 )
+from splitrec.service.experiments.records import Records
 from splitrec.service.experiments.replica import ScenarioReplica
-from splitrec.service.experiments.scenario import Variant, experiment_of
-from splitrec.service.stores.base import ActivityChange, Store, key_of, retry_on_conflict, shard_of
+from splitrec.service.experiments.scenario import Variant
+from splitrec.service.experiments.totals import DEPLOYMENT, day_name
+from splitrec.service.stores.base import Store, key_of, shard_of
 
-_MOST_WAITING = 100_000  # notes. One that names many items counts as several
-_ITEMS_IN_A_NOTE = 20
+_MOST_WAITING = 100_000  # notes
 _USERS_AT_ONCE = 200
+_VISITORS_KEPT = 200_000  # beyond so many in a day, some users are noted again, which their records ignore
+_CLOCKS_AGREE_US = 50_000
+_FOLLOWS_MERGE_US = 60 * SECOND_US  # for so long, what a merged visitor does counts for the account
 _READ_QUEUE: dict[str, Any] = {"keys": 64, "lanes": 2, "limit": 2**14, "max_wait_s": 5}
 
 Notes = dict[bytes, list[Note]]  # by the users' keys
-Increments = dict[tuple[str, int, str], float]
 
 
 class Tracker:
     def __init__(self, store: Store, now_us: Callable[[], int]) -> None:
-        self._store, self._now_us = store, now_us
-        self.scenarios, self._flushing = ScenarioReplica(store, now_us), asyncio.Lock()
+        self._store, self._worker_us = store, now_us
+        self._clock_behind_us = 0
+        self.scenarios = ScenarioReplica(store, self.now_us)
+        self._records = Records(store, self.scenarios, self.now_us)
+        self._flushing = asyncio.Lock()
         # A shard lies on the node that a user with its number for an id would.
         self._reads: NodeBatchers[bytes, bytes] = NodeBatchers(
             store.node_of, partial(Batcher, "shown lists", store.read_activity, **_READ_QUEUE)
@@ -53,35 +62,70 @@ class Tracker:
         self._room = _MOST_WAITING
         self._batches: dict[str, Notes] = {}  # being stored, by their ids. Each has the users of one shard
         self._batch_ids = map(f"{secrets.token_hex(4)}-{{:x}}".format, count())
+        self._counts = defaultdict[tuple[int, str], int](int)  # of the deployment, by day and name
+        self._counts_key = secrets.token_bytes(12)  # its record only remembers which of them are stored
+        self._visitors, self._visitors_day = set[int](), 0  # those who have been noted on that day
+        self._tidied_day = 0
 
-    def note_list(self, user: str, time_us: int, variant: Variant | None, shown: list[str]) -> None:
-        experiment, number = (variant.experiment, variant.number) if variant else (None, 0)
-        self._note(user, ListNote(time_us, experiment, number, shown[:MOST_REMEMBERED]))
+    def now_us(self) -> int:
+        """By the store's clock, so that all workers agree on what came first."""
+        return self._worker_us() + self._clock_behind_us
 
-    def note_event(self, event: IncomingEvent, list_id: str | None, is_goal: bool, is_duplicate: bool) -> None:
-        if not ((clicked := experiment_of(list_id) if list_id else None) or is_goal):
-            return
-        now_us = happened_us = self._now_us()
-        if event.time_us:  # one in whole seconds may be from any moment of its second
-            happened_us = min(now_us, event.time_us + (SECOND_US - 1) * (event.time_us % SECOND_US == 0))
-        value = (value_of(event.fields) or 0) if is_goal else None
-        self._note(event.user, EventNote(now_us, event.id, happened_us, clicked, value, is_duplicate))
+    async def sync_clock(self) -> None:
+        before_us, store_us, after_us = self._worker_us(), await self._store.now_us(), self._worker_us()
+        if after_us - before_us < _CLOCKS_AGREE_US:
+            behind_us = store_us - (before_us + after_us) // 2
+            self._clock_behind_us = behind_us if abs(behind_us) > _CLOCKS_AGREE_US else 0
+
+    def note_list(self, user: str | None, worker_us: int, variant: Variant | None, shown: list[str]) -> None:
+        """It was served at this time by the worker's clock. `shown` are its items, if `rotate` is to remember them."""
+        time_us = worker_us + self._clock_behind_us
+        self._counts[time_us // DAY_US, "lists"] += 1
+        if user:
+            self.note_visit(user, time_us)
+            if variant or shown:
+                source = variant.source if variant else ListSource()
+                self._note(key_of(user), [ListNote(time_us, source, shown[:MOST_REMEMBERED], worker_us)])
+
+    def note_visit(self, user: str, time_us: int) -> None:
+        if time_us // DAY_US != self._visitors_day or len(self._visitors) >= _VISITORS_KEPT:
+            self._visitors, self._visitors_day = set(), time_us // DAY_US
+        if hash(user) not in self._visitors:
+            self._visitors.add(hash(user))
+            self._note(key_of(user), [VisitNote(time_us)])
+
+    def note_outcomes(self, status: str, events: int, time_us: int) -> None:
+        self._counts[time_us // DAY_US, status] += events
+
+    def note_event(self, user: str, note: EventNote) -> None:
+        self._note(key_of(user), [note])
+
+    async def make_room(self) -> None:
+        """A caller that notes much at once waits here, so that no note is dropped."""
+        if self._room < _MOST_WAITING * 3 // 4:
+            with suppress(UnavailableError):
+                await self.flush()
 
     async def shown_to(self, user: str) -> list[Shown]:
         """The lists that are remembered for `rotate`, with those that this worker has yet to store."""
         key = key_of(user)
-        unstored = [note for notes in (*self._batches.values(), self._waiting) for note in notes.get(key, ())]
+        notes = (note for notes in (*self._batches.values(), self._waiting) for note in notes.get(key, ()))
+        unstored = [note for note in notes if isinstance(note, ListNote) and note.shown]
         activity = Activity.unpack(await self._reads.of(str(shard_of(key))).do(key))
         if not unstored:
             return activity.shown
         stored_us = {time_us for time_us, _ in activity.shown}
-        activity.add("", [note for note in unstored if note.time_us not in stored_us])
-        activity.tidy((), self._now_us())
-        return activity.shown
+        further = (note for note in unstored if note.shown_us not in stored_us and note.time_us > activity.erased_us)
+        return worth_remembering(
+            [*activity.shown, *((note.shown_us, note.shown) for note in further)], self._worker_us()
+        )
 
     async def flush(self) -> None:
         """A batch that fails is sent again by the next call, under the same id."""
         async with self._flushing:
+            if counts := {day_name(DEPLOYMENT, day * DAY_US, name): n for (day, name), n in self._counts.items()}:
+                self._counts.clear()
+                self._note(self._counts_key, [CountsNote(self.now_us(), counts)])
             if not (self._waiting or self._batches):
                 return
             await self.scenarios.sync()
@@ -91,49 +135,71 @@ class Tracker:
                 if isinstance(outcome, BaseException):
                     raise outcome
 
+    async def drop_old_days(self) -> None:
+        if (today := self.now_us() // DAY_US) != self._tidied_day:
+            series = [DEPLOYMENT, *(scenario.series for scenario in self.scenarios.by_name.values())]
+            await drop_days(self._store, series, self.now_us())
+            self._tidied_day = today
+
     async def erase(self, user: str) -> None:
-        """Takes the user out of every result."""
-        await self._forget(key_of(user), is_counted=True)
+        """Takes the user out of the running experiments. The days and the finished ones hold only sums."""
+        key = key_of(user)
+        self._room += size_of(self._waiting.pop(key, ()))
+        self._visitors.discard(hash(user))
+        await self.scenarios.sync()
+
+        def erase(counting: Counting) -> None:
+            entries, running = counting.activity.entries, self.scenarios.by_experiment
+            ended = {name: entry for name, entry in entries.items() if name not in running}
+            counting.activity = Activity(erased_us=self.now_us())
+            counting.moved_out = Activity(ended)
+
+        await self._records.change({key: erase}, is_erasure=True)
 
     async def merge(self, source: str, target: str) -> None:
-        """The target takes over the source's place in each experiment that it is not in. No total changes."""
+        """The visitor's record is closed, copied to the account and then emptied. It is safe to repeat."""
         with suppress(UnavailableError):  # other users' notes may be for a node that is down
             await self.flush()
-        visitor = Activity.unpack(*await self._store.read_activity([key_of(source)]))
+        await self.scenarios.sync()
+        key, into, closed = key_of(source), key_of(target), [b""]
 
-        def adopt(account: Activity) -> Activity:
-            for experiment, entry in visitor.entries.items():
-                if experiment not in account.entries or not account.entries[experiment].lists:
-                    account.entries[experiment] = entry
-            account.events = visitor.events | account.events
-            account.shown += [own for own in visitor.shown if own not in account.shown]
-            return account
+        def close(counting: Counting) -> None:
+            visitor = counting.activity
+            if visitor.merged_into != into.hex():
+                visitor.merged_into, visitor.merged_us = into.hex(), self.now_us()
+            closed[0] = visitor.pack()
 
-        if visitor.entries or visitor.shown:
-            await self._change({key_of(target): adopt}, is_counted=False)
-        await self._forget(key_of(source), is_counted=False)
+        def adopt(counting: Counting) -> None:
+            visitor, account = Activity.unpack(closed[0]), counting.activity
+            account.merged_into, account.merged_us = "", 0
+            if account.takes(f"{visitor.merged_us:x}-0"):
+                counting.adopt(visitor)
 
-    def _note(self, user: str, note: Note) -> None:
+        def empty(counting: Counting) -> None:
+            counting.moved_out = visitor = counting.activity
+            counting.activity = Activity(
+                writes=visitor.writes, merged_into=visitor.merged_into, merged_us=visitor.merged_us
+            )
+
+        for user, step in ((key, close), (into, adopt), (key, empty)):
+            await self._records.change({user: step})
+
+    def _note(self, key: bytes, notes: list[Note]) -> None:
         if self._room > 0:
-            self._waiting.setdefault(key_of(user), []).append(note)
-            self._room -= _size_of([note])
+            self._waiting.setdefault(key, []).extend(notes)
+            self._room -= size_of(notes)
         else:
-            metrics.NOTES_DROPPED.inc()
+            metrics.NOTES_DROPPED.inc(len(notes))
 
     def _make_batches(self) -> list[str]:
-        """Gives their ids. It drops the notes that nothing needs: those of events from before every experiment.
+        """Gives their ids.
 
         A user's record remembers one batch of each worker, so their notes wait while an earlier batch is unconfirmed.
         """
         unconfirmed = {key for batch in self._batches.values() for key in batch}
-        ready = {key: notes for key, notes in self._waiting.items() if key not in unconfirmed}
-        self._waiting = {key: notes for key, notes in self._waiting.items() if key in unconfirmed}
-        running, by_shard = self.scenarios.by_experiment, defaultdict[int, list[tuple[bytes, list[Note]]]](list)
-        since_us = min((own.experiment.started_us for own in running.values()), default=float("inf"))
-        for key, notes in ready.items():
-            kept = [n for n in notes if isinstance(n, ListNote) or n.clicked in running or n.happened_us >= since_us]
-            self._room += _size_of(notes) - _size_of(kept)
-            by_shard[shard_of(key)] += [(key, kept)] if kept else []
+        by_shard = defaultdict[int, list[tuple[bytes, list[Note]]]](list)
+        for key in self._waiting.keys() - unconfirmed:
+            by_shard[shard_of(key)].append((key, self._waiting.pop(key)))
         made = {
             next(self._batch_ids): dict(users[start : start + _USERS_AT_ONCE])
             for users in by_shard.values()
@@ -143,65 +209,21 @@ class Tracker:
         return list(made)
 
     async def _store_batch(self, write: str) -> None:
-        def add(notes: list[Note], activity: Activity) -> Activity:
-            activity.add(write, notes)
-            return activity
+        batch, oldest_us = self._batches[write], self.now_us() - LONGEST_WAIT_US
+        accounts: dict[bytes, bytes] = {}  # for the visitors who turn out to have been merged
 
-        batch, oldest_us = self._batches[write], self._now_us() - LONGEST_WAIT_US
-        due = {key: notes for key, notes in batch.items() if notes[0].time_us > oldest_us}
-        await self._change({key: partial(add, notes) for key, notes in due.items()}, is_counted=True)
-        self._room += sum(map(_size_of, self._batches.pop(write).values()))
+        def add(key: bytes, counting: Counting) -> None:
+            activity = counting.activity
+            accounts.pop(key, None)
+            if batch[key][0].time_us < activity.merged_us + _FOLLOWS_MERGE_US and write not in activity.writes:
+                accounts[key] = bytes.fromhex(activity.merged_into)
+            elif activity.takes(write):
+                activity.merged_into, activity.merged_us = "", 0
+                counting.add(batch[key])
+
+        due = {key: partial(add, key) for key, notes in batch.items() if notes[0].time_us > oldest_us}
+        await self._records.change(due)
+        self._room += sum(map(size_of, self._batches.pop(write).values()))
         metrics.NOTES_DROPPED.inc(sum(len(notes) for key, notes in batch.items() if key not in due))
-
-    async def _forget(self, key: bytes, is_counted: bool) -> None:
-        """It leaves a marker for a few minutes, unless nothing was kept and no scenario could be noting the user."""
-        self._room += _size_of(self._waiting.pop(key, ()))
-        await self.scenarios.sync()
-        is_noted = bool(self.scenarios.by_name) or any(key in batch for batch in self._batches.values())
-        if is_noted or any(await self._store.read_activity([key])):
-            await self._change({key: lambda _: Activity(erased_us=self._now_us())}, is_counted, is_erasure=True)
-
-    async def _change(
-        self, changes: Mapping[bytes, Callable[[Activity], Activity]], is_counted: bool, is_erasure: bool = False
-    ) -> None:
-        """Changes the records of some users of one shard and, if `is_counted`, the totals with them."""
-        keys = list(changes)
-
-        async def attempt() -> bool | None:
-            records = await self._store.read_activity(keys)
-            prepared = [self._prepared(*pair, changes[pair[0]], is_counted) for pair in zip(keys, records, strict=True)]
-            made = await self._store.write_activity([change for change, _ in prepared], is_erasure)
-            self._count([increments for (_, increments), is_made in zip(prepared, made, strict=True) if is_made])
-            keys[:] = [key for key, is_made in zip(keys, made, strict=True) if not is_made]
-            return None if keys else True
-
-        if keys:
-            await retry_on_conflict(attempt)
-
-    def _prepared(
-        self, key: bytes, record: bytes, change: Callable[[Activity], Activity], is_counted: bool
-    ) -> tuple[ActivityChange, Increments]:
-        activity, now_us = Activity.unpack(record), self._now_us()
-        activity.tidy(self.scenarios.by_experiment, now_us)
-        increments = {total: -amount for total, amount in activity.totals()}
-        activity = change(activity)
-        for total, amount in activity.totals():
-            increments[total] = increments.get(total, 0) + amount
-        activity.tidy(activity.entries, now_us)
-        increments = {total: amount for total, amount in increments.items() if amount and is_counted}
-        expires_s = now_us / SECOND_US + min(activity.lifetime_us / SECOND_US, self._store.retention_s or math.inf)
-        named = {total_name(*total): amount for total, amount in increments.items()}
-        return ActivityChange(key, record, activity.pack(), expires_s, named), increments
-
-    def _count(self, made: Sequence[Increments]) -> None:
-        added = defaultdict[tuple[str, int, str], float](float)
-        for increments in made:
-            for total, amount in increments.items():
-                added[total] += max(amount, 0)
-        for (experiment, variant, name), amount in added.items():
-            if name in metrics.BY_VARIANT and (scenario := self.scenarios.by_experiment.get(experiment)):
-                metrics.count_for_variant(name, scenario.name, scenario.experiment.variants[variant][0], amount)
-
-
-def _size_of(notes: Sequence[Note]) -> int:
-    return len(notes) + sum(len(note.shown) // _ITEMS_IN_A_NOTE for note in notes if isinstance(note, ListNote))
+        for key, account in accounts.items():
+            self._note(account, batch[key])

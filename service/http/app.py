@@ -49,7 +49,7 @@ def create_app() -> ASGIApp:
             allow_origins=settings.origins,
             allow_methods=["GET", "HEAD", "POST", "PUT", "DELETE"],
             allow_headers=["Authorization", "Content-Encoding", "Idempotency-Key", "If-Match", "X-Request-ID"],
-            expose_headers=["ETag", "Retry-After", "X-Request-ID"],
+            expose_headers=["Date", "ETag", "Retry-After", "X-Request-ID"],
         )
     return outer if settings.is_locked else BrowserGuard(outer, settings)
 

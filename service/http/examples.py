@@ -5,7 +5,7 @@ from typing import Any
 from splitrec.model.ranking.explain import Recommendation, Row
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.service import responses
-from splitrec.service.experiments.results import ResultsReply, VariantResult
+from splitrec.service.experiments.reports import ResultsReply, VariantResult
 from splitrec.service.http.request import JSON, NDJSON
 
 _MODEL, _THREAD, _TIME = "3f9a1c07b2d4", "9c41e2a07f13", "2026-01-05T10:00:00Z"
@@ -55,6 +55,7 @@ SCENARIO = responses.ScenarioReply("home", "5be1f0c2a9d47e36", _TIME, **SCENARIO
 SCENARIOS, DELETED_SCENARIO = responses.ScenariosReply([SCENARIO]), responses.DeleteScenarioReply("home")
 _FIRST = VariantResult("personal", 0.5, 12, 30, 4, 1, 35.0, None)
 RESULTS = ResultsReply(_TIME, [_FIRST], "There is not enough data yet.", [], "home")
+FINISH = {"keep": "personal"}
 MERGED = responses.MergeReply("u1", 3)
 ITEMS_REPLY = responses.ItemsReply(1, 0)
 ITEM = responses.Item("tent", "Tent", ["Camping"], available=True, in_model=True)
@@ -87,7 +88,15 @@ _ERRORS: dict[int, tuple[str, object]] = {
     429: ("A user's token is over its rate. Wait for `Retry-After`", "this user's token is over its rate"),
     503: ("Send the request again, after `Retry-After`", "the service is overloaded: too many requests are waiting"),
 }
-STATS = {"retrainings": [{"started_at": _TIME, "ended_at": _TIME, "verdict": "published", "model": _MODEL}]}
+_DAY = {"date": _TIME[:10], "users": 12, "lists": 30, "clicks": 4, "goals": 1, "value": 35.0}
+_EARNED = {
+    "attributed": {"goals": 1, "value": 35.0},
+    "events": {"allocated": 90, "stored": 2, "duplicate": 0, "expired": 0},
+}
+STATS = {
+    "days": [_DAY | _EARNED],
+    "retrainings": [{"started_at": _TIME, "ended_at": _TIME, "verdict": "published", "model": _MODEL}],
+}
 
 
 def docs(reply: object, *errors: int, body: object = None) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class Middleware:
                 self._rate_limit.take(grant.user, 1)
             admission.enter()
             limited = LimitedRequest(request.scope, request.receive, route, headers, self._worker.engine, admission)
-            limited.grant, limited.rate_limit = grant, self._rate_limit
+            limited.grant, limited.rate_limit, limited.api_keys = grant, self._rate_limit, self._keys
             try:
                 response = await handler(limited)
             finally:

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope
 
 from splitrec.service.engine import Engine
 from splitrec.service.http.admission import LARGE_BODIES, MEDIUM_BODIES, Admission, HeavyWork
+from splitrec.service.http.auth import Keys
 from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.query import Parameters
 from splitrec.service.http.tokens import MAX_TOKEN_BODY_BYTES, Grant, RateLimit
@@ -43,6 +44,7 @@ class LimitedRequest(Request):
     warnings: Sequence[str] = ()
     grant: Grant | None = None  # if it came with a user's token, and no key
     rate_limit: RateLimit
+    api_keys: Keys
 
     def __init__(
         self,
@@ -73,6 +75,16 @@ class LimitedRequest(Request):
     def query_params(self) -> QueryParams:
         """FastAPI is shown only the known ones, as its time grows with the square of the number of names."""
         return QueryParams(list(self.parameters))
+
+    def check_admin(self, cause: str) -> None:
+        try:
+            is_admin = not (
+                self.grant or self.api_keys.check(self.raw_headers.get(b"authorization", b""), b"", "admin")
+            )
+        except HTTPException:
+            is_admin = False
+        if not is_admin:
+            raise HTTPException(403, f"{cause} needs a key with the scope 'admin'")
 
     def check_user(self, user: str | None, cost: float = 1) -> None:
         """For a route that takes tokens. `cost` is in plain lists or events, of which the first has been charged."""

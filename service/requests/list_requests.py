@@ -53,6 +53,7 @@ ItemIds = Annotated[list[Id], BeforeValidator(lambda given: [given] if isinstanc
 
 class ListQuery(BaseModel):
     scenario: Annotated[str, Field(pattern=SCENARIO_NAME)] | None = Field(None, description="Stored settings to use")
+    variant: Id | None = Field(None, description="For an admin: this variant of the scenario, which no result counts")
     exclude: list[Id] = list_field(MAX_EXCLUDED, "Items to leave out")
     category: list[Id] = list_field(MAX_CATEGORIES, "Only items with one of these")
     variety: float = Field(0, ge=0, le=1, description="How far to avoid items like those already listed")
@@ -64,6 +65,8 @@ class ListQuery(BaseModel):
     @model_validator(mode="after")
     def _check_when_whole(self) -> Self:
         if not self.scenario:
+            if self.variant:
+                raise ValueError("`variant` needs a `scenario`")
             self.check()
         return self
 
@@ -295,7 +298,7 @@ class ScenarioSettings(StrictBody, _Personal, PageQuery):
     keep_candidates: bool = False
     candidate_weight: float = Field(0, ge=0, le=1)
 
-    @field_validator("scenario", "at")
+    @field_validator("scenario", "variant", "at")
     @classmethod
     def _refuse(cls, _: object) -> None:
         raise ValueError("belongs in a request, and not in a scenario")

@@ -264,6 +264,9 @@ class Store(Protocol):
     async def expire_activity_by(self, expires_s: float) -> None:
         """Brings forward the expiry of every record that would last longer."""
 
+    async def now_us(self) -> int:
+        """By the store's own clock."""
+
     async def read_totals(self, names: Sequence[str]) -> list[float]:
         """Each is the sum over all shards."""
 

@@ -8,6 +8,9 @@ import { moment, number } from "./words.js";
 
 const COUNTS = { users: "Users", lists: "Lists", clicks: "Clicks", goals: "Goals", value: "Value" };
 const FINDINGS = { not_enough_data: "Not enough data yet", unclear: "Could be chance", better: "Better", worse: "Worse" };
+const ATTRIBUTION =
+  "A goal is attributed to the list in which its product was last clicked. A verdict rests on all of a user's goals, " +
+  "as moving a sale from one list to another earns nothing.";
 const METHOD =
   "Each line spans the changes that the data still allows, for an average user. While it crosses the dashed line at zero, " +
   "there may be no difference. The lines are 95% confidence sequences, so they hold however often you look.";
@@ -23,15 +26,16 @@ export function results() {
   };
   const loaded = panel(load, (body, all) => {
     const start = make("a", { href: linkTo({ view: "scenarios" }) }, "give a scenario two variants");
-    const earlier = (own) => make("details", {}, make("summary", {}, "Before the variants last changed"), report(own));
-    fill(body, all.length ? all.map((own) => card(own.scenario, report(own), own.previous && earlier(own.previous))) : empty("There are no results yet. To run an experiment, ", start, "."));
+    const earlier = (past) => make("details", {}, make("summary", {}, `Finished on ${moment(past.ended_at)}`, past.kept && [", keeping ", isolated(past.kept)]), report(past));
+    fill(body, all.length ? all.map((own) => card(own.scenario, report(own), own.finished.map(earlier))) : empty("There are no results yet. To run an experiment, ", start, "."));
   });
   return { element: loaded.element, show: () => loaded.show() };
 }
 
 function report({ started_at: startedAt, variants, verdict, warnings }) {
-  const heads = make("tr", {}, make("th", {}, "Variant"), Object.values(COUNTS).map((text) => make("th", { className: "number" }, text)));
-  const row = (own) => make("tr", {}, make("td", {}, isolated(own.name), quiet(` ${number(100 * own.share)}%`)), Object.keys(COUNTS).map((name) => make("td", { className: "number" }, number(own[name]))));
+  const heads = make("tr", {}, make("th", {}, "Variant"), [...Object.values(COUNTS), "Attributed goals", "Attributed value"].map((text) => make("th", { className: "number" }, text)));
+  const figuresOf = (variant) => [...Object.keys(COUNTS).map((name) => variant[name]), variant.attributed.goals, variant.attributed.value];
+  const row = (own) => make("tr", {}, make("td", {}, isolated(own.name), quiet(` ${number(100 * own.share)}%`)), figuresOf(own).map((figure) => make("td", { className: "number" }, number(figure))));
   // With a faulty split of users, the lifts mean nothing.
   const compared = verdict.startsWith("No verdict") ? [] : variants.slice(1);
   const lifts = (own) => [
@@ -43,6 +47,7 @@ function report({ started_at: startedAt, variants, verdict, warnings }) {
     warnings.map((text) => note(text)),
     make("p", { className: "quiet" }, `Since ${moment(startedAt)}`),
     make("div", { className: "scrolls", tabIndex: 0 }, make("table", { className: "counts" }, heads, variants.map(row))),
+    make("p", { className: "quiet" }, ATTRIBUTION),
     compared.map(lifts),
     compared.length > 0 && make("p", { className: "quiet" }, METHOD),
   ];
@@ -51,8 +56,8 @@ function report({ started_at: startedAt, variants, verdict, warnings }) {
 function interval(name, { estimate, low, high, finding }) {
   if (low === null) return div("lift", make("span", {}, name), quiet(FINDINGS[finding]));
   // Each line has a scale of its own, or a wide one would squeeze the others onto the zero.
-  const reach = Math.max(-low, high);
-  const at = (value) => `${50 + (50 * value) / reach}%`;
+  const reach = Math.max(-low, Math.min(high, 10));
+  const at = (value) => `${50 + (50 * Math.min(value, reach)) / reach}%`;
   const text = `${percent(estimate)}, between ${percent(low)} and ${percent(high)}`;
   const line = make("div", { className: `interval ${finding}`, role: "img", aria: { label: text }, vars: { low: at(low), high: at(high), estimate: at(estimate) } }, make("b"), make("i"));
   return div("lift", make("span", {}, name), line, make("span", {}, make("strong", {}, FINDINGS[finding]), quiet(` ${text}`)));

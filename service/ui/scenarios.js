@@ -1,6 +1,6 @@
 // Scenarios: choosing one, editing it beside its preview, and saving it.
 
-import { ask } from "./api.js";
+import { Refusal, ask } from "./api.js";
 import { button, card, div, empty, fill, form, isolated, make, note, quiet } from "./dom.js";
 import { contentOf, discard, draftNames, draftOf, isEdited, keep, setField } from "./drafts.js";
 import { panel, problem } from "./panel.js";
@@ -59,7 +59,13 @@ function editor(name, draft, messages, reload) {
     document.getElementById("save")?.focus();
   };
   const isOutdated = () => ask(path).then((saved) => saved.version !== draft.version, (error) => error.status === 404 && draft.version);
-  const save = writing(async () => (await ask(path, { ...contentOf(draft), version: draft.version }, { method: "PUT" })).warnings);
+  const put = (restart) => ask(path, { ...contentOf(draft), version: draft.version, restart }, { method: "PUT" });
+  const putIfAgreed = (error) => {
+    if (!(error.status === 409 && error.message.includes("`restart`"))) throw error;
+    if (confirm("This ends the running experiment. Its results are kept, and the new ones start from nothing. Go on?")) return put(true);
+    throw new Refusal(0, "Nothing was saved, and the experiment goes on.");
+  };
+  const save = writing(async () => (await put(false).catch(putIfAgreed)).warnings);
   const remove = writing(async () => {
     await ask(path, undefined, { method: "DELETE", headers: { "If-Match": `"${draft.version}"` } });
     discard(name);

@@ -53,7 +53,7 @@ def _enrollments(activity: Activity, scenarios: ScenarioReplica) -> list[Enrollm
     known = {
         experiment.id: (scenario.name, experiment)
         for scenario in scenarios.by_name.values()
-        for experiment in filter(None, (scenario.experiment, scenario.previous))
+        for experiment in (scenario.experiment, *scenario.ended)
     }
     found = []
     for experiment_id, entry in activity.entries.items():

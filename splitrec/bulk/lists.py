@@ -37,7 +37,7 @@ AUDIENCE_COLUMNS = _LIST
 
 def parse_query(parameters: Mapping[str, Any], kind: type[PageQuery] = RecommendQuery) -> PageQuery:
     """A route's parameters, less those that are for one user. Only a store has scenarios."""
-    refused = {"thread", "rotate"} if kind is RecommendQuery else {"scenario"}
+    refused = {"thread", "rotate", "variant"} if kind is RecommendQuery else {"scenario", "variant"}
     if unknown := parameters.keys() - (kind.model_fields.keys() - refused):
         raise SplitrecError(
             f"lists for every {'user' if kind is RecommendQuery else 'item'} take no {quoted(min(unknown))}"

@@ -1,27 +1,33 @@
-"""Scenarios in an export: JSON Lines, with each one's name, settings and variants. Results are not exported."""
+"""Scenarios in an export: JSON Lines, with each one's name, settings, variants and finished experiments."""
 
 import json
 from collections.abc import AsyncIterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from splitrec.client import Client, ClientError
 from splitrec.model.errors import SplitrecError, quoted
+from splitrec.service.experiments.results import read_ended
+from splitrec.service.experiments.scenario import Scenario
 from splitrec.service.stores.base import Store
 from splitrec.training.data.readers.sources import naming_file, open_text
 from splitrec.training.progress import Progress
 
-SCENARIO_COLUMNS = ("name", "settings", "variants")
+SCENARIO_COLUMNS = ("name", "settings", "variants", "past")
 
 
 async def scenario_rows(store: Store) -> AsyncIterator[dict[str, Any]]:
     try:
         stored = json.loads((await store.read_document("scenarios")).packed or b"{}")
-        rows = [{"name": name, **own["given"]} for name, own in sorted(stored.items())]
+        scenarios = [Scenario(name, fields) for name, fields in sorted(stored.items())]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise SplitrecError("the stored scenarios are damaged") from None
-    for row in rows:
-        yield row
+    for scenario in scenarios:
+        finished = [asdict(past) for past in await read_ended(store, scenario) if len(past.variants) > 1]
+        draw, ends, holders = scenario.split
+        past = {"draw": draw, "ends": ends, "holders": holders, "finished": finished}
+        yield {"name": scenario.name, **scenario.given, "past": past}
 
 
 def read_scenarios(path: Path) -> list[dict[str, Any]]:
@@ -30,14 +36,14 @@ def read_scenarios(path: Path) -> list[dict[str, Any]]:
 
 
 def send_scenarios(client: Client, scenarios: list[dict[str, Any]], progress: Progress) -> None:
-    for own in scenarios:
+    for scenario in scenarios:
         try:
-            reply = client.put_scenario(own["name"], settings=own.get("settings"), variants=own.get("variants", ()))
+            reply = client.put_scenario(**scenario)
         except ClientError as error:
             hint = ". It needs an admin key, in --key or SPLITREC_KEY" if error.status in (401, 403) else ""
-            raise SplitrecError(f"the scenario {quoted(own['name'])} was refused: {error}{hint}") from None
+            raise SplitrecError(f"the scenario {quoted(scenario['name'])} was refused: {error}{hint}") from None
         for warning in reply["warnings"]:
-            progress.note(f"{quoted(own['name'])}: {warning}")
+            progress.note(f"{quoted(scenario['name'])}: {warning}")
 
 
 def _scenario(line: int, source: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ const [url, key, user, expired, token] = process.argv.slice(2);
 const batches = [];
 const proxy = createServer(async (request, response) => {
   const body = Buffer.concat(await request.toArray());
-  const reply = await fetch(url + request.url, { method: "POST", headers: { Authorization: request.headers.authorization }, body });
+  const reply = await fetch(url + request.url, { method: request.method, headers: { Authorization: request.headers.authorization }, body: body.length ? body : undefined });
   const text = await reply.text();
   if (request.url === "/events" && reply.ok && batches.push(JSON.parse(body).length) % 2) return request.socket.destroy();
   response.writeHead(reply.status).end(text);
@@ -45,8 +45,10 @@ assert.equal(new Set(lists.flatMap(({ items }) => items.map(({ item }) => item))
 const { values } = await page.facets({ category: ["Dogs", "Coffee"], filter: { item: { $ne: "a&b" } }, at: new Date() });
 assert.deepEqual(values.map(({ value }) => value).sort(), ["Coffee", "Dogs"]);
 
+AbortSignal.timeout = undefined; // React Native has none
 const admin = new Splitrec({ url, key });
 assert.ok((await admin.storedAbout(user)).events.some((event) => event.value === 9.5));
+assert.deepEqual((await admin.results("node")).days.at(-1).attributed, (await admin.stats(1)).days[0].attributed);
 const ids = [];
 for await (const { item } of admin.items()) ids.push(item);
 assert.ok(ids.includes("tent") && ids.length === new Set(ids).size);

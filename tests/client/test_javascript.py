@@ -1,9 +1,13 @@
 """The JavaScript client, installed from its packed file, against the real server: in Node, and in the manual's page."""
 
+import json
 import re
 import shutil
 import subprocess
 import threading
+import time
+import uuid
+from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -72,16 +76,17 @@ def test_the_manual_from_a_script_tag_to_a_verdict(server, project, site, page, 
     exec(blocks("python")[0], signed)
     shutil.copy(project / "node_modules/splitrec-client/splitrec.js", project)
     (project / "index.html").write_text(blocks("html")[0].replace("TOKEN", signed["token"]))
-    (project / "tent.html").write_text("The tent's page")
+    (project / "tent.html").write_text(blocks("html")[1].replace("TOKEN", signed["token"]))
     scenario = ok(server.get("/scenarios/home"))
     scenario["settings"]["pins"] = [{"item": "tent", "position": 1}]
     ok(server.put("/scenarios/home", json=scenario))
 
-    page.route("**/events", lambda route: route.abort())  # so only a beacon, whose URL has the token, can deliver
     page.goto(site)
     page.get_by_role("link", name="<b>Tent</b>").click()
     page.wait_for_url("**/tent.html")
-    wait_until(lambda: totals(server, "home")[:2] == [1, 1], "the beacon", 20)
+    wait_until(lambda: totals(server, "home")[:2] == [1, 1], "the click", 20)
+    page.wait_for_timeout(1000)
+    assert [event["item"] for event in stored(server, user)] == ["tent"]
     curl("order-17")
     assert totals(server, "home") == [1, 1, 1, 89.9]
     assert "There is not enough data yet" in curl("results")
@@ -107,3 +112,58 @@ def test_a_page_reports_only_what_has_come_into_view(server, project, site, page
     wait_until(lambda: reported() == [("a", 1), ("b", 2)], "the first screen", 20)
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
     wait_until(lambda: reported() == [("a", 1), ("b", 2), ("g", 7), ("h", 8)], "the last screen", 20)
+
+
+def opened(page, site, project, server, options, script=""):
+    shutil.copy(project / "node_modules/splitrec-client/splitrec.js", project)
+    (project / (name := f"{uuid.uuid4().hex}.html")).write_text(
+        f"""<!doctype html><div id="list"></div><script type="module">
+        import {{ Splitrec }} from "./splitrec.js";
+        const shop = (window.shop = new Splitrec({{ url: "{server.url}", onError() {{}}, ...{json.dumps(options)} }}));
+        {script}</script>"""
+    )
+    page.goto(f"{site}/{name}")
+
+
+def test_a_click_is_heard_in_a_shadow_root_and_though_the_page_stops_it(server, project, site, page):
+    script = """const link = document.createElement("a");
+        link.dataset.splitrecItem = "tent";
+        link.addEventListener("click", (event) => event.stopPropagation());
+        list.appendChild(document.createElement("div")).attachShadow({ mode: "open" }).append(link);
+        shop.watch(list, { id: "ours" });
+        link.click();"""
+    opened(page, site, project, server, {"token": token_for(user := 2**60 + 1)}, script)
+    wait_until(lambda: [event["item"] for event in stored(server, str(user))] == ["tent"], "the click", 20)
+
+
+@pytest.mark.parametrize("storage", [True, False])
+def test_an_event_from_a_closing_page_is_sent_and_storage_can_be_turned_off(server, project, site, page, user, storage):
+    script = """await shop.recommend();
+        document.addEventListener("visibilitychange", () => shop.track({ item: "tarp" }));
+        shop.track({ item: "tent" });
+        document.title = `stored ${localStorage.length}`;"""
+    opened(
+        page,
+        site,
+        project,
+        server,
+        {"key": ADMIN_KEY, "user": user, "storage": storage, "flushAfterMs": 60_000},
+        script,
+    )
+    wait_until(lambda: page.title() == f"stored {int(storage)}", "the page", 20)
+    page.goto("about:blank")
+    wait_until(lambda: [event["item"] for event in stored(server, user)] == ["tent", "tarp"], "both events", 20)
+
+
+def test_an_event_waits_for_a_valid_token_of_its_user_and_keeps_its_time(server, project, site, page, user):
+    page.add_init_script("const now = Date.now; Date.now = () => now() - 3_600_000")  # its clock is an hour behind
+    opened(page, site, project, server, {"token": token_for(user, exp=1)}, 'shop.track({ item: "tent" });')
+    tracked_s = time.time()
+    opened(page, site, project, server, {"token": token_for(f"{user} other")})
+    page.evaluate("shop.flush()")
+    time.sleep(max(0, tracked_s + 3.5 - time.time()))
+    opened(page, site, project, server, {"token": token_for(user)})
+    page.evaluate("shop.flush()")
+    (event,) = stored(server, user)
+    assert datetime.fromisoformat(event["timestamp"]).timestamp() == pytest.approx(tracked_s - 1, abs=1.6)
+    assert (stored(server, f"{user} other"), page.evaluate("localStorage.length")) == ([], 0)

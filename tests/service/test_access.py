@@ -40,6 +40,7 @@ ADMIN = {
     "GET /scenarios/{name}",
     "DELETE /scenarios/{name}",
     "GET /scenarios/{name}/results",
+    "POST /scenarios/{name}/finish",
     "GET /stats",
 }
 WRITE = {"POST /events", "POST /events/import", "POST /impressions", "PUT /users/{user}"}

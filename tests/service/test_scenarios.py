@@ -4,13 +4,20 @@ import json
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise, product
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from splitrec_client import Client, ClientError
 
 from benchmarks.servers import serving, wait_until
 from splitrec.demo.experiment import SCENARIO, simulate
+from splitrec.service.experiments.edits import edited
 from splitrec.service.experiments.scenario import Scenario
+from splitrec.service.experiments.split import Split
+from splitrec.service.requests.scenario_schemas import ScenarioBody
 from tests.support.commands import assert_fails, output_of, splitrec
 from tests.support.data import SHOP_ITEMS
 from tests.support.replies import items_of, ok, post, recommend
@@ -119,6 +126,28 @@ def test_the_split_is_fixed_follows_the_shares_and_is_independent_between_scenar
     assert (340 < moved["a", "a"] < 460, moved["a", "b"]) == (True, 0)
 
 
+@given(st.lists(st.lists(st.integers(0, 9), min_size=4, max_size=4).filter(any), min_size=2, max_size=6))
+def test_new_shares_move_only_as_many_users_as_they_must(weights):
+    shares = np.array(weights) / np.sum(weights, 1, keepdims=True)
+    split, points = Split.of(0, shares[0].tolist()), (np.arange(4000) + 0.5) / 4000
+    for before, after in pairwise(shares):
+        old, split = split, split.with_shares(after.tolist())
+        was, now = (np.take(one.variants, np.searchsorted(one.ends, points, "right")) for one in (old, split))
+        assert np.bincount(now, minlength=4) / 4000 == pytest.approx(after, abs=0.005)
+        assert (was != now).mean() == pytest.approx(np.abs(after - before).sum() / 2, abs=0.005)
+
+
+def test_a_new_experiment_splits_users_anew():
+    def after(old, variants):
+        given = {"settings": {}, "variants": variants}
+        return Scenario("home", edited(old, ScenarioBody(**given), given, 0))
+
+    first = after(None, HALVES)
+    second = after(first, [HALVES[0], HALVES[1] | {"settings": {"strategy": "newest"}}])
+    pairs = Counter(tuple(one.variant_for(f"u{number}").name for one in (first, second)) for number in range(4000))
+    assert all(900 < pairs[names] < 1100 for names in product(("personal", "best"), repeat=2))
+
+
 def test_counts_through_retries_a_merge_an_edit_and_an_erasure(server, user):
     save(server, user, variants=HALVES)
     visitor, purchase = f"{user}-cookie", {"item": "tent", "type": "purchase", "value": 20}
@@ -188,11 +217,22 @@ def test_pages_agree_when_rotate_remembers_all_that_it_can(server, user):
 
 @pytest.mark.slow
 def test_scenarios_are_exported_and_imported(server, bundle_path, tmp_path, user):
+    save(server, user, variants=HALVES[::-1])
+    recommend(server, user, scenario=user)
     saved = save(server, user, settings={"filter": {"n": "=größe"}}, variants=HALVES)
+    time.sleep(0.8)
     store, file = ("--store", server.store_url, "--key-prefix", "scenarios"), tmp_path / "scenarios.jsonl"
     output_of("export", *store, "--scenarios", file)
     with serving(bundle_path, f"sqlite:///{tmp_path}/store.db") as other, Client(other.url) as client:
-        output_of("import", "--scenarios", file, "--url", other.url)
+        for _ in range(2):
+            output_of("import", "--scenarios", file, "--url", other.url)
+        (finished,) = ok(server.get(f"/scenarios/{user}/results"))["finished"]
+        assert (client.results(user)["finished"], sum(variant["users"] for variant in finished["variants"])) == (
+            [finished],
+            1,
+        )
+        here, there = ([recommend(one, str(n), scenario=user)["variant"] for n in range(20)] for one in (server, other))
+        assert here == there
         assert [client.scenario(user)[key] for key in ("settings", "variants")] == [
             saved["settings"],
             saved["variants"],

@@ -1,7 +1,7 @@
 """The routes that take events and impressions."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import repeat
 from operator import attrgetter
@@ -14,7 +14,8 @@ from splitrec.model.ids import MAX_ID_LENGTH
 from splitrec.model.times import SECOND_US
 from splitrec.service.engine import Engine
 from splitrec.service.events import IncomingEvent
-from splitrec.service.history.outcomes import Outcome, warnings_of
+from splitrec.service.experiments.event_notes import note_events
+from splitrec.service.history.outcomes import warnings_of
 from splitrec.service.http import examples
 from splitrec.service.http.errors import validated
 from splitrec.service.http.request import LimitedRequest
@@ -66,7 +67,7 @@ async def send_events(request: LimitedRequest, events: EventBatch, key: Idempote
     if request.grant:
         incoming = _from_token(request, incoming)
     outcomes = await store_events(engine, engine.ingestion.ingest, incoming, (event.recommendation for event in events))
-    _note(engine, incoming, (event.recommendation for event in events), outcomes)
+    await note_events(engine, incoming, (event.recommendation for event in events), outcomes)
     results = [
         EventResult(outcome.status, outcome.assignment.thread, outcome.assignment.opened)
         if outcome.assignment
@@ -95,17 +96,6 @@ def _check_users(request: LimitedRequest, users: Sequence[str], noun: str) -> No
         request.check_user(user)
 
 
-def _note(
-    engine: Engine, events: Sequence[IncomingEvent], list_ids: Iterable[str | None], outcomes: Sequence[Outcome]
-) -> None:
-    """Notes the clicks and the goals for experiments."""
-    for event, list_id, outcome in zip(events, list_ids, outcomes, strict=False):
-        role = engine.roles.of(event.type)
-        is_click = list_id and role != "impression"
-        if (is_click or role == "goal") and (outcome.is_stored or outcome.is_retry):
-            engine.tracker.note_event(event, list_id, role == "goal", outcome.is_retry)
-
-
 async def _read_columns(request: LimitedRequest) -> tuple[LimitedRequest, EventColumns]:
     return request, await request.load_table(_COLUMNS, _latest_us(await writing_engine(request)))
 
@@ -120,8 +110,7 @@ async def import_events(request: LimitedRequest, columns: EventColumns) -> Impor
         events += columns.incoming(start, start + GROUP_SIZE)
     outcomes = await store_events(engine, engine.ingestion.import_events, events, repeat(None))
     await engine.import_pacer.wait()
-    if engine.tracker.scenarios.by_name:
-        _note(engine, events, repeat(None), outcomes)
+    await note_events(engine, events, repeat(None), outcomes, is_live=False)
     counts, warnings = Counter(map(attrgetter("status"), outcomes)), warnings_of(outcomes)
     await engine.import_pacer.wait()  # freeing the events is a step too
     unusable = counts["stored"] - sum(map(attrgetter("is_archived"), outcomes))

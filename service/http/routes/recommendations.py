@@ -132,11 +132,11 @@ async def page(request: LimitedRequest, engine: ReadyEngine, body: PageBody) -> 
     allowed = [await _allowed(request, query, body.user, now_us) for query in body.lists]
     requests = on_one_page([wanted for wanted, _ in allowed])
     await _admit(request, body.user, sum(wanted.cost for wanted in requests))
-    lists = []
-    for answer, (wanted, variant) in zip(await engine.recommender.page(requests, visitor), allowed, strict=True):
+    answers, lists = await engine.recommender.page(requests, visitor), []
+    for answer, query, (wanted, variant) in zip(answers, body.lists, allowed, strict=True):
         reply = engine.recommender.empty_list(wanted, answer) if isinstance(answer, NotFoundError) else answer
         assert isinstance(reply, RecommendReply)
-        lists.append(_counted(engine, reply, wanted, variant, now_us))
+        lists.append(_counted(engine, reply, query, wanted, variant, now_us))
     return request.with_warnings(PageReply(lists))
 
 
@@ -156,10 +156,11 @@ async def similar(
     request: LimitedRequest, engine: ReadyEngine, item: ItemInPath, query: Annotated[PageQuery, Query()]
 ) -> SimilarReply:
     """The alternatives to this item."""
-    wanted, variant = await _wanted(engine, query, None)
+    wanted, variant = await _wanted(request, query, None)
     if wanted.cost >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS)
-    return _labelled(request.with_warnings(await engine.recommender.similar(item, wanted)), variant)
+    reply = request.with_warnings(await engine.recommender.similar(item, wanted))
+    return _counted(engine, reply, query, wanted, variant, engine.now_us())
 
 
 @admin_router.post("/why-not", **examples.docs(examples.VERDICT, 404, body=examples.WHY_NOT))
@@ -167,7 +168,7 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     """An item's rank in a list and the parts of its score, or the rule that removed it."""
     asked = body.request
     replay = await replay_of(request, asked)
-    wanted, _ = await _wanted(engine, asked, asked.user)
+    wanted, _ = await _wanted(request, asked, asked.user)
     if asked.user:
         wanted = engine.recommender.personalized(wanted, (await engine.store.read([asked.user]))[0].profile)
     await request.pacer.wait()
@@ -193,13 +194,13 @@ async def _ranked(
     wanted, variant = await _allowed(request, query, user, now_us)
     await _admit(request, user, wanted.cost)
     reply = request.with_warnings(await engine.recommender.recommend(wanted, visitor))
-    return _counted(engine, reply, wanted, variant, now_us)
+    return _counted(engine, reply, query, wanted, variant, now_us)
 
 
 async def _allowed(
     request: LimitedRequest, query: ListQuery, user: str | None, now_us: int
 ) -> tuple[RecommendRequest, Variant | None]:
-    wanted, variant = await _wanted(request.engine, query, user, now_us)
+    wanted, variant = await _wanted(request, query, user, now_us)
     if request.grant:
         stored = variant.settings.request(user, now_us) if variant else None
         wanted = checked_request(query.request(user, now_us), stored, wanted, request.engine.settings.public_fields)
@@ -213,16 +214,27 @@ async def _admit(request: LimitedRequest, user: str | None, cost: float) -> None
         await request.queue_for(COSTLY_LISTS, request.engine.store.node_of(user or ""))
 
 
-def _counted(engine: Engine, reply: Reply, wanted: RecommendRequest, variant: Variant | None, now_us: int) -> Reply:
-    if wanted.user and (variant or wanted.rotate):
+def _counted(
+    engine: Engine, reply: Reply, query: ListQuery, wanted: RecommendRequest, variant: Variant | None, now_us: int
+) -> Reply:
+    """It gives the reply its id. An admin's look at a variant counts nowhere."""
+    reply.id = new_list_id(None if query.variant else variant)
+    if variant:
+        reply.scenario, reply.variant = variant.scenario, variant.name
+    if not query.variant:
         engine.tracker.note_list(wanted.user, now_us, variant, _items_of(reply) if wanted.rotate else [])
-    return _labelled(reply, variant)
+    return reply
 
 
 async def _wanted(
-    engine: Engine, query: ListQuery, user: str | None, now_us: int | None = None
+    request: LimitedRequest, query: ListQuery, user: str | None, now_us: int | None = None
 ) -> tuple[RecommendRequest, Variant | None]:
-    variant = (await engine.tracker.scenarios.find(query.scenario)).variant_for(user) if query.scenario else None
+    engine, variant = request.engine, None
+    if query.variant:
+        request.check_admin("`variant`")
+    if query.scenario:
+        scenario = await engine.tracker.scenarios.find(query.scenario)
+        variant = scenario.variant_named(query.variant) if query.variant else scenario.variant_for(user)
     return await full_request(engine, query, user, variant, now_us), variant
 
 
@@ -245,10 +257,3 @@ def _items_of(reply: ListReply) -> list[str]:
     if isinstance(reply, RowsReply | FacetsReply):
         lists = reply.rows if isinstance(reply, RowsReply) else reply.values
     return [entry.item for listed in lists for entry in listed.items if entry.reason != "candidate"]
-
-
-def _labelled(reply: Reply, variant: Variant | None) -> Reply:
-    reply.id = new_list_id(variant)
-    if variant:
-        reply.scenario, reply.variant = variant.scenario, variant.name
-    return reply

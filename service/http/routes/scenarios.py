@@ -5,19 +5,28 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import Header, Response
+from pydantic import ValidationError
 
-from splitrec.model.errors import quoted
+from splitrec.model.errors import explain, quoted
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.model.times import format_time
 from splitrec.service.engine import Engine
 from splitrec.service.errors import UnavailableError
-from splitrec.service.experiments.results import ResultsReply, read_results
+from splitrec.service.experiments.days import read_days
+from splitrec.service.experiments.reports import ResultsReply
+from splitrec.service.experiments.results import read_ended, read_results
 from splitrec.service.experiments.scenario import Scenario
 from splitrec.service.http import examples
 from splitrec.service.http.errors import invalid
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router
-from splitrec.service.requests.scenario_schemas import MAX_SCENARIO_BYTES, ScenarioBody, ScenarioInPath
+from splitrec.service.requests.scenario_schemas import (
+    MAX_SCENARIO_BYTES,
+    DayCount,
+    FinishBody,
+    ScenarioBody,
+    ScenarioInPath,
+)
 from splitrec.service.responses import DeleteScenarioReply, ScenarioReply, ScenariosReply
 
 router = guarded_router("admin")
@@ -42,6 +51,10 @@ async def put_scenario(
     tag: IfMatch = None,
 ) -> ScenarioReply:
     """Save a scenario. With `version` or `If-Match`, only if nobody has changed it since. Safe to repeat."""
+    try:
+        body.check_for_saving()
+    except ValueError as error:
+        raise invalid(["body", "variants"], str(error), "value_error") from None
     given = _as_given(await request.json())
     if len(orjson.dumps(given)) > MAX_SCENARIO_BYTES:
         raise invalid(["body"], f"a scenario may be at most {MAX_SCENARIO_BYTES // 1024} KiB", "too_long")
@@ -61,16 +74,38 @@ async def get_scenario(response: Response, engine: CurrentEngine, name: Scenario
 
 
 @router.get("/scenarios/{name}/results", **examples.docs(examples.RESULTS, 404, 422))
-async def get_results(engine: CurrentEngine, name: ScenarioInPath) -> ResultsReply:
-    """Each variant's users, lists, clicks, goals and value, and its lift over the first. Look as often as you like."""
+async def get_results(engine: CurrentEngine, name: ScenarioInPath, days: DayCount = 30) -> ResultsReply:
+    """Each variant's figures and its lift over the first, each day's, and the finished experiments'.
+
+    A verdict rests on all of a user's goals and not on those `attributed`: moving a sale between lists earns nothing.
+    """
     with suppress(UnavailableError):  # a store that takes no writes can still be read
         await engine.tracker.flush()
     scenario = await _current(engine, name)
     results = await read_results(engine.store, scenario.experiment)
     if not engine.roles.listed()["goal"]:
         results.warnings.append("no event type is a goal, so none is counted. Give `serve` --goal-types")
-    previous = await read_results(engine.store, scenario.previous) if scenario.previous else None
-    return ResultsReply(**vars(results), scenario=name, previous=previous)
+    ended = await read_ended(engine.store, scenario)
+    return ResultsReply(
+        **vars(results),
+        scenario=name,
+        previous=ended[0] if ended else None,
+        finished=[past for past in ended if len(past.variants) > 1],
+        days=await read_days(engine.store, scenario.series, days, engine.tracker.now_us(), scenario.created_us),
+    )
+
+
+@router.post("/scenarios/{name}/finish", **examples.docs(examples.SCENARIO, 404, 409, body=examples.FINISH))
+async def finish(
+    response: Response, engine: CurrentEngine, name: ScenarioInPath, body: FinishBody, tag: IfMatch = None
+) -> ScenarioReply:
+    """End the experiment, keep its results, and make one variant's settings the scenario's. Safe to repeat."""
+    try:
+        await engine.tracker.scenarios.finish(name, body.keep, _version_in(tag) if tag else body.version)
+    except ValidationError as error:
+        problem = f"its settings and the scenario's are too much together: {explain(error)}"
+        raise invalid(["body", "keep"], problem, "value_error") from None
+    return await get_scenario(response, engine, name)
 
 
 @router.delete("/scenarios/{name}", **examples.docs(examples.DELETED_SCENARIO, 409, 422))

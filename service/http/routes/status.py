@@ -1,18 +1,26 @@
 """The routes that describe the service itself."""
 
 import asyncio
+from contextlib import suppress
+from typing import cast
 
 from fastapi import Depends
 from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel
 
+from splitrec.service.errors import UnavailableError
+from splitrec.service.experiments.days import read_days
+from splitrec.service.experiments.reports import DeploymentDay
+from splitrec.service.experiments.totals import DEPLOYMENT
 from splitrec.service.http import examples
 from splitrec.service.http.admission import SCRAPES
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, admitted_apart, guarded_router
 from splitrec.service.metrics import exposition
+from splitrec.service.requests.scenario_schemas import DayCount
 from splitrec.service.responses import HealthReply, ModelReply
-from splitrec.service.retrainings import StatsReply, read_retrainings
+from splitrec.service.retrainings import Retraining, read_retrainings
 
 router, admin_router, open_router = guarded_router("read"), guarded_router("admin"), guarded_router(None)
 
@@ -37,10 +45,18 @@ async def model(engine: CurrentEngine) -> ModelReply:
     )
 
 
-@admin_router.get("/stats", **examples.docs(examples.STATS))
-async def stats(engine: CurrentEngine) -> StatsReply:
-    """The latest retrainings with their verdicts, the newest first."""
-    return StatsReply(retrainings=await read_retrainings(engine.store))
+class StatsReply(BaseModel):
+    days: list[DeploymentDay]
+    retrainings: list[Retraining]
+
+
+@admin_router.get("/stats", **examples.docs(examples.STATS, 422))
+async def stats(engine: CurrentEngine, days: DayCount = 30) -> StatsReply:
+    """The whole deployment's figures for each day, the oldest first, and the latest retrainings, the newest first."""
+    with suppress(UnavailableError):  # a store that takes no writes can still be read
+        await engine.tracker.flush()
+    found = await read_days(engine.store, DEPLOYMENT, days, engine.tracker.now_us())
+    return StatsReply(days=cast(list[DeploymentDay], found), retrainings=await read_retrainings(engine.store))
 
 
 @open_router.head("/health/live", include_in_schema=False)

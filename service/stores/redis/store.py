@@ -232,6 +232,10 @@ class RedisStore:
             while any(await self._run("expire_activity", [(1, expiry_key, int(expires_s), PAGE)])):
                 pass
 
+    async def now_us(self) -> int:
+        ((seconds, microseconds),) = await self._run("now", [(1, self._keys.activity[0][0])])
+        return int(seconds) * 10**6 + int(microseconds)
+
     async def read_totals(self, names: Sequence[str]) -> list[float]:
         by_shard = await self._send([("HMGET", totals, *names) for *_, totals in self._keys.activity])
         return [sum(float(own or 0) for own in parts) for parts in zip(*by_shard, strict=True)]

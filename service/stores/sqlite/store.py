@@ -142,6 +142,10 @@ class SqliteStore:
         update = "UPDATE activity SET expires_s = :time WHERE expires_s > :time"
         await self._database.write(lambda db: db.execute(update, {"time": expires_s}).rowcount)
 
+    async def now_us(self) -> int:
+        """All of its workers are on one machine."""
+        return time.time_ns() // 1000
+
     async def read_totals(self, names: Sequence[str]) -> list[float]:
         return await self._database.read(lambda db: activity.read_totals(db, names))
 

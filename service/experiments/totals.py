@@ -1,0 +1,62 @@
+"""The names of the store's totals: each variant's, and each day's.
+
+A variant's figures are summed by *band*: the users whose own figure lies between two powers of two. So the largest can
+be capped when the results are read, and one huge value rounds no other away.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from splitrec.model.times import DAY_US
+
+FIGURES = ("clicks", "goals", "value")
+ATTRIBUTED = ("attributed_goals", "attributed_value")
+DAY_FIGURES = ("users", "lists", *FIGURES, *ATTRIBUTED)
+OUTCOMES = ("allocated", "stored", "duplicate", "expired")
+DEPLOYMENT = ""  # the series of the whole deployment's days. Each scenario has one of its own
+DAYS_KEPT = 180
+
+# The sums of a band, over its users: of the figure, of 1, of its square, of the prior activity, and of their product.
+SUMS = ("", "_users", "_squares", "_priors", "_products")
+UNBANDED = ""  # users who joined under format 2
+NEGATIVE = "@negative"
+_POWERS = {"clicks": range(13), "goals": range(13), "value": range(-4, 33)}
+
+
+def band_of(figure: str, amount: float) -> str:
+    powers = _POWERS[figure]
+    return NEGATIVE if amount < 0 else f"@{min(max(math.frexp(amount)[1] - 1, powers[0]), powers[-1])}"
+
+
+def bands(figure: str) -> Iterator[tuple[str, float]]:
+    """Each with its lowest amount, the highest first."""
+    return ((f"@{power}", 2.0**power) for power in reversed(_POWERS[figure]))
+
+
+def total_name(experiment: str, variant: int, name: str) -> str:
+    return f"{experiment}:{variant}:{name}"
+
+
+_OF_A_VARIANT = [
+    *("users", "lists", "priors", "prior_squares", *ATTRIBUTED),
+    *(
+        figure + band + part
+        for figure in FIGURES
+        for band in (UNBANDED, NEGATIVE, *dict(bands(figure)))
+        for part in SUMS
+    ),
+]
+
+
+def total_names(experiment: str, variants: int) -> list[str]:
+    return [total_name(experiment, variant, name) for variant in range(variants) for name in _OF_A_VARIANT]
+
+
+def day_name(series: str, time_us: int, name: str) -> str:
+    """Days are those of UTC."""
+    return f"{series}:day:{time_us // DAY_US}:{name}"
+
+
+def day_names(series: str, days: Iterable[int]) -> list[str]:
+    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES)
+    return [day_name(series, day * DAY_US, name) for day in days for name in names]
