@@ -6,32 +6,28 @@ SPLITREC_TEST_FIREFOX names a Firefox to run it in, in place of Chromium.
 import os
 import time
 from collections import Counter, defaultdict
-from importlib import import_module
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
 import pytest
 
 from benchmarks.servers import serving, wait_until
+from tests.support.firefox import firefox
 from tests.support.replies import ok
 from tests.support.shop_site import shop_site
 from tests.support.tokens import ADMIN_KEY, TOKEN_FLAGS, bearer
 
 TROUBLES = (None, "outage", "lost replies", "expired token")
 AFTERWARDS = ("back", "closes the tab", "logs in")
-AS_IT_IS = dict.fromkeys(
-    ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-)  # Firefox emulates none
 VARIANTS = [{"name": "personal", "share": 0.5}, {"name": "newest", "share": 0.5, "settings": {"strategy": "newest"}}]
 
 
 @pytest.fixture(scope="module")
 def any_browser(request):
-    if not (firefox := os.environ.get("SPLITREC_TEST_FIREFOX")):
-        yield request.getfixturevalue("browser")
-        return
-    with import_module("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+    path = os.environ.get("SPLITREC_TEST_FIREFOX")
+    with firefox(path) if path else nullcontext(request.getfixturevalue("browser")) as found:
+        yield found
 
 
 def wait_for(page, name):
@@ -52,8 +48,8 @@ class Shopper:
         self.last_clicked = {}
 
     def click(self, page, scenario, place):
-        item = page.locator("a").nth(place).text_content()
-        page.locator("a").nth(place).click(no_wait_after=True)
+        item = page.text_content(link := f"a:nth-child({1 + place})")
+        page.click(link, no_wait_after=True)
         self.record.append((self.name, "click", scenario, 0))
         self.last_clicked[item] = scenario
         return item
@@ -72,7 +68,7 @@ class Shopper:
         site.trouble = trouble
         time.sleep(3 * (trouble == "expired token"))
         if afterwards == "closes the tab":  # before the link has led anywhere
-            page.evaluate("addEventListener('click', (event) => event.preventDefault())")
+            page.evaluate("window.addEventListener('click', (event) => event.preventDefault())")
         item = self.click(page, "home", int(rng.integers(3)))
         if afterwards == "closes the tab":
             page.close()
@@ -91,10 +87,12 @@ class Shopper:
         else:
             page = opened(self.context, site)
         if afterwards == "logs in":
-            page.evaluate("(visitor) => shop.merge(visitor)", self.name)
+            page.evaluate(f"window.shop.merge({self.name!r})")
         self.buy("never shown", 700, 0)
         wait_until(
-            lambda: page.evaluate("Object.keys(localStorage).every((key) => key.endsWith('clicks'))"), "the outbox", 30
+            lambda: page.evaluate("Object.keys(window.localStorage).every((key) => key.endsWith('clicks'))"),
+            "the outbox",
+            30,
         )
 
 
@@ -119,7 +117,7 @@ def test_every_count_and_sum_equals_the_simulators_own(any_browser, bundle_path,
         ok(server.put("/scenarios/home", json={"settings": {"k": 4, "category": ["Camping"]}, "variants": VARIANTS}))
         ok(server.put("/scenarios/product", json={"settings": {"k": 3, "strategy": "similar"}}))
         for number, (trouble, afterwards) in enumerate(product(TROUBLES, AFTERWARDS)):
-            context = any_browser.new_context(**AS_IT_IS)
+            context = any_browser.new_context()
             Shopper(site, server, context, record, f"shopper {number}").visit(trouble, afterwards, rng)
             context.close()
         time.sleep(1.5)
