@@ -161,9 +161,11 @@ class Ranker:
         return Job(batch, recent, traffic, BatchRules.of(searches), candidates, length, best_sellers, searches)
 
     def _all_eligible(self, searches: Sequence[Search], count: int) -> Ints:
-        items = np.full((len(searches), count), self._catalog.rows.blank)
+        """In the same order on every worker, as a score's rounding may depend on its column."""
+        catalog_rows = self._catalog.rows
+        items = np.full((len(searches), count), catalog_rows.blank)
         for (mask, _), rows in by_rules(searches).items():
-            items[rows, : mask.count] = mask.items
+            items[rows, : mask.count] = mask.items[catalog_rows.tie_breaks.take(mask.items).argsort(kind="stable")]
         return items
 
     def _lists(self, answer: TopK, searches: Sequence[Search]) -> list[TopK]:

@@ -89,5 +89,5 @@ export function variantsForm(variants, set) {
       make("details", {}, make("summary", {}, "How it differs"), settingsForm(row.settings, () => edit({}), { isVariant: true })),
     ],
   });
-  return group("Experiment", "Users are split between the variants, and each is compared with the first. Changing them starts the results anew.", rows);
+  return group("Experiment", "Users are split between the variants, and each is compared with the first. Changing them ends the experiment, whose results are kept.", rows);
 }
