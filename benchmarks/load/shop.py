@@ -78,8 +78,9 @@ class Shop:
             for item in [*map(item_id, items), f"live-{user % _LIVE_ITEMS}"]
         ]
         in_batches(self.service, "POST", "/events", events)
-        scenario = {"settings": rules.RULES, "variants": [{"name": name, "share": 0.5} for name in "ab"]}
-        self.service.put("/scenarios/home", json=scenario).raise_for_status()
+        variants = [{"name": name, "share": 0.5} for name in "ab"]
+        for name, settings in {"home": rules.RULES, "plain": {}}.items():
+            self.service.put(f"/scenarios/{name}", json={"settings": settings, "variants": variants}).raise_for_status()
         time.sleep(1)  # for the counts
 
 

@@ -9,7 +9,7 @@ from splitrec.model.times import format_time
 from splitrec.service.experiments.reports import Attributed, Finished, Lift, Results, VariantResult
 from splitrec.service.experiments.scenario import Experiment, Scenario
 from splitrec.service.experiments.statistics import ERROR_RATE, Sums, is_split_wrong, lift, most_capped
-from splitrec.service.experiments.totals import FIGURES, NEGATIVE, SUMS, UNBANDED, bands, total_name, total_names
+from splitrec.service.experiments.totals import FIGURES, SUMS, UNBANDED, all_bands, bands, total_name, total_names
 from splitrec.service.stores.base import Store
 
 Totals = Callable[[str], float]  # a variant's, by name
@@ -18,8 +18,14 @@ _FINISHED = TypeAdapter(Finished)
 
 
 async def read_results(store: Store, experiment: Experiment) -> Results:
-    names = total_names(experiment.id, len(experiment.variants))
-    return results_of(experiment, dict(zip(names, await store.read_totals(names), strict=True)))
+    """Most bands have no users, so their other sums are not read."""
+
+    async def read(names: list[str]) -> dict[str, float]:
+        return dict(zip(names, await store.read_totals(names), strict=True)) if names else {}
+
+    totals = await read(total_names(experiment.id, len(experiment.variants), parts=["_users"]))
+    used = [name.removesuffix("_users") for name, users in totals.items() if users and name.endswith("_users")]
+    return results_of(experiment, totals | await read([band + part for band in used for part in SUMS]))
 
 
 async def read_ended(store: Store, scenario: Scenario) -> list[Finished]:
@@ -56,7 +62,7 @@ def results_of(experiment: Experiment, totals: Mapping[str, float]) -> Results:
 
 def _whole(total: Totals, figure: str) -> float:
     """A band that its users have left may still hold what rounding left of their figures."""
-    names = (figure + band for band in (UNBANDED, NEGATIVE, *dict(bands(figure))))
+    names = (figure + band for band in all_bands(figure))
     return sum(total(name) for name in names if total(f"{name}_users"))
 
 
@@ -73,16 +79,15 @@ def _capped(by_variant: Sequence[Totals], figure: str) -> list[Sums]:
     def sums_of(total: Totals) -> Sums:
         nonzero = amounts = squares = products = 0.0
         for band, lowest in ((UNBANDED, 0), *bands(figure)):
+            if not total(f"{figure}{band}_users"):
+                continue
             amount, count, square, priors, product = (total(figure + band + part) for part in SUMS)
-            if count and lowest >= cap:
+            if lowest >= cap:
                 amount, square, product = cap * count, cap**2 * count, cap * priors
-            if count:
-                nonzero, amounts, squares, products = (
-                    nonzero + count,
-                    amounts + amount,
-                    squares + square,
-                    products + product,
-                )
+            nonzero += count
+            amounts += amount
+            squares += square
+            products += product
         return Sums(total("users"), nonzero, amounts, squares, total("priors"), total("prior_squares"), products)
 
     return list(map(sums_of, by_variant))

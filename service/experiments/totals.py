@@ -5,7 +5,7 @@ be capped when the results are read, and one huge value rounds no other away.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from splitrec.model.times import DAY_US
 
@@ -33,23 +33,20 @@ def bands(figure: str) -> Iterator[tuple[str, float]]:
     return ((f"@{power}", 2.0**power) for power in reversed(_POWERS[figure]))
 
 
+def all_bands(figure: str) -> list[str]:
+    return [UNBANDED, NEGATIVE, *dict(bands(figure))]
+
+
 def total_name(experiment: str, variant: int, name: str) -> str:
     return f"{experiment}:{variant}:{name}"
 
 
-_OF_A_VARIANT = [
-    *("users", "lists", "priors", "prior_squares", *ATTRIBUTED),
-    *(
-        figure + band + part
-        for figure in FIGURES
-        for band in (UNBANDED, NEGATIVE, *dict(bands(figure)))
-        for part in SUMS
-    ),
-]
-
-
-def total_names(experiment: str, variants: int) -> list[str]:
-    return [total_name(experiment, variant, name) for variant in range(variants) for name in _OF_A_VARIANT]
+def total_names(experiment: str, variants: int, parts: Sequence[str] = SUMS) -> list[str]:
+    """With these sums of each band."""
+    names = ["users", "lists", "priors", "prior_squares", *ATTRIBUTED]
+    for figure in FIGURES:
+        names += [figure + band + part for band in all_bands(figure) for part in parts]
+    return [total_name(experiment, variant, name) for variant in range(variants) for name in names]
 
 
 def day_name(series: str, time_us: int, name: str) -> str:
