@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
 from splitrec.model.arrays import Ints
-from splitrec.service.experiments.counting import MOST_PRIOR
 from splitrec.service.experiments.reports import Lift
 from splitrec.service.experiments.results import results_of
 from splitrec.service.experiments.scenario import Experiment
@@ -32,7 +31,6 @@ class Shop(NamedTuple):
     sigma: float = 1.5  # of the logarithm of a purchase's value
     lift: float = 0  # the later variants get so much more of everything
     is_dirty: bool = False  # whether it has bots, barcodes for values, and erasures
-    has_priors: bool = True
 
 
 _NULLS = {
@@ -48,12 +46,11 @@ _NULLS = {
 def simulate(seed: int, shop: Shop, users: int, looks: int) -> Iterator[tuple[int, list[dict[str, Lift]]]]:
     """At each look, the users so far and each later variant's lifts. Each look has so many times the last one's visits.
 
-    Some users come far more often than others, and they did so for as long again before the experiment.
+    Some users come far more often than others.
     """
     rng, visits = np.random.default_rng(seed), _VISITS_FOR_A_USER * users
     rates = rng.lognormal(0, 1, users)
     rates *= _VISITS_FOR_A_USER / rates.mean()
-    priors = rng.poisson(rates * (_CLICKS + _PURCHASES)).clip(max=MOST_PRIOR) * shop.has_priors
     variants, who = rng.choice(len(shop.shares), users, p=shop.shares), rng.choice(users, visits, p=rates / rates.sum())
     scale = 1 + shop.lift * (variants[who] > 0)
     goals = rng.random(visits) < _PURCHASES * scale
@@ -68,22 +65,19 @@ def simulate(seed: int, shop: Shop, users: int, looks: int) -> Iterator[tuple[in
     for end in np.geomspace(_FIRST_LOOK, visits, looks).astype(int).tolist():
         (joined,) = ((np.bincount(who[:end], minlength=users) > 0) & (erased_at >= end)).nonzero()
         sums = [np.bincount(who[:end], amounts[:end], users)[joined].astype(float) for amounts in figures]
-        found = results_of(experiment, _totals(variants[joined], priors[joined], sums, len(shop.shares))).variants
+        found = results_of(experiment, _totals(variants[joined], sums, len(shop.shares))).variants
         yield len(joined), [variant.lift for variant in found if variant.lift]
 
 
-def _totals(variants: Ints, priors: Ints, figures: Sequence[Numbers], count: int) -> dict[str, float]:
+def _totals(variants: Ints, figures: Sequence[Numbers], count: int) -> dict[str, float]:
     """What the store would hold for these users."""
-    totals = {
-        total_name("", variant, name): total
-        for name, amounts in {"users": None, "priors": priors, "prior_squares": priors**2}.items()
-        for variant, total in enumerate(np.bincount(variants, amounts, count).tolist())
-    }
+    users = np.bincount(variants, minlength=count).tolist()
+    totals = {total_name("", variant, "users"): total for variant, total in enumerate(users)}
     for figure, by_user in zip(FIGURES, figures, strict=True):
         (some,) = by_user.nonzero()
         amounts, (names, lowest) = by_user[some], zip(*reversed(list(bands(figure))), strict=True)
         cells = (np.searchsorted(lowest, amounts, "right") - 1).clip(min=0) * count + variants[some]
-        for part, added in zip(SUMS, (amounts, None, amounts**2, priors[some], priors[some] * amounts), strict=True):
+        for part, added in zip(SUMS, (amounts, None, amounts**2), strict=True):
             for cell, total in enumerate(np.bincount(cells, added).tolist()):
                 if total:
                     totals[total_name("", cell % count, figure + names[cell // count] + part)] = total
@@ -111,7 +105,7 @@ def planted(shop: Shop, runs: int, users: int, looks: int) -> Result:
                 if found.finding == ("better" if shop.lift > 0 else "worse"):
                     needed[name][seed] = min(needed[name][seed], so_far)
     return {
-        name: {"covered": 1 - len(missed.get(name, ())) / runs, "mean": float(np.mean(counts))}
+        name: {"covered": 1 - len(missed.get(name, ())) / runs}
         | {key: sorted(counts)[int(share * runs)] for key, share in (("half", 0.5), ("most", 0.8))}
         for name, counts in needed.items()
     }
@@ -120,19 +114,17 @@ def planted(shop: Shop, runs: int, users: int, looks: int) -> Result:
 def tables(results: Results) -> dict[str, str]:
     saved = results.of("experiments")
 
-    def row(name: str, found: Result, without: Result | None, digits: int) -> list[str]:
+    def row(name: str, found: Result, digits: int) -> list[str]:
         users = (f"{round(found[key], digits):,.0f}" for key in ("half", "most"))
-        return [name, f"{found['covered']:.0%}", *users, f"{found['mean'] / without['mean']:.2f}" if without else ""]
+        return [name, f"{found['covered']:.0%}", *users]
 
-    rows = [row(f"10% more {name}", saved["planted"][name], saved["without priors"][name], -3) for name in FIGURES]
+    rows = [row(f"10% more {name}", saved["planted"][name], -3) for name in FIGURES]
     header = ["The variant has", "Always covered", "Users, for half of the runs", "… for four in five"]
     return {
         "false verdicts": table(
             ["Shares", "Ever a verdict"], ([name, f"{saved[name]['share']:.1%}"] for name in _NULLS)
         ),
-        "planted": table(
-            [*header, "… to those without priors"], [*rows, row("No clicks", saved[_BROKEN]["clicks"], None, -1)]
-        ),
+        "planted": table(header, [*rows, row("No clicks", saved[_BROKEN]["clicks"], -1)]),
     }
 
 
@@ -141,8 +133,7 @@ def main() -> None:
     add_results_flags(parser)
     run = partial(results_from(parser.parse_args()).get_or_run, "experiments")
     print(run(_BROKEN, partial(planted, Shop(lift=-1), 100, 2000, 60)))
-    for name, has_priors in (("planted", True), ("without priors", False)):
-        print(run(name, partial(planted, Shop(sigma=1, lift=0.1, has_priors=has_priors), 40, 700_000, 150)))
+    print(run("planted", partial(planted, Shop(sigma=1, lift=0.1), 40, 700_000, 150)))
     for name, shop in _NULLS.items():
         print(run(name, partial(false_verdicts, shop, 500, 25_000, 60)))
 

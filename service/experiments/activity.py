@@ -29,14 +29,14 @@ class Entry:
     clicks: int = 0
     goals: int = 0
     value: float = 0
-    prior: int | None = None  # their clicks and goals before the first list. It is None in a record of format 2
+    is_banded: bool = False  # a user who joined under format 2 is summed in no band
     day: int = 0  # of their latest list
     credits: dict[str, list[float]] = field(default_factory=dict)  # by variant: the goals and the value attributed
 
     def add(self, other: "Entry") -> None:
         """The place in the experiment is that of the earlier first list."""
         if other.lists and (not self.lists or other.first_us < self.first_us):
-            self.first_us, self.variant, self.prior = other.first_us, other.variant, other.prior
+            self.first_us, self.variant, self.is_banded = other.first_us, other.variant, other.is_banded
         self.lists += other.lists
         self.clicks += other.clicks
         self.goals += other.goals
@@ -120,14 +120,11 @@ def _totals_of(experiment: str, entry: Entry) -> Iterator[tuple[Total, float]]:
         yield from zip(((experiment, int(credited), name) for name in ATTRIBUTED), amounts, strict=True)
     if not entry.lists:
         return
-    variant, prior = entry.variant, entry.prior or 0
+    variant = entry.variant
     yield (experiment, variant, "users"), 1
     yield (experiment, variant, "lists"), entry.lists
-    if prior:
-        yield (experiment, variant, "priors"), prior
-        yield (experiment, variant, "prior_squares"), prior**2
     for figure, amount in zip(FIGURES, (entry.clicks, entry.goals, entry.value), strict=True):
         if amount:
-            name = figure + (UNBANDED if entry.prior is None else band_of(figure, amount))
-            for part, added in zip(SUMS, (amount, 1, amount**2, prior, prior * amount), strict=True):
+            name = figure + (band_of(figure, amount) if entry.is_banded else UNBANDED)
+            for part, added in zip(SUMS, (amount, 1, amount**2), strict=True):
                 yield (experiment, variant, name + part), added

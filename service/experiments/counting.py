@@ -12,8 +12,6 @@ from splitrec.service.experiments.notes import EventNote, ListNote, ListSource, 
 from splitrec.service.experiments.scenario import Period
 from splitrec.service.experiments.totals import ATTRIBUTED, DEPLOYMENT, day_name
 
-MOST_PRIOR = 16  # so that no user's past weighs much
-
 
 class Counting:
     """One change to one user's record."""
@@ -78,7 +76,7 @@ class Counting:
             return
         entry = self._entry(experiment)
         if not entry.lists:
-            entry.prior = min(sum(fact[0] < note.time_us for fact in activity.facts.values()), MOST_PRIOR)
+            entry.is_banded = True
         if not entry.lists or note.time_us < entry.first_us:
             entry.first_us, entry.variant = note.time_us, variant or 0
             self._is_settled = False  # another worker may have stored goals that came after this list

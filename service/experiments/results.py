@@ -77,18 +77,17 @@ def _capped(by_variant: Sequence[Totals], figure: str) -> list[Sums]:
         cap = lowest
 
     def sums_of(total: Totals) -> Sums:
-        nonzero = amounts = squares = products = 0.0
+        nonzero = amounts = squares = 0.0
         for band, lowest in ((UNBANDED, 0), *bands(figure)):
             if not total(f"{figure}{band}_users"):
                 continue
-            amount, count, square, priors, product = (total(figure + band + part) for part in SUMS)
+            amount, count, square = (total(figure + band + part) for part in SUMS)
             if lowest >= cap:
-                amount, square, product = cap * count, cap**2 * count, cap * priors
+                amount, square = cap * count, cap**2 * count
             nonzero += count
             amounts += amount
             squares += square
-            products += product
-        return Sums(total("users"), nonzero, amounts, squares, total("priors"), total("prior_squares"), products)
+        return Sums(total("users"), nonzero, amounts, squares)
 
     return list(map(sums_of, by_variant))
 

@@ -14,29 +14,20 @@ _SPLIT_ODDS = 1000  # so a sound split is warned of in one experiment of a thous
 
 
 class Sums(NamedTuple):
-    """One figure, such as clicks, over a variant's users. A user's *prior* is their activity before they joined."""
+    """One figure, such as clicks, over a variant's users."""
 
     users: float
     nonzero: float  # how many users have any
     total: float
     squares: float  # the sum of the square of each user's figure
-    priors: float = 0
-    prior_squares: float = 0
-    products: float = 0  # of each user's figure and prior
-
-    def mean(self, slope: float = 0) -> float:
-        """Of the figure, less the prior times this slope."""
-        return (self.total - slope * self.priors) / self.users
-
-    def variance(self, slope: float) -> float:
-        squares = self.squares - 2 * slope * self.products + slope**2 * self.prior_squares
-        return squares / self.users - self.mean(slope) ** 2
 
     @property
-    def slope(self) -> float:
-        """By which the prior foresees the figure best."""
-        spread = self.prior_squares - self.priors**2 / self.users
-        return (self.products - self.priors * self.total / self.users) / spread if spread > FEWEST_USERS else 0
+    def mean(self) -> float:
+        return self.total / self.users
+
+    @property
+    def variance(self) -> float:
+        return self.squares / self.users - self.mean**2
 
 
 class Interval(NamedTuple):
@@ -54,7 +45,7 @@ def lift(first: Sums, other: Sums, error_rate: float) -> Interval:
     """The other's mean for a user, relative to the first's, less 1. It has no bounds until there is enough data.
 
     They come from the confidence sequence of the mixture sequential probability ratio test (Johari et al., 2017), for
-    the difference of the means. What the users' priors foresee is taken out first.
+    the difference of the means.
     """
     both = Sums(*map(sum, zip(first, other, strict=True)))
     if not (first.users and other.users and both.total > 0):
@@ -65,14 +56,12 @@ def lift(first: Sums, other: Sums, error_rate: float) -> Interval:
         first_mean = 1 - difference * other.users / both.users
         return min(max(difference / first_mean, -1), HIGHEST_LIFT) if first_mean > 0 else HIGHEST_LIFT
 
-    has_enough = both.nonzero * min(first.users, other.users) / both.users >= FEWEST_USERS
-    slope = both.slope if has_enough else 0
-    difference = (other.mean(slope) - first.mean(slope)) / both.mean()
-    if not has_enough:
+    difference = (other.mean - first.mean) / both.mean
+    if both.nonzero * min(first.users, other.users) / both.users < FEWEST_USERS:
         return Interval(as_lift(difference) if first.nonzero else None)
     # A small variant may not have met the rare big spender yet, so it is taken to vary at least as much as both do.
-    least = max(both.variance(slope), both.mean() ** 2 / both.users)
-    variance = sum(max(sums.variance(slope), least) / sums.users for sums in (first, other)) / both.mean() ** 2
+    least = max(both.variance, both.mean**2 / both.users)
+    variance = sum(max(sums.variance, least) / sums.users for sums in (first, other)) / both.mean**2
     radius = min(_radius(variance, size, share * error_rate) for size, share in _LIKELY_DIFFERENCES.items())
     return Interval(as_lift(difference), as_lift(difference - radius), as_lift(difference + radius))
 

@@ -16,8 +16,8 @@ OUTCOMES = ("allocated", "stored", "duplicate", "expired")
 DEPLOYMENT = ""  # the series of the whole deployment's days. Each scenario has one of its own
 DAYS_KEPT = 180
 
-# The sums of a band, over its users: of the figure, of 1, of its square, of the prior activity, and of their product.
-SUMS = ("", "_users", "_squares", "_priors", "_products")
+# The sums of a band, over its users: of the figure, of 1, and of its square.
+SUMS = ("", "_users", "_squares")
 UNBANDED = ""  # users who joined under format 2
 NEGATIVE = "@negative"
 _POWERS = {"clicks": range(13), "goals": range(13), "value": range(-4, 33)}
@@ -43,7 +43,7 @@ def total_name(experiment: str, variant: int, name: str) -> str:
 
 def total_names(experiment: str, variants: int, parts: Sequence[str] = SUMS) -> list[str]:
     """With these sums of each band."""
-    names = ["users", "lists", "priors", "prior_squares", *ATTRIBUTED]
+    names = ["users", "lists", *ATTRIBUTED]
     for figure in FIGURES:
         names += [figure + band + part for band in all_bands(figure) for part in parts]
     return [total_name(experiment, variant, name) for variant in range(variants) for name in names]

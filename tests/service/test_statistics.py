@@ -44,8 +44,8 @@ def test_few_users_give_no_interval_but_a_variant_with_nothing_does():
 def test_no_one_user_decides_or_undoes_a_verdict(variant):
     def finding(clicking, extreme):
         totals = Counter()
-        entries = [Entry(0, at, 1, int(user < clicking[at]), prior=0) for at in (0, 1) for user in range(1000)]
-        for entry in [*entries, Entry(0, variant, 1, extreme, prior=0)]:
+        entries = [Entry(0, at, 1, int(user < clicking[at]), is_banded=True) for at in (0, 1) for user in range(1000)]
+        for entry in [*entries, Entry(0, variant, 1, extreme, is_banded=True)]:
             totals.update({total_name(*name): amount for name, amount in Activity({"": entry}).totals().items()})
         return results_of(Experiment("", 0, [("a", 0.5), ("b", 0.5)]), totals).variants[1].lift["clicks"].finding
 
