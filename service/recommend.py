@@ -15,7 +15,7 @@ from splitrec.model.ranking.explain import Recommendation
 from splitrec.model.ranking.facets import ValueRow
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.presenting import Ranking
-from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory
+from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory, batch_cost
 from splitrec.model.ranking.rotation import COUNTED_ITEMS
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.model.ranking.why_not import Verdict
@@ -51,7 +51,7 @@ class _Job(NamedTuple):
 
     @property
     def cost(self) -> float:
-        return sum([request.cost for request in self.requests])
+        return batch_cost(self.requests)
 
     @property
     def names_thread(self) -> bool:

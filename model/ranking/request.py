@@ -1,5 +1,6 @@
 """What the pipeline is given: a request, and the history of the user whom it is for."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from types import MappingProxyType
@@ -124,7 +125,11 @@ class RecommendRequest(NamedTuple):
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
         lists = (
-            6 if self.in_rows or self.diversity or self.facet else 3 if self.explore or self.goal or self.items else 1
+            6
+            if self.in_rows or self.diversity or self.facet
+            else 3
+            if self.explore or self.goal
+            else 1 + bool(self.items)
         )
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates, where = self.filters
@@ -154,6 +159,16 @@ def on_one_page(requests: Sequence[RecommendRequest]) -> list[RecommendRequest]:
     """Give these to the pipeline together, and no product is in two of their lists."""
     places = accumulate((max(1, request.k) for request in requests), initial=0)
     return [request._replace(places_above=count) for request, count in zip(requests, places, strict=False)]
+
+
+def batch_cost(requests: Sequence[RecommendRequest]) -> float:
+    """The room that a page takes in a batch. Each strategy's lists are ranked together, so the costliest counts."""
+    if len(requests) == 1:
+        return requests[0].cost
+    costs = defaultdict[str, float](float)
+    for request in requests:
+        costs[request.strategy] += request.cost
+    return max(costs.values())
 
 
 class OtherEvents(NamedTuple):

@@ -8,7 +8,7 @@ from fastapi import Query
 from pydantic import TypeAdapter
 
 from splitrec.model.errors import NotFoundError
-from splitrec.model.ranking.request import RecommendRequest, on_one_page
+from splitrec.model.ranking.request import RecommendRequest, batch_cost, on_one_page
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant, new_list_id
@@ -131,7 +131,7 @@ async def page(request: LimitedRequest, engine: ReadyEngine, body: PageBody) -> 
     visitor, now_us = await _visitor(request, body), engine.now_us()
     allowed = [await _allowed(request, query, body.user, now_us) for query in body.lists]
     requests = on_one_page([wanted for wanted, _ in allowed])
-    await _admit(request, body.user, sum(wanted.cost for wanted in requests))
+    await _admit(request, body.user, requests)
     answers, lists = await engine.recommender.page(requests, visitor), []
     for answer, query, (wanted, variant) in zip(answers, body.lists, allowed, strict=True):
         reply = engine.recommender.empty_list(wanted, answer) if isinstance(answer, NotFoundError) else answer
@@ -192,7 +192,7 @@ async def _ranked(
     request.check_user(user)
     engine, now_us = request.engine, request.engine.now_us()
     wanted, variant = await _allowed(request, query, user, now_us)
-    await _admit(request, user, wanted.cost)
+    await _admit(request, user, [wanted])
     reply = request.with_warnings(await engine.recommender.recommend(wanted, visitor))
     return _counted(engine, reply, query, wanted, variant, now_us)
 
@@ -207,10 +207,11 @@ async def _allowed(
     return wanted, variant
 
 
-async def _admit(request: LimitedRequest, user: str | None, cost: float) -> None:
+async def _admit(request: LimitedRequest, user: str | None, lists: Sequence[RecommendRequest]) -> None:
     """Costly lists wait here, so that few of them are ahead of a plain one in the queue of their store's node."""
-    request.check_user(user, cost)
-    if cost >= _COSTLY_FROM:
+    if request.grant:
+        request.check_user(user, sum(wanted.cost for wanted in lists))
+    if batch_cost(lists) >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS, request.engine.store.node_of(user or ""))
 
 
