@@ -124,13 +124,8 @@ class RecommendRequest(NamedTuple):
         Among 10,000 items, a list for each thread takes 6 times as long, 500 items 3 times, and 1,000 ids add half.
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
-        lists = (
-            6
-            if self.in_rows or self.diversity or self.facet
-            else 3
-            if self.explore or self.goal
-            else 1 + bool(self.items)
-        )
+        is_by_thread = self.in_rows or self.diversity or self.facet
+        lists = 6 if is_by_thread else 3 if self.explore or self.goal else 2 if self.items else 1
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates, where = self.filters
         if where or self.boosts:
