@@ -6,7 +6,7 @@ python -m benchmarks.experiments [--results FOLDER]
 import argparse
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +54,7 @@ def simulate(seed: int, shop: Shop, users: int, looks: int) -> Iterator[tuple[in
     variants, who = rng.choice(len(shop.shares), users, p=shop.shares), rng.choice(users, visits, p=rates / rates.sum())
     scale = 1 + shop.lift * (variants[who] > 0)
     goals = rng.random(visits) < _PURCHASES * scale
-    figures = [rng.poisson(_CLICKS * scale), goals, goals * rng.lognormal(3, shop.sigma, visits)]
+    figures: list[Any] = [rng.poisson(_CLICKS * scale), goals, goals * rng.lognormal(3, shop.sigma, visits)]
     erased_at = np.full(users, visits)
     if shop.is_dirty:
         is_bot = (rng.random(users) < 0.003)[who]

@@ -5,7 +5,7 @@ import re
 import struct
 import time
 from binascii import unhexlify
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def fields_of(value: float | None, context: ContextValues | None = None) -> str:
     return f"{{{','.join(parts)}}}" if parts else ""
 
 
-def as_unconfirmed(fields: str) -> str:
+def _as_unconfirmed(fields: str) -> str:
     """The further fields of an event that a token sent on an id which was no item then."""
     return f"{fields[:-1]},{_UNCONFIRMED}}}" if fields else f"{{{_UNCONFIRMED}}}"
 
@@ -71,6 +71,15 @@ class IncomingEvent(NamedTuple):
     time_us: int | None
     fields: str = ""
     by_token: bool = False
+
+
+def as_strangers(events: Iterable[IncomingEvent], find_item: Callable[[str], int | None]) -> list[IncomingEvent]:
+    """The events, marked as those of a token or a public key."""
+    return [
+        event._replace(by_token=True, fields=event.fields if is_item else _as_unconfirmed(event.fields))
+        for event in events
+        for is_item in [find_item(event.item) is not None]
+    ]
 
 
 class Event(NamedTuple):

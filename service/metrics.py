@@ -60,6 +60,7 @@ BY_VARIANT = {
 }
 _UNNAMED_VARIANTS = {name: counter.labels("*", "*") for name, counter in BY_VARIANT.items()}
 NOTES_DROPPED = _counter("notes_dropped", "Lists, clicks and goals that no result counts, as the store took too long")
+MESSAGES_REFUSED = _counter("messages_refused", "Segment's messages that could not be used", "cause")
 MODEL_WORKERS = _gauge("model_workers", "Workers that serve a model", "model")
 LIVE_ITEMS = Gauge(
     "splitrec_live_items", "Items that the model lacks, and that are served", registry=_OWN, multiprocess_mode="livemax"

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from splitrec.model.ranking.explain import Attributes, Reason, Recommendation, Row
+from splitrec.model.segment import Cause
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
 Source = Literal["threads", "recent", "popular", "trending", "bestsellers", "newest", "own", "similar", "together"]
@@ -49,6 +50,23 @@ class ImportReply:
     duplicates: int
     expired: int
     model: str
+    warnings: Warnings = field(default_factory=list)
+
+
+@dataclass
+class Refusal:
+    position: Annotated[int, Field(description="The message's in the request, from 0")]
+    cause: Cause
+
+
+@dataclass
+class MessagesReply:
+    success: bool
+    accepted: Annotated[int, Field(description="How many events and lists were stored by this request")]
+    unusable: Annotated[int, Field(description="As for `POST /events/import`")]
+    duplicates: int
+    expired: int
+    refused: list[Refusal]
     warnings: Warnings = field(default_factory=list)
 
 

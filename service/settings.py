@@ -18,7 +18,7 @@ from splitrec.model.times import MAX_FUTURE_S
 
 ENV_PREFIX = "SPLITREC_"
 DEFAULT_MODELS = "models"
-Scope = Literal["read", "write", "admin"]
+Scope = Literal["read", "write", "admin", "public"]
 
 _KEY = re.compile(r"[!-~]{16,256}")
 _SECRET = re.compile(r"[!-~]{32,256}")
@@ -56,6 +56,7 @@ class ServiceSettings(StoreSettings):
     read_keys: str = Field("", repr=False)
     write_keys: str = Field("", repr=False)
     admin_keys: str = Field("", repr=False)
+    public_keys: str = Field("", repr=False)
     token_secrets: str = Field("", repr=False)
     cors_origins: str = ""
     allowed_hosts: str = ""
@@ -63,6 +64,7 @@ class ServiceSettings(StoreSettings):
     negative_types: str = ""
     impression_types: str = ""
     token_fields: str = "url,image,group,category,added_at,price"
+    segment_item_key: str = ""
     no_auth: bool = False
     token_rate: float = Field(10, gt=0, le=10**6)
     token_goals: bool = False
@@ -72,7 +74,7 @@ class ServiceSettings(StoreSettings):
     drain_s: int = Field(0, ge=0, le=600)
     access_log: bool = False
 
-    @field_validator("read_keys", "write_keys", "admin_keys")
+    @field_validator("read_keys", "write_keys", "admin_keys", "public_keys")
     @classmethod
     def _check_keys(cls, text: str) -> str:
         if text and not all(map(_KEY.fullmatch, _listed(text) or [""])):
@@ -111,6 +113,8 @@ class ServiceSettings(StoreSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.named_types.check()
+        if {key for key, scope in self.scoped_keys if scope != "public"} & set(_listed(self.public_keys)):
+            raise ValueError("anyone can read a public key, so it cannot have another scope too")
         if not (self.is_locked or self.no_auth or _is_loopback(self.host)):
             raise ValueError(
                 f"anyone who can reach {self.host} could read and erase users' histories. Set keys (SPLITREC_ADMIN_KEYS"
@@ -121,6 +125,7 @@ class ServiceSettings(StoreSettings):
     @property
     def scoped_keys(self) -> list[tuple[str, Scope]]:
         texts: dict[Scope, str] = {"read": self.read_keys, "write": self.write_keys, "admin": self.admin_keys}
+        texts["public"] = self.public_keys
         return [(key, scope) for scope, text in texts.items() for key in _listed(text)]
 
     @property

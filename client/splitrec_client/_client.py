@@ -78,6 +78,18 @@ class Client:
                 whole[name] += reply[name]
         return whole
 
+    def send_messages(self, messages: Iterable[Mapping[str, Any]]) -> shapes.MessagesReply:
+        """Send messages of Segment's or RudderStack's protocol. Those that cannot be used are listed as `refused`."""
+        whole = shapes.MessagesReply(
+            success=True, accepted=0, unusable=0, duplicates=0, expired=0, refused=[], warnings=[]
+        )
+        for start, body in self._batches(map(_message_json, messages)):
+            reply = self._connection.send("POST", "/v1/batch", body)
+            whole["refused"] += [refusal | {"position": start + refusal["position"]} for refusal in reply["refused"]]
+            for name in ("accepted", "unusable", "duplicates", "expired", "warnings"):
+                whole[name] += reply[name]
+        return whole
+
     def recommend(self, user: Id | None = None, **request: Unpack[shapes.ListRequest]) -> shapes.RecommendReply:
         """For a user, or for the `events` of an anonymous visitor. A `scenario` supplies what is left out."""
         body = {"user": user, **_parameters(request, shapes.ListRequest)}
@@ -247,6 +259,12 @@ class Client:
             for problem in error.detail if error.status == 422 else []:
                 _count_from(start, problem["loc"])
             raise
+
+
+def _message_json(message: object) -> bytes:
+    """One that is too large is sent as null, so that it is refused alone."""
+    text = json.dumps(message, default=_as_json).encode()
+    return text if len(text) < _MAX_BODY_BYTES - 2 else b"null"
 
 
 def _with_id(shown: dict[str, Any]) -> dict[str, Any]:

@@ -174,6 +174,7 @@ class Day(_Figures):
 
 class DeploymentDay(Day):
     events: dict[str, int]
+    refused: dict[str, int]
 
 
 class StatsReply(TypedDict):
@@ -244,6 +245,21 @@ class ImportReply(TypedDict):
     duplicates: int
     expired: int
     model: str
+    warnings: list[str]
+
+
+class Refusal(TypedDict):
+    position: int
+    cause: str
+
+
+class MessagesReply(TypedDict):
+    success: bool
+    accepted: int
+    unusable: int
+    duplicates: int
+    expired: int
+    refused: list[Refusal]
     warnings: list[str]
 
 

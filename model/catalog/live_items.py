@@ -30,12 +30,19 @@ class LiveItems:
         self.rows, self.content, self._unit_vectors = rows, content, unit_vectors
         self.row_of: dict[str, int] = {}
         self.row_of_key: dict[int, int] = {}
+        self._sorted_ids: list[str] | None = None
         self.codes = np.zeros(LIVE_ROWS + 1, np.int64)  # these two are by row, less the bundle's
         self.lacks_content = np.zeros(LIVE_ROWS + 1, bool)
         self.current_codes: set[int] = set()
         # Those that have come, gone or been described anew, until `LiveCounts` has seen it.
         self.changed: set[str] = set()
         self._free: list[int] = []
+
+    @property
+    def sorted_ids(self) -> list[str]:
+        if self._sorted_ids is None:
+            self._sorted_ids = sorted(self.row_of)
+        return self._sorted_ids
 
     @property
     def is_full(self) -> bool:
@@ -51,12 +58,14 @@ class LiveItems:
             self.rows.live += not self._free
             row = self._free.pop() if self._free else self.rows.trained + self.rows.live - 1
             self.row_of[item] = self.row_of_key[key := key_of(item)] = row
+            self._sorted_ids = None
             self.codes[row - self.rows.trained] = key
             self.rows.tie_breaks[row] = key >> 16 & 0xFFFFFFFF
         return self.row_of[item]
 
     def remove(self, item: str) -> None:
         self._free.append(row := self.row_of.pop(item))
+        self._sorted_ids = None
         self.current_codes.discard(code := self.codes.item(row - self.rows.trained))
         del self.row_of_key[code & KEY_MASK]
         self.lacks_content[row - self.rows.trained] = False

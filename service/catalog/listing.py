@@ -9,19 +9,21 @@ import orjson
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.service.catalog.items import as_item
-from splitrec.service.pacer import Pacer
+from splitrec.service.low_priority import LowPriorityPacer
 from splitrec.service.responses import Item, ItemsPage
 
 _PAGE_BYTES = 4 * 2**20  # a page ends early once it is this large
 
 
-async def items_after(after: str, limit: int, bundled: Catalog, catalog: LiveCatalog, pacer: Pacer) -> ItemsPage:
+async def items_after(
+    after: str, limit: int, bundled: Catalog, catalog: LiveCatalog, pacer: LowPriorityPacer
+) -> ItemsPage:
     trained = await asyncio.to_thread(lambda: bundled.sorted_ids)
-    live = await asyncio.to_thread(sorted, [item for item in catalog.live_items.row_of if item > after])
-    later_trained = map(trained.__getitem__, range(bisect_right(trained, after), len(trained)))
+    both = trained, catalog.live_items.sorted_ids
+    later = [map(ids.__getitem__, range(bisect_right(ids, after), len(ids))) for ids in both]
     items: list[Item] = []
     size_bytes = 0
-    for item in merge(later_trained, live):
+    for item in merge(*later):
         await pacer.wait()
         if (at := catalog.find_current(item)) is None:
             continue

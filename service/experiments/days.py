@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from splitrec.model.segment import CAUSES
 from splitrec.model.times import DAY_US, format_time
 from splitrec.service.experiments.reports import Attributed, Day, DeploymentDay
 from splitrec.service.experiments.totals import DAY_FIGURES, DAYS_KEPT, DEPLOYMENT, OUTCOMES, day_name, day_names
@@ -21,9 +22,10 @@ async def read_days(store: Store, series: str, count: int, now_us: int, since_us
         counts = round(users), round(lists), round(clicks), round(goals)
         day = Day(format_time(time_us)[:10], *counts, round(value, 6), Attributed(round(credited), round(worth, 6)))
         if series == DEPLOYMENT:
-            day = DeploymentDay(
-                **vars(day), events={name: round(totals[day_name(series, time_us, name)]) for name in OUTCOMES}
+            events, refused = (
+                {name: round(totals[day_name(series, time_us, name)]) for name in names} for names in (OUTCOMES, CAUSES)
             )
+            day = DeploymentDay(**vars(day), events=events, refused=refused)
         found.append(day)
     return found
 

@@ -66,6 +66,7 @@ class Day:
 @dataclass
 class DeploymentDay(Day):
     events: Annotated[dict[str, int], Field(description="Those that arrived on that day, by their status")]
+    refused: Annotated[dict[str, int], Field(description="Segment's messages that could not be used, by their cause")]
 
 
 @dataclass

@@ -7,6 +7,7 @@ be capped when the results are read, and one huge value rounds no other away.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from splitrec.model.segment import CAUSES
 from splitrec.model.times import DAY_US
 
 FIGURES = ("clicks", "goals", "value")
@@ -55,5 +56,5 @@ def day_name(series: str, time_us: int, name: str) -> str:
 
 
 def day_names(series: str, days: Iterable[int]) -> list[str]:
-    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES)
+    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES, *CAUSES)
     return [day_name(series, day * DAY_US, name) for day in days for name in names]

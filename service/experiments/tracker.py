@@ -156,6 +156,11 @@ class Tracker:
 
         await self._records.change({key: erase}, is_erasure=True)
 
+    async def has_merged(self, source: str, target: str) -> bool:
+        """Whether a merge has ended, and nothing of the visitor has been counted since."""
+        visitor = Activity.unpack(*await self._store.read_activity([key_of(source)]))
+        return visitor.merged_into == key_of(target).hex() and not (visitor.entries or visitor.facts or visitor.shown)
+
     async def merge(self, source: str, target: str) -> None:
         """The visitor's record is closed, copied to the account and then emptied. It is safe to repeat."""
         with suppress(UnavailableError):  # other users' notes may be for a node that is down

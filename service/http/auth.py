@@ -14,17 +14,19 @@ class Keys:
     def __init__(self, scoped_keys: Sequence[tuple[str, Scope]], token_secrets: Sequence[str] = ()) -> None:
         self._digests = [(_digest(key.encode()), scope) for key, scope in scoped_keys]
         self._tokens = Tokens(token_secrets) if token_secrets else None
+        self.is_locked = bool(scoped_keys or token_secrets)
+
+    def scopes_of(self, key: bytes) -> list[Scope]:
+        """It compares with every key's digest, so that the time taken tells nothing of any key, not even its length."""
+        given = _digest(key)
+        return [scope for digest, scope in self._digests if compare_digest(digest, given)]
 
     def check(self, authorization: bytes, url_token: bytes, needed: Scope) -> Grant | None:
-        """Gives what a token allows, or None for a key that has the scope.
-
-        It compares with every key's digest, so that the time taken tells nothing of any key, not even its length.
-        """
-        if not (self._digests or self._tokens):
+        """Gives what a token allows, or None for a key that has the scope."""
+        if not self.is_locked:
             return None
         scheme, _, key = authorization.partition(b" ")
-        given, is_bearer = _digest(key := key.strip()), scheme.lower() == b"bearer"
-        scopes = [scope for digest, scope in self._digests if compare_digest(digest, given)]
+        scopes, is_bearer = self.scopes_of(key := key.strip()), scheme.lower() == b"bearer"
         if not (scopes and is_bearer):
             if self._tokens and (token := key if is_bearer and key.count(b".") == 2 else url_token):
                 return self._tokens.read(token)

@@ -16,6 +16,8 @@ _TENT = responses.ThreadEvent("e-1", "tent", "Tent", ["Camping"], "view", _TIME,
 EVENTS = [{"user": "u1", "item": "tent", "timestamp": _TIME, "id": "e-1", "type": "view"}]
 COLUMNS = {"user": ["u1", "u1"], "item": ["tent", "stove"], "timestamp": [_TIME, 1767607260]}
 IMPRESSIONS = [{"user": "u1", "items": ["tent", "tarp"], "timestamp": _TIME, "id": "i-1", "context": _CONTEXT}]
+_VIEWED = {"type": "track", "event": "Product Viewed", "userId": "u1", "properties": {"product_id": "tent"}}
+MESSAGES = {"batch": [_VIEWED | {"messageId": "m-1", "timestamp": _TIME}]}
 CANDIDATES = {"user": "u1", "k": 2, "candidates": ["stove", "capo"]}
 VISIT = {"events": [{"item": "tent", "timestamp": _TIME}]}
 MERGE = {"from": "visitor-7", "into": "u1"}
@@ -24,6 +26,7 @@ WHY_NOT = {"item": "tarp", "request": {"user": "u1", "filter": {"price": {"$lte"
 
 EVENTS_REPLY = responses.EventsReply(1, 0, 0, _MODEL, [responses.EventResult("allocated", _THREAD, True)])
 IMPRESSIONS_REPLY = responses.ImpressionsReply(1, 0, 0)
+MESSAGES_REPLY = responses.MessagesReply(True, 1, 0, 0, 0, [])
 IMPORT_REPLY = responses.ImportReply(2, 0, 0, 0, _MODEL)
 LIST = responses.RecommendReply("u1", _MODEL, "threads", _TIME, [_STOVE])
 ROWS = responses.RowsReply("u1", _MODEL, "threads", _TIME, [Row(_THREAD, "tent", "Tent", [_STOVE], "Camping", 1.0)])
@@ -92,6 +95,7 @@ _DAY = {"date": _TIME[:10], "users": 12, "lists": 30, "clicks": 4, "goals": 1, "
 _EARNED = {
     "attributed": {"goals": 1, "value": 35.0},
     "events": {"allocated": 90, "stored": 2, "duplicate": 0, "expired": 0},
+    "refused": {"malformed": 0, "no_user": 0, "no_item": 40, "bad_item": 0, "bad_time": 0, "not_allowed": 0},
 }
 STATS = {
     "days": [_DAY | _EARNED],

@@ -43,6 +43,9 @@ class LimitedRequest(Request):
     parameters: Parameters = ()  # those of the URL that the route takes
     warnings: Sequence[str] = ()
     grant: Grant | None = None  # if it came with a user's token, and no key
+    is_public = False  # whether it came with a key that a page may hold
+    takes_nan = False
+    most_bytes = MAX_BODY_BYTES
     rate_limit: RateLimit
     api_keys: Keys
 
@@ -178,7 +181,9 @@ class LimitedRequest(Request):
     def _check_size(self, size: int) -> None:
         if size > MAX_BODY_BYTES:
             raise HTTPException(413, f"a request body may be at most {MAX_BODY_BYTES // 2**20} MiB")
-        if self.grant and size > MAX_TOKEN_BODY_BYTES:
+        if size > self.most_bytes:
+            raise HTTPException(413, f"with the key in it, a body may be at most {self.most_bytes // 1024} KiB")
+        if (self.grant or self.is_public) and size > MAX_TOKEN_BODY_BYTES:
             raise HTTPException(413, f"with a token, a request body may be at most {MAX_TOKEN_BODY_BYTES // 1024} KiB")
 
     def _count(self, size: int) -> None:
@@ -206,7 +211,7 @@ class LimitedRequest(Request):
 
     def _parsed(self, source: bytes, *location: str | int) -> Any:
         try:
-            return from_json(source, allow_inf_nan=False)
+            return from_json(source, allow_inf_nan=self.takes_nan)
         except ValueError as error:
             if self.raw_headers.get(b"content-encoding", b"").lower() in (b"br", b"compress", b"deflate", b"zstd"):
                 raise HTTPException(415, "compress a body with gzip, or not at all") from None

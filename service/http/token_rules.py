@@ -10,28 +10,27 @@ from splitrec.model.errors import quoted
 from splitrec.model.event_types import type_code, usual_role
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 from splitrec.service.engine import Engine
-from splitrec.service.events import IncomingEvent, as_unconfirmed, value_of
+from splitrec.service.events import IncomingEvent, as_strangers, value_of
 
 
 def checked_events(events: Sequence[IncomingEvent], engine: Engine) -> list[IncomingEvent]:
     """The events, marked as a token's. It refuses those that claim a goal or money."""
-    if not engine.settings.token_goals:
-        _refuse_money(events, engine)
-    find = engine.pipeline.catalog.find
-    return [
-        event._replace(by_token=True, fields=as_unconfirmed(event.fields) if find(event.item) is None else event.fields)
-        for event in events
-    ]
-
-
-def _refuse_money(events: Sequence[IncomingEvent], engine: Engine) -> None:
-    """A purchase is refused even where the shop has named other goals."""
-    roles = engine.roles
     for position, event in enumerate(events):
-        if roles.is_goal(event.type) or usual_role(event.type) == "goal" or type_code(event.type) in roles.goal_codes:
-            raise HTTPException(403, f"event {position} is a goal, which a token cannot send. Send it from your server")
-        if "negative" in (roles.of(event.type), usual_role(event.type)) and value_of(event.fields) is not None:
-            raise HTTPException(403, f"event {position} is negative, so a token cannot give it a `value`")
+        if objection := objection_to(event, engine):
+            raise HTTPException(403, f"event {position} {objection}")
+    return as_strangers(events, engine.pipeline.catalog.find)
+
+
+def objection_to(event: IncomingEvent, engine: Engine) -> str | None:
+    """A purchase is refused even where the shop has named other goals."""
+    if engine.settings.token_goals:
+        return None
+    roles = engine.roles
+    if roles.is_goal(event.type) or usual_role(event.type) == "goal" or type_code(event.type) in roles.goal_codes:
+        return "is a goal, which a token cannot send. Send it from your server"
+    if "negative" in (roles.of(event.type), usual_role(event.type)) and value_of(event.fields) is not None:
+        return "is negative, so a token cannot give it a `value`"
+    return None
 
 
 def checked_request(

@@ -5,7 +5,7 @@ changed. A crash between the two leaves the events in both, and a repeat ends th
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from splitrec.model.ids import derived_id
 from splitrec.service import metrics
@@ -16,8 +16,8 @@ from splitrec.service.profiles.changes import merge_profiles
 from splitrec.service.stores.base import NO_HISTORY, retry_on_conflict
 
 
-async def merge_users(engine: Engine, source: str, target: str) -> int:
-    """Gives how many events the target gained."""
+async def merge_users(engine: Engine, source: str, target: str, left_out: Container[str] = ()) -> int:
+    """Gives how many events the target gained. The source's events with the `left_out` ids are only erased."""
     snapshots, gained = engine.snapshots, 0
 
     async def attempt() -> int | None:
@@ -30,6 +30,7 @@ async def merge_users(engine: Engine, source: str, target: str) -> int:
         cached = engine.cache.find((await engine.store.read([target]))[0])
         staying = await snapshots.with_events(target, cached.slot, cached.state)
         incoming = await asyncio.to_thread(lambda: _as_events_of(target, moving.all_events(), staying.all_events()))
+        incoming = [event for event in incoming if event.id not in left_out]
         metrics.REPLAYS.labels("merge").inc()
         # The target is written even if it gains nothing. Its new head stops a merge the other way from erasing it.
         if (outcomes := await engine.rewriter.try_write(target, incoming, staying, None)) is None:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import tempfile
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -14,12 +15,11 @@ from typing import Any, TypeVar, overload
 from splitrec.api.options import split_options
 from splitrec.api.tables import as_file, like
 from splitrec.bulk.lists import THREAD_COLUMNS, Lists, parse_query, thread_rows
-from splitrec.bulk.table_files import write_table
-from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over, import_log, users_with_states
+from splitrec.bulk.users import STORE_TIMEOUT_S, engine_over, import_log, only_users, users_with_states
 from splitrec.cli.flags import LogFlags
 from splitrec.cli.terminal import progress_bar
 from splitrec.model.arrays import Floats, unit
-from splitrec.model.bundle.bundle import Bundle, new_bundle, verify
+from splitrec.model.bundle.bundle import Bundle, new_bundle, open_bundle, verify
 from splitrec.model.errors import NotFoundError, SplitrecError, quoted
 from splitrec.model.ids import parse_id
 from splitrec.model.ranking.pipeline import Pipeline
@@ -31,6 +31,8 @@ from splitrec.service.requests.list_requests import PageQuery
 from splitrec.service.settings import ServiceSettings
 from splitrec.training.data.readers.database import scratch_database
 from splitrec.training.data.readers.events import Log, read_log
+from splitrec.training.data.readers.stream import as_id
+from splitrec.training.data.table_files import write_table
 from splitrec.training.progress import SILENT, Progress
 
 Table = TypeVar("Table")
@@ -38,7 +40,7 @@ PathLike = str | os.PathLike[str]
 Records = list[dict[str, Any]]
 
 _ITEMS_AT_ONCE = 256
-_REPEATABLE = ("item", "exclude", "category", "hide_type", "only_type", "fields")
+_REPEATABLE = ("users", "candidates", "item", "exclude", "category", "hide_type", "only_type", "fields")
 
 
 def progress_of(is_shown: bool) -> AbstractContextManager[Progress]:
@@ -51,6 +53,12 @@ class Model:
     def __init__(self, bundle: Bundle, folder: object = None, reading: Mapping[str, Any] | None = None) -> None:
         """`folder` is a temporary one that holds the bundle, and lasts as long as this does."""
         self.bundle, self._folder, self.reading = bundle, folder, reading or {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the bundle's files, so it opens on another machine too."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(folder := Path(scratch, "bundle"))
+            return _from_files, ({path.name: path.read_bytes() for path in folder.iterdir()}, self.reading)
 
     def __repr__(self) -> str:
         return f"<splitrec.Model {self.id}: {len(self.bundle.catalog):,} items>"
@@ -82,13 +90,17 @@ class Model:
 
         The columns are user, rank, item, score, thread, because, reason and title. `options` are the parameters of
         `/recommend`, such as `filter={"price": {"$lte": 50}}`, and flags for reading, which default to `fit`'s.
+        `users` names who gets a list, with events or without. `candidates` are the only items to rank.
         """
         flags, parameters = split_options(options, self.reading)
-        query = parse_query({"k": k} | {name: _plain(name, value) for name, value in parameters.items()})
+        parameters = {name: _plain(name, value) for name, value in parameters.items() if value is not None}
+        users, candidates = (_ids(name, parameters.pop(name, None)) for name in ("users", "candidates"))
+        query = parse_query({"k": k} | parameters)
 
         async def write(engine: Engine, log: Log, out: Path, shown: Progress) -> int:
-            lists = Lists(engine, query, shown.note)
-            return await write_table(out, await lists.columns(), lists.rows(users_with_states(engine, log, shown)))
+            lists, batches = Lists(engine, query, shown.note, candidates), users_with_states(engine, log, shown)
+            rows = lists.rows(batches if users is None else only_users(users, batches))
+            return await write_table(out, await lists.columns(), rows)
 
         return self._table(events, flags, progress, write)
 
@@ -161,6 +173,13 @@ class Model:
             return like(events, path, flags.options(), out, database)
 
 
+def _from_files(files: Mapping[str, bytes], reading: Mapping[str, Any]) -> Model:
+    folder = tempfile.TemporaryDirectory(prefix="splitrec-model-")
+    for name, content in files.items():
+        Path(folder.name, name).write_bytes(content)
+    return Model(open_bundle(Path(folder.name)), folder, reading)
+
+
 def _run(work: Coroutine[Any, Any, None]) -> None:
     """A notebook's thread has an event loop already, so this takes one of its own. An interrupt cancels it."""
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
@@ -176,4 +195,19 @@ def _plain(name: str, value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if name in _REPEATABLE:
         return [_plain("", own) for own in ([value] if isinstance(value, str | int) else value)]
+    if isinstance(value, Mapping):
+        return {_plain("", key): _plain("", inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain("", inner) for inner in value]
     return value.isoformat() if isinstance(value, datetime) else value
+
+
+def _ids(name: str, values: list[Any] | None) -> list[str] | None:
+    try:
+        return (
+            None
+            if values is None
+            else list(dict.fromkeys(as_id(value, "id", is_needed=True) or "" for value in values))
+        )
+    except ValueError as error:
+        raise SplitrecError(f"in {name}, {error}") from None

@@ -10,7 +10,9 @@ from splitrec.cli.flags import LogFlags
 def split_options(options: Mapping[str, Any], usual: Mapping[str, Any]) -> tuple[LogFlags, dict[str, Any]]:
     """The flags for reading, over the usual ones, and all other options."""
     reading = flags_among({**usual, **options})
-    reading |= {name: [reading[name]] for name in ("missing", "context_col") if isinstance(reading.get(name), str)}
+    for name in ("missing", "real_id", "context_col"):
+        if (given := reading.get(name)) is not None:
+            reading[name] = list(map(str, [given] if isinstance(given, str | int) else given))
     return LogFlags(**reading), {name: value for name, value in options.items() if name not in reading}
 
 

@@ -5,6 +5,7 @@ Neither pandas nor polars is imported unless the caller has given one of their t
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -48,12 +49,23 @@ def as_file(table: Any, name: str, database: Database) -> Path:
         return path
     if library == "pandas" and any(table.index.names):
         table = table.reset_index(allow_duplicates=False) if set(table.index.names).isdisjoint(table.columns) else table
+    if library == "pandas":  # DuckDB takes no periods, intervals and the like
+        odd = [column for column in table.columns.unique() if not _is_readable(table[[column]][:0], database)]
+        table = table.astype(dict.fromkeys(odd, str)) if odd else table
     try:
         database.connection.register(name, table)
         database.connection.table(name).write_parquet(str(path))
     except duckdb.Error as error:
         raise SplitrecError(f"the table of {name} cannot be read: {str(error).splitlines()[0]}") from None
     return path
+
+
+def _is_readable(frame: Any, database: Database) -> bool:
+    try:
+        database.connection.from_df(frame)
+    except duckdb.Error:
+        return False
+    return True
 
 
 def events_file(histories: Histories, database: Database) -> Path:
@@ -81,11 +93,11 @@ def like(given: Any, events: Path, options: LogOptions, result: Path, database: 
     if library is None:
         return [dict(zip(table.columns, row, strict=True)) for row in table.fetchall()]
     source = database.connection.read_parquet(str(events))
-    places = locate(log_columns(options)[: ITEM + 1], source.columns)
-    user, item = (source.columns[places[role] or 0] for role in (USER, ITEM))
-    originals = {
-        name: own for name, own in {"user": user, "item": item, "because": item}.items() if name in table.columns
-    }
+    places = locate(
+        [replace(column, required=False) for column in log_columns(options)[: ITEM + 1]], source.columns, True
+    )
+    roles = {"user": places[USER], "item": places[ITEM], "because": places[ITEM]}
+    originals = {name: source.columns[at] for name, at in roles.items() if name in table.columns and at is not None}
     kinds = {name: str(source.types[source.columns.index(own)]) for name, own in originals.items()}
     if kept := [name for name in kinds if not _fits(table, name, kinds[name])]:  # the model has ids of another kind
         originals = {name: own for name, own in originals.items() if own not in map(originals.get, kept)}
@@ -100,7 +112,7 @@ def _cast(name: str, kind: str) -> str:
 
 def _fits(table: duckdb.DuckDBPyRelation, name: str, kind: str) -> bool:
     """Whether every id means the same in that type. As a number, `007` would become another item."""
-    back = tables.parquet_cell(_cast(name, kind), kind)[0]
+    back = tables.parquet_cell(_cast(name, kind), kind)
     return not table.filter(f'"{name}" IS DISTINCT FROM {back}').limit(1).fetchall()
 
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from splitrec.bulk.users import UserBatches, batches_of_users
-from splitrec.model.attributes.values import PREFIX
+from splitrec.model.attributes.values import ADDED_AT, PREFIX
 from splitrec.model.errors import NotFoundError, SplitrecError, explain, quoted
 from splitrec.model.ranking.audience import audience_scores
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
@@ -22,6 +22,7 @@ Row = tuple[Any, ...]
 Columns = Mapping[str, str]
 
 _TEXT, _COUNT, _NUMBER = "VARCHAR", "BIGINT", "DOUBLE"
+_TYPES = {bool: "BOOLEAN", int: _NUMBER, float: _NUMBER, str: _TEXT, tuple: "VARCHAR[]", list: "VARCHAR[]"}
 _LIST = {"user": _TEXT, "rank": _COUNT, "item": _TEXT, "score": _NUMBER}
 _REASONS = dict.fromkeys(("thread", "because", "reason", "title"), _TEXT)
 THREAD_COLUMNS = {
@@ -51,7 +52,10 @@ def parse_query(parameters: Mapping[str, Any], kind: type[PageQuery] = Recommend
 class Lists:
     """A list for each user. With a scenario, each gets their variant's, and no experiment counts it."""
 
-    def __init__(self, engine: Engine, query: ListQuery, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, engine: Engine, query: ListQuery, note: Callable[[str], None], candidates: list[str] | None = None
+    ) -> None:
+        self._candidates = candidates
         self._engine, self._query, self._note, self._now_us = engine, query, note, engine.now_us()
         self._warned: set[str] = set()
         self.users = 0
@@ -68,10 +72,8 @@ class Lists:
         )
         columns = _LIST | _REASONS | ({"variant": _TEXT} if self._scenario else {})
         for name in self._fields:
-            is_number = (column := table.columns.get(name)) and not column.other_count
-            columns[PREFIX + name if name.lower() in map(str.lower, columns) else name] = (
-                _NUMBER if is_number else _TEXT
-            )
+            values = (table.get(row, name) for row in range(len(self._engine.pipeline.catalog.ids)))
+            columns[PREFIX + name if name.lower() in map(str.lower, columns) else name] = _type_of(name, values)
         return columns
 
     async def rows(self, batches: UserBatches) -> AsyncIterator[list[Row]]:
@@ -82,6 +84,9 @@ class Lists:
             requests = [
                 self._queries[own].request(user, self._now_us) for user, own in zip(users, variants, strict=True)
             ]
+            if self._candidates is not None:
+                filters = (request.filters._replace(candidates=self._candidates) for request in requests)
+                requests = [request._replace(filters=next(filters)) for request in requests]
             if engine.recommender.takes_profiles:
                 profiles = (record.profile for record in await engine.store.read(users))
                 requests = list(map(engine.recommender.personalized, requests, profiles))
@@ -108,6 +113,12 @@ class Lists:
         except ValueError as error:
             raise SplitrecError(f"with the scenario, {error}") from None
         return query
+
+
+def _type_of(name: str, values: Iterable[object]) -> str:
+    """The one that all of a field's values have. Mixed ones are written as text."""
+    types = {_TYPES[kind] for kind in set(map(type, values)) if kind in _TYPES}
+    return types.pop() if len(types) == 1 and name != ADDED_AT else _TEXT
 
 
 async def thread_rows(engine: Engine) -> AsyncIterator[list[Row]]:

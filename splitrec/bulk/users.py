@@ -19,7 +19,7 @@ from splitrec.service.events import IncomingEvent, fields_of
 from splitrec.service.history.snapshot import Snapshot
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import read_shop_settings
-from splitrec.service.state.user_state import UserState
+from splitrec.service.state.user_state import EMPTY, UserState
 from splitrec.service.stores import using_store
 from splitrec.training.data.readers.events import Log
 from splitrec.training.progress import SILENT, Progress
@@ -88,6 +88,16 @@ async def users_with_states(engine: Engine, log: Log | None, progress: Progress 
     for batch in from_log.batches(size):
         yield batch
         await asyncio.sleep(0)  # an interrupt cancels it here
+
+
+async def only_users(users: Sequence[str], batches: UserBatches) -> UserBatches:
+    """These users in their order. One who is not in the batches has no history."""
+    states = dict.fromkeys(users, EMPTY)
+    async for batch in batches:
+        states.update(pair for pair in zip(*batch, strict=True) if pair[0] in states)
+    for start in range(0, len(users), _USERS_AT_ONCE):
+        some = list(users[start : start + _USERS_AT_ONCE])
+        yield some, [states[user] for user in some]
 
 
 async def batches_of_users(engine: Engine, size: int = _USERS_AT_ONCE) -> AsyncIterator[list[str]]:

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from splitrec.cli import bulk, check, export, import_files, publish, retrain, serve, train
+from splitrec.cli import bulk, check, consume, export, import_files, publish, retrain, serve, train
 from splitrec.cli.command import Command
 from splitrec.cli.terminal import say
 from splitrec.model.errors import SplitrecError
@@ -27,6 +27,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "refresh": train.refresh,
     "serve": serve.serve,
     "import": import_files.import_files,
+    "consume": consume.consume,
     "export": export.export,
     "recommend": bulk.recommend,
     "audience": bulk.audience,

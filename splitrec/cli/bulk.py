@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from splitrec.bulk import table_files
 from splitrec.cli.flags import STORES, KeyPrefix, LogFlags, with_flag_groups
 from splitrec.cli.output_files import check_output, check_replaceable, drafting
 from splitrec.cli.terminal import progress_bar
@@ -21,6 +20,7 @@ from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.gpu.choice import check_device
 from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from
+from splitrec.training.data import table_files
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.progress import Progress
 
@@ -144,7 +144,7 @@ def _given(flags: UserFlags | ListFlags) -> dict[str, object]:
 def _run(job: JobFlags, events: Path | None, write: Callable[[Path, Progress], Coroutine[Any, Any, str]]) -> None:
     if not (events or job.store):
         raise SplitrecError("give a log, or --store")
-    table_files.check_name(job.out)
+    table_files.check_name(job.out, takes_parquet=True)
     check_output(job.out, "--out", [events, Path((job.store or "").removeprefix("sqlite:///"))])
     check_replaceable(job.out, "--out", "an earlier list", table_files.is_ranking)
     with drafting(job.out) as draft, progress_bar() as progress:

@@ -9,12 +9,11 @@ from splitrec.cli.flags import LogFlags, with_flag_groups
 from splitrec.cli.terminal import printable
 from splitrec.reports.findings import item_findings, log_findings
 from splitrec.training.data.dataset import read_dataset
-from splitrec.training.data.readers import tables
 from splitrec.training.data.readers.columns import is_among
 from splitrec.training.data.readers.item_columns import Shape, item_columns
 from splitrec.training.data.readers.items import read_item_changes
 from splitrec.training.data.readers.log_columns import TIME, USER, log_columns
-from splitrec.training.data.readers.sources import open_source
+from splitrec.training.data.readers.tables import open_table
 from splitrec.training.progress import Progress
 
 
@@ -43,10 +42,12 @@ def check(
 
 def _is_items_file(path: Path, flags: LogFlags) -> bool:
     """One that has no user, and has a title or a category, or else has items and no time."""
-    if flags.user_col or not (path.is_file() or path.is_dir()):  # a pipe can be read only once
+    if (
+        flags.user_col or flags.item_col or flags.time_col or not (path.is_file() or path.is_dir())
+    ):  # a pipe can be read only once
         return False
     of_log, of_items = log_columns(flags.options()), item_columns(flags.item_options(False), Shape(), ())
-    with open_source(path, flags.options().file) as source:
-        header, _ = tables.sample(source, [*of_log, of_items[0]])
+    with open_table(path, flags.options().file, [*of_log, of_items[0]], only_start=True) as table:
+        header = table.header
     is_described = is_among(of_items[1], header) or is_among(of_items[-1], header)
     return not is_among(of_log[USER], header) and (is_described or not is_among(of_log[TIME], header))

@@ -24,6 +24,7 @@ from splitrec.service.settings import StoreSettings, settings_from
 from splitrec.service.stores import using_store
 from splitrec.service.stores.base import Store
 from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS, ITEM_COLUMNS
+from splitrec.training.data.table_files import check_name, is_table
 from splitrec.transfer import export_files
 from splitrec.transfer.exporter import Exporter, Row
 from splitrec.transfer.profiles import SHOWN_COLUMNS, USER_COLUMNS, impression_rows, user_rows
@@ -87,7 +88,7 @@ def export(
     outputs += [_Output(impressions, "--impressions", "impressions", SHOWN_COLUMNS)] if impressions else []
     outputs += [_Output(users, "--users", "users", USER_COLUMNS)] if users else []
     for path, noun in ((scenarios, "scenarios"), (users, "users")):
-        if path and export_files.is_table(path):
+        if path and is_table(path):
             raise SplitrecError(f"cannot write {path}: {noun} do not fit a table, so its name must end in .jsonl")
     if not outputs:
         raise SplitrecError(
@@ -95,7 +96,7 @@ def export(
         )
     settings = reading_settings(store, key_prefix)
     for output in outputs:
-        export_files.check_name(output.path)
+        check_name(output.path)
         check_output(
             output.path, output.flag, [_sqlite_file(settings), *(other.path for other in outputs if other != output)]
         )

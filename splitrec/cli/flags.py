@@ -28,6 +28,7 @@ Impressions = Annotated[
     Path | None,
     Option(metavar="FILE", help="Lists that were shown, with the columns list, user, timestamp, item and position."),
 ]
+ServiceUrl = Annotated[str, Option(help="The running service.")]
 KeyPrefix = Annotated[
     str | None, Option(help="What Redis keys start with, to keep deployments apart. [default: splitrec]")
 ]
@@ -56,17 +57,22 @@ class FileFlags:
         bool, Option("--skip-bad-rows", help="Leave out rows that cannot be used, and count them.")
     ] = False
     items_id_col: Annotated[str | None, Option(help="The items file's column of ids.")] = None
+    items_title_col: Annotated[str | None, Option(help="Its column of titles; '' for none.")] = None
+    items_category_col: Annotated[str | None, Option(help="Its column of categories; '' for none.")] = None
+    missing: Annotated[list[str] | None, Option(help="What stands for no user or item, such as NA. Repeatable.")] = None
+    real_id: Annotated[list[str] | None, Option(help="An id that only looks like none. Repeatable.")] = None
     category_separator: Annotated[str | None, Option(help="What is between an item's categories, beside |.")] = None
 
     def file_options(self) -> FileOptions:
         return FileOptions(self.separator, self.columns, self.encoding, self.skip_bad_rows)
 
     def item_options(self) -> ItemOptions:
-        return ItemOptions(None, self.items_id_col, self.category_separator, self.file_options())
+        further = self.items_title_col, self.items_category_col, self.missing or (), self.real_id or ()
+        return ItemOptions(None, self.items_id_col, self.category_separator, self.file_options(), *further)
 
 
 @dataclass(frozen=True)
-class LogFlags(FileFlags):
+class RecordFlags:
     user_col: Annotated[str | None, Option(help="The user column, if its name is unusual.")] = None
     item_col: Annotated[str | None, Option(help="The item column.")] = None
     time_col: Annotated[str | None, Option(help="The time column.")] = None
@@ -78,26 +84,31 @@ class LogFlags(FileFlags):
     time_format: Annotated[
         str | None, Option(help="A strptime pattern, such as '%d/%m/%Y %H:%M'; or excel; or order.")
     ] = None
-    missing: Annotated[list[str] | None, Option(help="What stands for no user or item, such as NA. Repeatable.")] = None
     context_col: Annotated[list[str] | None, Option(help="A column of context, such as country. Repeatable.")] = None
+
+    def options(self) -> LogOptions:
+        columns = self.user_col, self.item_col, self.time_col, self.type_col, self.id_col, ""
+        context_cols = list(dict.fromkeys(filter(None, self.context_col or ())))
+        if len(context_cols) > MAX_KEYS:
+            raise SplitrecError(f"a context has at most {MAX_KEYS} keys, so give --context-col no more often")
+        return LogOptions(*columns, self.time_format, self.value_col, context_cols=context_cols)
+
+
+@dataclass(frozen=True)
+class LogFlags(RecordFlags, FileFlags):
     items_separator: Annotated[str | None, Option(help="As --separator, for the items file beside a log.")] = None
     items_columns: Annotated[str | None, Option(help="As --columns, for the items file beside a log.")] = None
     items_encoding: Annotated[str | None, Option(help="The items file's encoding. [default: as --encoding]")] = None
 
     def options(self, thread_col: str | None = "") -> LogOptions:
-        columns = self.user_col, self.item_col, self.time_col, self.type_col, self.id_col, thread_col
-        context_cols = list(dict.fromkeys(filter(None, self.context_col or ())))
-        if len(context_cols) > MAX_KEYS:
-            raise SplitrecError(f"a context has at most {MAX_KEYS} keys, so give --context-col no more often")
-        return LogOptions(
-            *columns, self.time_format, self.value_col, self.missing or (), self.file_options(), context_cols
-        )
+        further: dict[str, Any] = {"missing": self.missing or (), "real_ids": self.real_id or ()}
+        return dataclasses.replace(super().options(), thread_col=thread_col, file=self.file_options(), **further)
 
     def item_options(self, has_log: bool = True) -> ItemOptions:
         shared = FileOptions(flag_prefix="--items-") if has_log else self.file_options()
         own = self.items_separator or shared.separator, self.items_columns or shared.columns
         file = FileOptions(*own, self.items_encoding or self.encoding, self.skip_bad_rows, shared.flag_prefix)
-        return ItemOptions(self.item_col, self.items_id_col, self.category_separator, file)
+        return dataclasses.replace(super().item_options(), like=self.item_col, file=file)
 
     def data_files(
         self,

@@ -45,6 +45,10 @@ def serve(
     read_keys: Annotated[str | None, Option(help=f"Keys for recommendations, {_KEYS}")] = None,
     write_keys: Annotated[str | None, Option(help=f"Keys for events, {_KEYS}")] = None,
     admin_keys: Annotated[str | None, Option(help=f"Keys for every route, {_KEYS}")] = None,
+    public_keys: Annotated[str | None, Option(help=f"Keys for Segment's SDKs in pages and apps, {_KEYS}")] = None,
+    segment_item_key: Annotated[
+        str | None, Option(help="The property of Segment's messages that names the item. [default: product_id, or sku]")
+    ] = None,
     token_secrets: Annotated[str | None, Option(help=f"Secrets that sign users' tokens, {_KEYS}")] = None,
     token_rate: Annotated[
         float | None, Option(help=_help_with_default("token_rate", "Events and lists a second for a user's token."))

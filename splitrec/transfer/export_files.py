@@ -1,48 +1,30 @@
 """The files of an export: CSV, TSV or JSON Lines, gzipped or not, as `train` and `import` read them."""
 
-import csv
 import gzip
 import json
-import re
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TextIO
 
 from splitrec.model.attributes.values import PREFIX
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.training.data.readers.attributes import as_exact_text
 from splitrec.training.data.readers.sources import open_text, suffix_of
-from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN, EVENT_COLUMNS, escape
+from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN, EVENT_COLUMNS
+from splitrec.training.data.table_files import SEPARATORS, is_table, write_table
 from splitrec.transfer.exporter import ATTRIBUTES, FURTHER_ITEM_COLUMNS, NEVER_SET, VALUE, Row
 
 Columns = Sequence[str] | Callable[[], Awaitable[Sequence[str]]]
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
-_ANY_SEPARATOR = re.compile("[,;\t]")
 _LONGEST_LINE = 2**20
-
-
-def check_name(path: Path) -> None:
-    if suffix_of(path) not in _SEPARATORS:
-        raise SplitrecError(f"cannot write {path}: its name must end in .csv, .tsv or .jsonl, with or without .gz")
-
-
-def is_table(path: Path) -> bool:
-    return bool(_SEPARATORS.get(suffix_of(path)))
 
 
 async def write_rows(path: Path, columns: Columns, rows: AsyncIterator[Row]) -> int:
     """Write the rows, and count them. Only a table needs to know its columns."""
-    count = 0
-    if callable(columns):
-        columns = await columns() if is_table(path) else ()
-    with open_text(path, "utf-8", "wt") as file:
-        write = _writer(file, columns, _SEPARATORS[suffix_of(path)])
-        async for row in rows:
-            write(row)
-            count += 1
-    return count
+    if not is_table(path):
+        return await write_table(path, {}, ([row] async for row in rows))
+    names = await columns() if callable(columns) else columns
+    return await write_table(path, dict.fromkeys(names, "VARCHAR"), ([_cells(names, row)] async for row in rows))
 
 
 def is_export(path: Path, columns: Sequence[str]) -> bool:
@@ -50,7 +32,7 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
     first, _ = _first_lines(path)
     if not first:
         return first is not None
-    if separator := _SEPARATORS[suffix_of(path)]:
+    if separator := SEPARATORS[suffix_of(path)]:
         return first.split(separator)[: len(columns)] == list(columns)
     try:
         keys = list(json.loads(first).keys())
@@ -64,7 +46,7 @@ def is_export(path: Path, columns: Sequence[str]) -> bool:
 
 def has_rows(path: Path, columns: Sequence[str]) -> bool:
     """Whether a file holds anything but the header of an export."""
-    header = separator.join(columns) if (separator := _SEPARATORS[suffix_of(path)]) else ""
+    header = separator.join(columns) if (separator := SEPARATORS[suffix_of(path)]) else ""
     return _first_lines(path) not in [("", False), (header, False)]
 
 
@@ -78,19 +60,9 @@ def _first_lines(path: Path) -> tuple[str | None, bool]:
     return None if is_followed and not first else first, is_followed
 
 
-def _writer(file: TextIO, columns: Sequence[str], separator: str | None) -> Callable[[Row], object]:
-    if separator is None:
-        return lambda row: file.write(json.dumps(row, ensure_ascii=False) + "\n")
-    plain, quoting = (csv.writer(file, delimiter=separator, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
-    plain.writerow(columns)
-
-    def write(row: Row) -> None:
-        exact = {PREFIX + name: escape(as_exact_text(value)) for name, value in row.get(ATTRIBUTES, {}).items()}
-        cells = [exact.get(name) or _cell(name, row.get(name)) for name in columns]
-        # A spreadsheet may split at any of these, and so make a formula of `a;=1+1`, unless the cell is in quotes.
-        (quoting if _ANY_SEPARATOR.search("".join(cells)) else plain).writerow(cells)
-
-    return write
+def _cells(columns: Sequence[str], row: Row) -> list[str]:
+    exact = {PREFIX + name: as_exact_text(value) for name, value in row.get(ATTRIBUTES, {}).items()}
+    return [exact.get(name) or _cell(name, row.get(name)) for name in columns]
 
 
 def _cell(column: str, value: object) -> str:
@@ -100,10 +72,10 @@ def _cell(column: str, value: object) -> str:
     if column == CONTEXT_COLUMN:
         return json.dumps(value, ensure_ascii=False)
     if column == "title":
-        return escape(str(value).rstrip())
+        return str(value).rstrip()
     is_list = isinstance(value, list)
     texts = list(map(str, value)) if isinstance(value, list) else [str(value)]
     for text in texts:
-        if text != text.strip() or (is_list and "|" in text):
+        if text != text.strip() or "\r" in text or (is_list and "|" in text):
             raise SplitrecError(f"{quoted(text)} would not be read back as it is from a table. Export to a .jsonl file")
-    return escape("|".join(texts)) or "|"  # A lone bar is an empty list, where an empty cell would mean no change.
+    return "|".join(texts) or "|"  # A lone bar is an empty list, where an empty cell would mean no change.

@@ -21,6 +21,8 @@ from splitrec.training.progress import Progress
 
 Reply = TypeVar("Reply")
 
+DEFAULT_URL = "http://127.0.0.1:8000"
+
 _BATCH_SIZE = 5000
 _WARNINGS_SHOWN = 5
 _TIMEOUT = httpx.Timeout(120, connect=5)
@@ -35,11 +37,27 @@ class _Sent(NamedTuple):
 
 
 def connect(url: str, key: str, progress: Progress) -> Client:
+    client = client_for(url, key, partial(_pause_s, progress))
+    _check_service(url, key.strip())
+    return client
+
+
+def client_for(url: str, key: str, pause_s: Callable[[ClientError, int], float | None]) -> Client:
     if not (key.isascii() and key.isprintable()):
         raise SplitrecError("--key has characters that no key has")
-    key = key.strip()
-    _check_service(url, key)
-    return Client(url, key=key, timeout_s=_TIMEOUT, batch_size=_BATCH_SIZE, retry_policy=partial(_pause_s, progress))
+    try:
+        if httpx.URL(url).scheme not in ("http", "https"):
+            raise httpx.InvalidURL("its protocol must be http:// or https://")
+        return Client(url, key=key.strip(), timeout_s=_TIMEOUT, batch_size=_BATCH_SIZE, retry_policy=pause_s)
+    except httpx.InvalidURL as error:
+        raise SplitrecError(f"no splitrec service answers at --url: {error}") from None
+
+
+def describe_counts(counts: Counter[str]) -> str:
+    return (
+        f"Sent {counts.total():,} events: {counts['allocated']:,} stored for the model, {counts['stored']:,} stored "
+        f"that it cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} refused as erased or too old"
+    )
 
 
 def note_roles(client: Client, progress: Progress) -> None:
@@ -48,15 +66,16 @@ def note_roles(client: Client, progress: Progress) -> None:
         progress.note(describe_roles(cast(dict[Role, list[str]], client.model()["roles"])))
 
 
-def send_log(client: Client, log: Log, progress: Progress) -> Counter[str]:
-    """Send a log, and count the events by status. Every event has a time, so sending one twice stores it once."""
+def send_log(client: Client, log: Log, progress: Progress, rows: Ints | None = None) -> Counter[str]:
+    """Send a log or some of its rows, and count the events by status. Each has a time, so it is stored only once."""
     # With each user's events together and in time order, a history is written in one go. Ties keep their file order.
-    order = np.lexsort((log.time_us, log.users.index))
+    rows = np.arange(len(log)) if rows is None else rows
+    order = rows[np.lexsort((log.time_us[rows], log.users.index[rows]))]
     batches = _send_batches(client, log, order)
     counts: Counter[str] = Counter()
     warnings, shown = 0, set[str]()
     for batch in _with_progress(
-        batches, lambda batch: batch.statuses.total(), "events", len(log), lambda at: log.lines[order[at]], progress
+        batches, lambda batch: batch.statuses.total(), "events", len(rows), lambda at: log.lines[order[at]], progress
     ):
         counts += batch.statuses
         warnings += len(batch.warnings)
@@ -76,6 +95,13 @@ def send_items(client: Client, changes: Sequence[tuple[int, dict[str, Any]]], pr
         batches, lambda reply: reply["updated"], "items", len(changes), lambda at: changes[at][0], progress
     )
     return sum(reply["not_in_model"] for reply in replies)
+
+
+def items_of(client: Client) -> Iterator[dict[str, Any]]:
+    try:
+        yield from cast(Iterator[dict[str, Any]], client.items())
+    except ClientError as error:
+        raise SplitrecError(describe_refusal(error, int)) from None
 
 
 def _check_service(url: str, key: str) -> None:
@@ -104,14 +130,14 @@ def _send_batches(client: Client, log: Log, order: Ints) -> Iterator[_Sent]:
     for start in range(0, len(order), _BATCH_SIZE):
         columns = _columns(log, order[start : start + _BATCH_SIZE])
         try:
-            yield _import(client, columns)
+            yield import_columns(client, columns)
         except ClientError as error:
             for problem in error.detail if error.status == 422 else []:
                 problem["loc"] = [start + step if isinstance(step, int) else step for step in problem["loc"]]
             raise
 
 
-def _import(client: Client, columns: EventColumns) -> _Sent:
+def import_columns(client: Client, columns: EventColumns) -> _Sent:
     reply = client.import_events(columns)
     accepted = Counter(allocated=reply["accepted"] - reply["unusable"], stored=reply["unusable"])
     return _Sent(accepted + Counter(duplicate=reply["duplicates"], expired=reply["expired"]), reply["warnings"])
@@ -122,7 +148,7 @@ def _columns(log: Log, rows: Ints) -> EventColumns:
         "context": list(log.contexts.of_rows(rows)) if log.contexts else None,
         "user": _texts(log.users, rows),
         "item": _texts(log.items, rows),
-        "timestamp": _times(log.time_us[rows]),
+        "timestamp": times_of(log.time_us[rows]),
         "id": _texts(log.ids, rows) if log.ids.values else None,
         "type": _texts(log.types, rows) if log.types.values else None,
         "value": None if log.values is None else [None if math.isnan(n) else n for n in log.values[rows].tolist()],
@@ -134,7 +160,7 @@ def _texts(labels: Labels, rows: Ints) -> list[Any]:
     return [values[at] if at >= 0 else None for at in labels.index[rows].tolist()]
 
 
-def _times(time_us: Ints) -> list[int] | list[str]:
+def times_of(time_us: Ints) -> list[int] | list[str]:
     """Unix milliseconds are the quickest to write and to read. Finer times go as ISO 8601."""
     if (time_us % 1000).any():
         return np.datetime_as_string(time_us.astype("datetime64[us]"), timezone="UTC").tolist()

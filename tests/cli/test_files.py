@@ -6,7 +6,6 @@ import re
 import shlex
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import duckdb
@@ -14,53 +13,10 @@ import pytest
 import zstandard
 
 from benchmarks.pages import DOCS
-from splitrec.cli.flags import LogFlags
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.readers.items import read_item_changes
 from tests.support.data import T0
-
-CLEAN = f"user,item,timestamp\n7,café,{T0}\n7,tarp,{T0 + 60}\n8,café,{T0 + 120}\n"
-ROWS = [("7", "café", T0), ("7", "tarp", T0 + 60), ("8", "café", T0 + 120)]
-RECORDS = [dict(zip(("user", "item", "timestamp"), row, strict=True)) for row in ROWS]
-
-
-def lines_of(records):
-    return "".join(json.dumps(record) + "\n" for record in records)
-
-
-def write(name, content):
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Path(name)
-
-
-def parquet(name, select="*", where="true"):
-    Path(name).parent.mkdir(exist_ok=True)
-    duckdb.read_csv(str(write(".clean.csv", CLEAN))).filter(where).select(select).write_parquet(name)
-    return Path(name)
-
-
-def zipped(name, members):
-    with zipfile.ZipFile(name, "w") as archive:
-        for member, content in members.items():
-            archive.writestr(member, content)
-    return Path(name)
-
-
-def workbook():
-    def cell(value):
-        return f"<c><v>{value}</v></c>" if str(value).isdigit() else f'<c t="inlineStr"><is><t>{value}</t></is></c>'
-
-    rows = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in [list(RECORDS[0]), *ROWS])
-    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    link = '<Relationships><Relationship Id="r1" Type="{}/{}" Target="{}"/></Relationships>'.format
-    members = {
-        "_rels/.rels": link(kind, "officeDocument", "xl/workbook.xml"),
-        "xl/workbook.xml": f'<workbook xmlns:r="{kind}"><sheets><sheet name="S" r:id="r1"/></sheets></workbook>',
-        "xl/_rels/workbook.xml.rels": link(kind, "worksheet", "worksheets/s.xml"),
-        "xl/worksheets/s.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
-    }
-    return zipped("a.xlsx", members)
+from tests.support.files import CLEAN, RECORDS, ROWS, lines_of, parquet, rows_of, workbook, write, zipped
 
 
 def ga4():
@@ -122,11 +78,6 @@ NEED_ADVICE = {
 }
 
 
-def rows_of(path, **flags):
-    log = read_log(path, LogFlags(**flags).options())
-    return [(log.users[row], log.items[row], log.time_us[row] // 10**6) for row in range(len(log))]
-
-
 @pytest.mark.parametrize("kind", READ_AS_THEY_ARE)
 def test_it_is_read_as_the_clean_file(cli, kind):
     assert rows_of(READ_AS_THEY_ARE[kind]()) == ROWS
@@ -143,7 +94,7 @@ def test_the_first_flag_that_a_message_names_gets_past_it(cli, output, kind):
 
 def test_skipped_rows_are_counted_by_cause_with_their_lines(output):
     printed = output("check", NEED_ADVICE["guests and junk"](), "--skip-bad-rows")
-    assert "2 rows where the number of fields is not the header's: lines 6, 7" in printed
+    assert "1 rows where there are more fields than the header has: line 7" in printed
     assert ("the user is empty: line 5" in printed, "the time cannot be read: line 8" in printed) == (True, True)
 
 

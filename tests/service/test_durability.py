@@ -98,11 +98,12 @@ def test_only_erasing_writes_to_a_full_redis(redis_servers, bundle_path):
         ok(server.put("/scenarios/home", json={}))
         post(server, "known", "tent")
         recommend(server, "known", scenario="home")
-        wait_until(records, "the list's note")
+        ok(server.get("/scenarios/home/results"))  # which stores the list's note
         with redis.full():
+            before = records()
             for number in range(20):
                 recommend(server, f"visitor-{number}", scenario="home", rotate=0.2)
-            assert ok(server.get("/scenarios/home/results"))["variants"][0]["users"] == records() == 1
+            assert (ok(server.get("/scenarios/home/results"))["variants"][0]["users"], records()) == (1, before)
             ok(server.delete("/users/known"))
             assert ok(server.get("/scenarios/home/results"))["variants"][0]["users"] == 0
         assert not redis.client.keys("*known*")

@@ -114,8 +114,8 @@ def test_the_format_that_an_ambiguous_date_suggests_works(read):
         ),
         ("1,2,1767607200\n", "log.csv", "it has no header.*--columns"),
         ("user,User,item,time\n", "log.csv", "two columns could be the user"),
-        ("Title\n\n" + CLEAN + "\nu,i\n", "log.csv", "line 7 has 2 fields, but the header has 3"),
-        (CLEAN + f"u,a,b,{T0}\n", "log.csv", "line 4 has 4 fields"),
+        ("Title\n\n" + CLEAN + "\nu,i\n", "log.csv", "line 7: the time is empty"),
+        (CLEAN + f"u,a,b,{T0}\n", "log.csv", "line 4 has more fields than the header's 3"),
         (CLEAN + f",i,{T0}\n", "log.csv", "line 4: the user is empty"),
         (CLEAN + f"u,{'i' * 257},{T0}\n", "log.csv", "line 4: the item is longer"),
         (CLEAN + "u,i,\n", "log.csv", "line 4: the time is empty"),
@@ -130,7 +130,7 @@ def test_the_format_that_an_ambiguous_date_suggests_works(read):
         (CLEAN, "log.xlsx", "not a workbook"),
         ('{"user": 1, "item": 2, "time": 1767607200}\n[]', "log.jsonl", "line 2 is not a JSON object"),
         ('{"user": 1.5, "item": 2, "time": 1767607200}', "log.jsonl", "line 1: the user must be text"),
-        ('{"user": "\\ud800", "item": 2, "time": 1767607200}', "log.jsonl", "line 1: the user is not valid"),
+        ('{"user": "\\ud800", "item": 2, "time": 1767607200}', "log.jsonl", "line 1 is not a JSON object"),
         ('{"user": 1, "item": 2}', "log.jsonl", "no time column.*--time-format order"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -140,7 +140,9 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, name, message):
         read(content, name)
 
 
-ids = st.text(st.characters(codec="utf-8"), min_size=1, max_size=8).filter(lambda text: text == text.strip())
+ids = st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), min_size=1, max_size=8).filter(
+    lambda text: text == text.strip()
+)
 
 
 @given(
@@ -247,6 +249,6 @@ def test_only_a_table_with_an_exports_columns_is_unescaped(read):
 @given(st.text("'=+-@1.e \t\rx", max_size=5))
 def test_escaped_text_is_no_formula_and_comes_back(text):
     cell = spreadsheet.escape(text)
-    assert spreadsheet.unescape(cell) == text
+    assert duckdb.execute(f"SELECT {spreadsheet.unescaped('$1')}", [cell]).fetchall() == [(text,)]
     if cell.lstrip().startswith(tuple("=+-@")):
         assert float(cell) <= 0

@@ -1,10 +1,21 @@
 """The routes. docs/api.md describes them."""
 
-from splitrec.service.http.routes import catalog, console, events, pages, recommendations, scenarios, status, users
+from splitrec.service.http.routes import (
+    catalog,
+    console,
+    events,
+    pages,
+    recommendations,
+    scenarios,
+    segment,
+    status,
+    users,
+)
 from splitrec.service.http.routing import FastRoutes
 
 ROUTERS = [
     events.router,
+    segment.router,
     recommendations.router,
     recommendations.admin_router,
     users.router,

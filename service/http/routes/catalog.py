@@ -66,7 +66,7 @@ async def list_items(
     """The catalog in pages, in the order of the ids. Unavailable items are in it, and deleted ones are not."""
     await request.queue_for(ITEM_SEARCHES)
     await engine.replica.sync()
-    page = await items_after(after, limit, engine.bundle.catalog, engine.pipeline.catalog, request.pacer)
+    page = await items_after(after, limit, engine.bundle.catalog, engine.pipeline.catalog, engine.import_pacer)
     return json_response(request.with_warnings(page))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from splitrec.model.errors import SplitrecError, quoted
 
@@ -28,6 +29,7 @@ ITEM_NAMES = (
 )
 
 
+@lru_cache(4096)
 def plain_name(header: str) -> str:
     """`User ID`, `userId` and RecBole's `user_id:token` are all `userid`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", header.strip().casefold())

@@ -29,7 +29,7 @@ class RowContexts(NamedTuple):
 
 
 def read_contexts(cells: Cells, names: Sequence[str]) -> RowContexts | None:
-    columns = [read_labels(cells, CONTEXT + at) for at in range(1 + len(names))]
+    columns = [read_labels(cells, CONTEXT + at, is_json=True) for at in range(1 + len(names))]
     if not any(column.values for column in columns):
         return None
     places = firsts = np.zeros(len(cells), np.int64)

@@ -1,5 +1,6 @@
 """An interaction log, read into columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from splitrec.model.arrays import Bools, Ints
-from splitrec.model.errors import quoted
+from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.ids import timed_event_id
-from splitrec.training.data.readers import row_checks, tables
+from splitrec.training.data.readers import messages, row_checks
 from splitrec.training.data.readers.cells import Cells
-from splitrec.training.data.readers.columns import Column, describe_columns, locate, plain_name
+from splitrec.training.data.readers.columns import Column, describe_columns, locate
 from splitrec.training.data.readers.contexts import RowContexts, read_contexts
-from splitrec.training.data.readers.faults import Faults
+from splitrec.training.data.readers.database import scratch_database
 from splitrec.training.data.readers.labels import Labels, read_labels
-from splitrec.training.data.readers.loading import load_cells
 from splitrec.training.data.readers.log_columns import (
     ID,
     ITEM,
@@ -27,21 +27,26 @@ from splitrec.training.data.readers.log_columns import (
     USER,
     VALUE,
     LogOptions,
+    check_one_item_a_row,
     is_nested,
     log_columns,
     suited_to,
 )
-from splitrec.training.data.readers.nested import paths_of
+from splitrec.training.data.readers.numbers import read_values
+from splitrec.training.data.readers.records import nested_paths, nested_records, rows_of
 from splitrec.training.data.readers.sorting import repeated_rows
-from splitrec.training.data.readers.sources import open_source
 from splitrec.training.data.readers.spreadsheet import is_export
+from splitrec.training.data.readers.tables import Record, Table, open_table
 from splitrec.training.data.readers.time_column import read_times
-from splitrec.training.data.readers.values import read_values
 from splitrec.training.progress import SILENT, Progress
 
 _DERIVED_ID_LENGTH = len(timed_event_id("", None, 0))
 # About this share of the time goes into loading the cells, and the rest into converting the columns.
 _LOADING_SHARE = 0.5
+_OTHER_IDS = {
+    USER: re.compile("user|customer|visitor|session|mail|anonymous", re.IGNORECASE),
+    ITEM: re.compile("(item|product|article|variant).*(id|name|title|code)", re.IGNORECASE),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,9 @@ class Log:
     lines: Ints
     values: NDArray[np.float64] | None = None  # NaN where a row has none
     contexts: RowContexts | None = None
+    # Only an export of Segment's messages has this list, of those that merge, describe or delete users. The values of
+    # its impressions are their positions.
+    about_users: list[Record] | None = None
 
     def __len__(self) -> int:
         return len(self.time_us)
@@ -98,44 +106,66 @@ def read_log(
     options = options or LogOptions()
     is_log, wanted = not wanted, wanted or log_columns(options)
     progress.stage("Reading the log" if is_log else f"Reading {path.name}")
-    with open_source(path, options.file) as source:
-        header, records = tables.sample(source, wanted)
-        columns = suited_to(wanted, records)
-        paths = list({path: None for record in records for path in paths_of(record)})
-        nested = source.kind != "separated" and is_nested(columns, header, paths)
-        header = paths if nested else header
-        if header:
-            progress.note(describe_columns(columns, header))
+    with open_table(path, options.file, wanted) as table, scratch_database() as database:
+        cells, columns, header, export = Cells(database), suited_to(wanted, table.sample), table.header, None
+        records = table.records() if table.source.kind == "json" else None
+        if is_log and messages.are_messages(table, options):
+            progress.note(messages.describe_fields(options))
+            export, columns = messages.Export(table, options), log_columns(replace(options, item_col=None))
+            records, header = export.records(), [*messages.HEADER, *options.context_cols]
+        else:
+            check_one_item_a_row(columns[ITEM], header)
+            if is_nested(columns, header, paths := nested_paths(table, columns[ITEM])):
+                records, header = nested_records(table.records(), columns[ITEM], table.faults), paths
+            if header:
+                progress.note(describe_columns(columns, header))
+        places = {column: at for column, at in enumerate(locate(columns, header) if header else ()) if at is not None}
         try:
-            with load_cells(source, columns, nested, lambda share: progress.advance(_LOADING_SHARE * share)) as cells:
-                log = _converted(cells, columns, options, source.faults, progress)
+            if records:
+                cells.add_rows(rows_of(records, columns, table.faults))
+            else:
+                table.load(cells, places)
+            progress.advance(_LOADING_SHARE)
+            log = _converted(cells, columns, options, table, header[places[VALUE]] if VALUE in places else "", progress)
         finally:
-            source.faults.report(progress.note)
-    if is_log and (at := locate(columns, header)[ID]) is not None and not (options.id_col or is_export(header)):
-        log = _without_shared_ids(log, header[at], progress) if nested or plain_name(header[at]) == "id" else log
-    return log
+            table.faults.report(progress.note)
+    if export:
+        return replace(log, about_users=export.about_users)
+    return (
+        _without_shared_ids(log, header[places[ID]], progress)
+        if is_log and ID in places and not is_export(header)
+        else log
+    )
 
 
-def _converted(cells: Cells, columns: Sequence[Column], options: LogOptions, faults: Faults, progress: Progress) -> Log:
-    row_checks.leave_out_missing(cells, options.missing, faults)
-    row_checks.check_rows(cells, columns, faults)
-    row_checks.check_any_left(cells)
-    time_us = read_times(cells, TIME, TIME_OF_DAY, options.time_format, faults)
-    row_checks.check_any_left(cells)
+def _converted(
+    cells: Cells, columns: Sequence[Column], options: LogOptions, table: Table, value_name: str, progress: Progress
+) -> Log:
+    roles, faults = {USER: "user", ITEM: "item"}, table.faults
+    row_checks.leave_out_missing(cells, roles, options.missing, faults)
+    for column in roles:
+        row_checks.check_mostly_filled(cells, column, columns[column], table.sample, _OTHER_IDS[column])
+    row_checks.check_ids(cells, dict(enumerate(columns[: TIME + 1])), faults)
+    time_us = read_times(cells, TIME, TIME_OF_DAY, options.time_format, faults) if len(cells) else cells.lines
+    faults.check_kept(len(cells))
+    if not len(cells):
+        raise SplitrecError("the file has no events")
     cells.drop(TIME)
     cells.drop(TIME_OF_DAY)
-    values = read_values(cells, VALUE, columns[VALUE].role, bool(options.value_col), progress)
+    values = read_values(cells, VALUE, columns[VALUE].role, value_name, bool(options.value_col), progress)
     cells.drop(VALUE)
     contexts = read_contexts(cells, options.context_cols)
     # Event ids take the most memory, so they wait until the other columns have been freed.
     order, labels = (ITEM, TYPE, THREAD, USER, ID), {}
     for done, column in enumerate(order, 1):
         progress.advance(_LOADING_SHARE + (1 - _LOADING_SHARE) * done / (len(order) + 1))
-        labels[column] = own = read_labels(cells, column, mostly_distinct=column == ID)
+        if column in roles:
+            row_checks.mend_ids(cells, column, roles[column], progress.note)
+        labels[column] = read_labels(cells, column, mostly_distinct=column == ID)
         cells.drop(column)
-        if column in (USER, ITEM):
-            row_checks.warn_of_placeholders(own, columns[column].role, progress.note)
-            labels[column] = Labels(row_checks.mended_ids(own.values, columns[column].role, progress.note), own.index)
+    for column, role in roles.items():  # what a service has stored is for no flag to judge
+        is_strict = column == USER and not is_export(table.header)
+        row_checks.check_placeholders(labels[column], role, options.real_ids, is_strict, progress.note)
     progress.advance(1)
     threads = labels[THREAD].index if labels[THREAD].values else None
     return Log(labels[USER], labels[ITEM], labels[TYPE], labels[ID], threads, time_us, cells.lines, values, contexts)

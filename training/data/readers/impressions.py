@@ -62,6 +62,10 @@ def lists_in_log(log: Log, rows: Ints, most: int | None = None) -> Iterator[Show
         first, items = some.item(0), [log.items.values[item] for item in log.items.index[some].tolist()]
         context = log.contexts.of(first) if log.contexts else NO_CONTEXT
         shown = of_events(log.event_id(first), log.time_us.item(first), items, None, context)
+        if log.about_users is not None and log.values is not None:
+            shown = shown._replace(
+                items=items, given_positions=np.nan_to_num(log.values[some]).astype(int).tolist()
+            ).in_order()
         yield ShownTo(log.users[first] or "", shown, log.lines.item(first))
 
 

@@ -15,8 +15,16 @@ OWN_NAMES = {
     IMAGE: "image imageurl imagelink imagesrc",
     ADDED_AT: "addedat createdat publishedat dateadded",
 }
-_CATEGORY_NAMES = "categories category genres genre categoryname tags class categoryid"
+_CATEGORY_NAMES = (
+    "categories category genres genre categoryname productcategory producttypename categoriesxyz tags class categoryid"
+)
+_TITLE_NAMES = "title name productname prodname itemname movietitle booktitle producttitle itemtitle description"
 _LEVEL = re.compile(r"category(l|level)?[0-9]")
+
+
+# The places of the columns in `item_columns`.
+ITEM, TITLE, AVAILABLE, TITLE_CLEARED, FIELDS_CLEARED, DELETED, FIRST_OWN = range(7)
+FIRST_CATEGORY = FIRST_OWN + len(OWN_NAMES)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,10 @@ class ItemOptions:
     id_col: str | None = None
     category_separator: str | None = None
     file: FileOptions = field(default_factory=FileOptions)
+    title_col: str | None = None
+    category_col: str | None = None
+    missing: Sequence[str] = ()
+    real_ids: Sequence[str] = ()
 
 
 class Shape(NamedTuple):
@@ -35,8 +47,10 @@ class Shape(NamedTuple):
     attributes: Mapping[str, str] = {}  # the usual name for each of its own
 
 
+SHOPIFY = Shape("type productcategory tags", "|,>", {"variantprice": "price", "vendor": "brand"})
 _SHAPES = {  # by the columns that give each away
-    ("handle", "title"): Shape("type productcategory tags", "|,>", {"variantprice": "price", "vendor": "brand"}),
+    ("handle", "title"): SHOPIFY,
+    ("categoriesxyz",): Shape("categoriesxyz", "|,"),
     ("id", "sku", "name", "instock"): Shape("categories", "|,>", {"regularprice": "price", "brands": "brand"}),
     ("id", "googleproductcategory"): Shape("producttype googleproductcategory", "|>"),
     ("id", "producttype"): Shape("producttype", "|>"),
@@ -56,14 +70,18 @@ def item_columns(options: ItemOptions, shape: Shape, header: Sequence[str]) -> l
     categories = list(filter(has_own, shape.categories.split()))
     if not any(name in categories for name in _CATEGORY_NAMES.split()):
         categories.append(_CATEGORY_NAMES)
+    categories = categories if options.category_col is None else [""]
     return [
         Column("item", names, True, options.id_col, "--items-id-col"),
-        Column("title", "title name productname itemname movietitle producttitle description", required=False),
+        Column("title", _TITLE_NAMES, False, options.title_col, "--items-title-col"),
         Column("availability", "available isavailable instock availability", required=False),
         # An export has these three, as an empty cell means no change.
         Column("cleared title", "titlecleared", required=False),
         Column("cleared fields", "fieldscleared", required=False),
         Column("deleted", "itemdeleted", required=False),
         *(Column(name, own, False, other_than="item", first_of_several=True) for name, own in OWN_NAMES.items()),
-        *(Column("category" + f" {at + 1}" * bool(at), own, required=False) for at, own in enumerate(categories)),
+        *(
+            Column("category" + f" {at + 1}" * bool(at), names, False, options.category_col, "--items-category-col")
+            for at, names in enumerate(categories)
+        ),
     ]

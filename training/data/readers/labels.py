@@ -24,12 +24,12 @@ class Labels:
         return self.values[self.index[row]] if self.index[row] >= 0 else None
 
 
-def read_labels(cells: Cells, column: int, mostly_distinct: bool = False) -> Labels:
+def read_labels(cells: Cells, column: int, mostly_distinct: bool = False, is_json: bool = False) -> Labels:
     if not cells.has(column):
         return Labels([], np.broadcast_to(np.int64(-1), len(cells)))
     if mostly_distinct:
         return _distinct_labels(cells, column)
-    index = number_rows(cells.database, "cells", cells.text(column), len(cells))
+    index = number_rows(cells.database, "cells", cells.plain(column) if is_json else cells.text(column), len(cells))
     return Labels(cells.database.arrays("SELECT value FROM firsts")[0].tolist(), index)
 
 

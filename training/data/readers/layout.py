@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -19,28 +19,20 @@ _LOOKS_LIKE_DATA = re.compile(r"[-+]?[0-9][0-9.:/TZ +-]*")
 
 @dataclass(frozen=True)
 class Layout:
-    top: list[str]  # the lines down to the header, with their line breaks
+    top_lines: int  # down to the header
+    top_bytes: int
     separator: str
     header: list[str]
     is_quoted: bool = True  # if not, a quote is a character like any other
 
-    def split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each row's cells, after the number of lines above it. Raises csv.Error."""
-        if not self.is_quoted:
-            yield from enumerate(line.rstrip("\r\n").split(self.separator) for line in lines)
-            return
-        reader, above = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True), 0
-        try:
-            for cells in reader:
-                yield above, cells
-                above = reader.line_num
-        except csv.Error as error:
-            raise csv.Error(above, error) from None
+    def split(self, line: str) -> list[str]:
+        return _cells(line, self.separator)
 
 
 def read_layout(source: Source, columns: Sequence[Column]) -> Layout:
+    """It overwrites each byte down to the header with a line break, so that only rows are left."""
     options, flag = source.options, source.options.flag_prefix
-    with source.open_text() as text:
+    with source.text.open(encoding="utf-8", newline="\n") as text:
         top = list(islice(text, _HEADER_WITHIN_LINES))
     if not (filled := [line for line in top if line.strip()]):
         raise SplitrecError("the file is empty")
@@ -58,7 +50,9 @@ def read_layout(source: Source, columns: Sequence[Column]) -> Layout:
         above, separator, header = _find_header(top, separators, columns)
         _check_header(top[above], header, columns, flag)
     is_quoted = len(separator) == 1 and not (separator == "\t" and _has_stray_quotes(source, above + 1, len(header)))
-    return Layout(top[: above + 1], separator, header, is_quoted)
+    with source.text.open("r+b") as file:
+        top_bytes = file.write(b"\n" * len("".join(top[: above + 1]).encode()))
+    return Layout(above + 1, top_bytes, separator, header, is_quoted)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -103,7 +97,7 @@ def _example_names(cells: Sequence[str], is_log: bool) -> str:
 
 def _has_stray_quotes(source: Source, above: int, width: int) -> bool:
     """Most tools never quote a TSV. It shows in a lone quote, where every line is a whole row."""
-    with source.open() as file:
+    with source.text.open("rb") as file:
         if not any(b'"' in block for block in iter(lambda: file.read(2**22), b"")):
             return False
         file.seek(0)

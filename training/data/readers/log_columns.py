@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from splitrec.model.errors import quoted
+from splitrec.model.errors import SplitrecError, quoted
+from splitrec.model.segment import CALLS
 from splitrec.training.data.readers.columns import ITEM_NAMES, Column, is_among, plain_name
 from splitrec.training.data.readers.sources import FileOptions
 from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN
@@ -16,17 +17,18 @@ IN_ORDER = "order"  # the time format of a log that has no times
 
 _USER_NAMES = (
     "userid user customerid visitorid accountid memberid clientid reviewerid profileid uid customer visitor "
-    "account member username sessionid usersession session userpseudoid anonymousid email"
+    "account member username playerid player sessionid usersession session userpseudoid anonymousid email"
 )
 _ITEM_NAMES = (
     f"{ITEM_NAMES} lineitemsku itemsitemid propertiesproductid propertiesproductsproductid propertiessku "
-    "propertiesproductssku"
+    "propertiesproductssku eventpropertiesproductid eventpropertiesitemid"
 )
 _TIME_NAMES = (
     "timestamp eventtimestamp eventtime datetime ts unixtime unixtimestamp unixreviewtime timestampms "
     "utctimestamp createdat occurredat invoicedate orderdate purchasedate eventdate tdat date time"
 )
-_SEGMENTS_TYPES = {"track", "page", "screen", "identify", "group", "alias"}
+_VALUE_NAMES = "value eventvalue rating stars bookrating movierating userrating reviewrating overall linevalue"
+_NUMBERED_ITEM = re.compile(r"(line|order)?(item|product|sku|line)(id|sku)?[0-9]{1,3}(id|sku)?")
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}(:[0-9.]+)?( ?[ap]m)?", re.IGNORECASE)
 
 
@@ -45,6 +47,7 @@ class LogOptions:
     missing: Sequence[str] = ()  # what stands for no user or no item
     file: FileOptions = FileOptions()  # noqa: RUF009 (it is frozen)
     context_cols: Sequence[str] = ()
+    real_ids: Sequence[str] = ()  # those that only look as if they stood for none
 
 
 def log_columns(options: LogOptions, needs_time: bool = True) -> list[Column]:
@@ -59,9 +62,7 @@ def log_columns(options: LogOptions, needs_time: bool = True) -> list[Column]:
         Column("thread", "truethread", False, options.thread_col, "--thread-col"),
         Column("time", _TIME_NAMES, needs_time and time_col != "", time_col, no_time),
         Column("time of day", "time", False, "" if time_col is not None else None, other_than="time"),
-        Column(
-            "value", "value eventvalue rating stars", False, options.value_col, "--value-col", first_of_several=True
-        ),
+        Column("value", _VALUE_NAMES, False, options.value_col, "--value-col", first_of_several=True),
         Column("context", plain_name(CONTEXT_COLUMN), False),
         *(Column(f"context {quoted(name)}", "", False, name, "--context-col") for name in options.context_cols),
     ]
@@ -90,7 +91,7 @@ def suited_to(columns: Sequence[Column], records: Sequence[Mapping[str, Any]]) -
         for name, value in record.items():
             values.setdefault(plain_name(name), set()).update([str(value)] if value not in (None, "") else [])
     # In Segment's events, `type` is only the kind of call.
-    if found[TYPE].role == "type" and "event" in values and values.get("type", {""}) <= _SEGMENTS_TYPES:
+    if found[TYPE].role == "type" and "event" in values and values.get("type", {""}) <= set(CALLS):
         found[TYPE] = replace(found[TYPE], names="event")
     # A date and a time of day may have a column each, as `order_date` and `order_time` do.
     clocks = [name for name, own in values.items() if "time" in name and own and all(map(_CLOCK.fullmatch, own))]
@@ -108,6 +109,16 @@ def is_nested(columns: Sequence[Column], header: Sequence[str], paths: Sequence[
     """Whether a column is to be found only by a dotted path."""
     wanted = [column for column in columns if column.required or column.chosen]
     return any(is_among(column, paths) and not is_among(column, header) for column in wanted)
+
+
+def check_one_item_a_row(item: Column, header: Sequence[str]) -> None:
+    """Some order exports have a column for each line of an order."""
+    numbered = [name for name in header if _NUMBERED_ITEM.fullmatch(plain_name(name))]
+    if len(numbered) > 1 and (is_among(item, numbered) or not is_among(item, header)):
+        raise SplitrecError(
+            f"it has a column for each line of an order ({quoted(numbered[0])}, {quoted(numbered[1])}). Export it "
+            "with a row for each line"
+        )
 
 
 def _has_better_time(values: Mapping[str, object], date: str, clock: str) -> bool:

@@ -14,17 +14,22 @@ IMPRESSION_COLUMNS: tuple[str, ...] = ("list", "user", "timestamp", "item", "pos
 CONTEXT_COLUMN = "event_context"  # it holds a JSON object
 ITEM_COLUMNS: tuple[str, ...] = ("item", "title", "categories", "available")
 
-_NEGATIVE_NUMBER = r"-(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\Z"
-# Spreadsheets in East Asian languages also take the full-width signs.
-_NEEDS_ESCAPE = re.compile(rf"'*(?!{_NEGATIVE_NUMBER})(?:[\t\r\n]|\s*[-=+@－＝＋＠])")
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+# Python and DuckDB both use these. Spreadsheets in East Asian languages also take the full-width signs.
+_FORMULA = re.compile(f"'*(?:[\t\r\n]|[{SPACES}]*[-=+@－＝＋＠])")
+_NEGATIVE_NUMBER = re.compile(r"'*-(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
 def escape(text: str) -> str:
-    return f"'{text}" if _NEEDS_ESCAPE.match(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
-def unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _NEEDS_ESCAPE.match(cell) else cell
+def unescaped(cell: str) -> str:
+    """SQL for a cell without the apostrophe that `escape` has added."""
+    formula, number = (pattern.pattern.replace("'", "''") for pattern in (_FORMULA, _NEGATIVE_NUMBER))
+    is_escaped = f"regexp_matches({cell}, '^{formula}') AND NOT regexp_full_match({cell}, '{number}')"
+    return f"CASE WHEN NOT starts_with({cell}, chr(39)) THEN {cell} WHEN {is_escaped} THEN {cell}[2:] ELSE {cell} END"
 
 
 def is_export(header: Sequence[str]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from splitrec.model.arrays import Ints
 from splitrec.model.errors import SplitrecError
 from splitrec.model.times import DAY_US, LATEST_US, SECOND_US
-from splitrec.training.data.readers.cells import Cells, cell_value
+from splitrec.training.data.readers.cells import Cells
 from splitrec.training.data.readers.dates import FINE_UNIX, advice_for, day_comes_first, read_time
 from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.labels import number_rows
@@ -34,22 +34,21 @@ def read_times(cells: Cells, column: int, time_of_day: int, time_format: str | N
     """
     if time_format == IN_ORDER:
         return _in_order(cells, column)
-    database, text, is_json = cells.database, _whole_time(cells, column, time_of_day), cells.is_json(column)
+    database, text = cells.database, _whole_time(cells, column, time_of_day)
     number_us = "NULL::BIGINT" if time_format else _unix_us("text")
     database.run(
         f"""CREATE TABLE times AS
         SELECT
             CASE
                 WHEN number_us IS NOT NULL THEN NULL
-                WHEN past = '' THEN (CASE WHEN is_json THEN 'json ' ELSE 'text ' END) || text
+                WHEN past = '' THEN 'whole ' || text
                 ELSE concat(strlen(past), ' ', cut, ' ', left(text, cut - 1), substr(text, cut + strlen(past)))
             END AS hour,
             coalesce(number_us, CASE WHEN past = '' THEN 0 ELSE epoch_us(('00' || past)::TIME) END) AS part_us
         FROM (
             SELECT *, strpos(text, past) AS cut FROM (
-                SELECT *, CASE WHEN number_us IS NULL AND NOT is_json
-                    THEN regexp_extract(text, '{_PAST_HOUR.pattern}') ELSE '' END AS past
-                FROM (SELECT *, {number_us} AS number_us FROM (SELECT {text} AS text, {is_json} AS is_json FROM cells))
+                SELECT *, if(number_us IS NULL, regexp_extract(text, '{_PAST_HOUR.pattern}'), '') AS past
+                FROM (SELECT *, {number_us} AS number_us FROM (SELECT {text} AS text FROM cells))
             )
         )"""
     )
@@ -57,27 +56,24 @@ def read_times(cells: Cells, column: int, time_of_day: int, time_format: str | N
     [time_us] = database.arrays("SELECT part_us FROM times")
     database.run("DROP TABLE times")
     firsts = database.run(
-        f"SELECT rowid, {text}, {is_json} FROM cells WHERE rowid IN (SELECT first_row FROM firsts) ORDER BY rowid"
+        f"SELECT rowid, {text} FROM cells WHERE rowid IN (SELECT first_row FROM firsts) ORDER BY rowid"
     )
-    samples = [cell_value(*cell) for _, *cell in firsts]
-    day_first = None if time_format else day_comes_first(samples, cells.lines[[row for row, *_ in firsts]])
+    samples = [cell for _, cell in firsts]
+    day_first = None if time_format else day_comes_first(samples, cells.lines[[row for row, _ in firsts]])
     read = partial(read_time, time_format=time_format, day_first=day_first)
     # Unix numbers have the hour -1, and so take the last start.
     starts_us = np.array([*(_start_us(sample, read) for sample in samples), 0])[hours]
     time_us += starts_us
     is_unknown, bad = starts_us == _UNKNOWN, []
     if is_unknown.any():
-        for row, (cell, is_cell_json) in enumerate(database.rows(f"SELECT {text}, {is_json} FROM cells")):
+        for row, (cell,) in enumerate(database.rows(f"SELECT {text} FROM cells")):
             if is_unknown[row]:
                 try:
-                    time_us[row] = read(cell_value(cell, is_cell_json))
+                    time_us[row] = read(cell)
                 except ValueError as error:
                     hint = "" if time_format else f". {advice_for(cell)}"
-                    faults.add(
-                        line := cells.lines.item(row),
-                        "the time cannot be read",
-                        f"line {line}: bad time: {error}{hint}",
-                    )
+                    line = cells.lines.item(row)
+                    faults.add(line, "the time cannot be read", f"line {line}: bad time: {error}{hint}")
                     bad.append(row)
     cells.remove(np.array(bad, np.int64))
     return np.delete(time_us, bad) if bad else time_us
@@ -87,7 +83,7 @@ def _in_order(cells: Cells, column: int) -> Ints:
     """Made-up times, a second apart in the order of the rows or, given a column of numbers, a day apart in theirs."""
     if not cells.has(column):
         return _MADE_UP_START_US + SECOND_US * np.arange(len(cells))
-    (numbers,) = cells.database.arrays(f"SELECT coalesce(try_cast({cells.text(column)} AS DOUBLE), 'nan') FROM cells")
+    (numbers,) = cells.database.arrays(f"SELECT coalesce(try_cast({cells.plain(column)} AS DOUBLE), 'nan') FROM cells")
     if np.isnan(numbers).any():
         line = cells.lines[np.isnan(numbers).argmax()]
         raise SplitrecError(f"line {line}: the time is no number to order by. Leave out --time-col to go by the rows")
@@ -97,12 +93,11 @@ def _in_order(cells: Cells, column: int) -> Ints:
 
 def _whole_time(cells: Cells, column: int, time_of_day: int) -> str:
     """SQL for a row's time, which joins a `date` and a `time` column if the log has both."""
-    date, clock = cells.text(column), cells.text(time_of_day)
+    date, clock = cells.plain(column), cells.plain(time_of_day)
     if not cells.has(time_of_day):
         return date
     return rf"""CASE
-        WHEN NOT ({cells.is_json(column)} OR {cells.is_json(time_of_day)})
-            AND contains(left({clock}, 3), ':') AND NOT contains({date}, ':')
+        WHEN contains(left({clock}, 3), ':') AND NOT contains({date}, ':')
             AND NOT regexp_full_match({date}, '\p{{Nd}}+\.?\p{{Nd}}*|\.\p{{Nd}}+')
         THEN {date} || ' ' || {clock} ELSE {date} END"""
 
@@ -129,13 +124,13 @@ def _unix_us(text: str) -> str:
     END"""
 
 
-def _start_us(value: object, read: Callable[[object], int]) -> int:
+def _start_us(value: str, read: Callable[[object], int]) -> int:
     """The start of a value's hour, or its whole time if it has no minutes. `_UNKNOWN` has the rows read one by one.
 
     The parser is tried at both ends of the hour, to be sure that it takes the digits for minutes and seconds too.
     """
     try:
-        found = _PAST_HOUR.search(value) if isinstance(value, str) else None
+        found = _PAST_HOUR.search(value)
         if not found:
             return read(value)
         before, after, length = found.string[: found.start()], found.string[found.end() :], len(found[0])
