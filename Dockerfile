@@ -4,7 +4,7 @@ ARG PYTHON_IMAGE=python:3.11-slim
 FROM $PYTHON_IMAGE AS build
 WORKDIR /src
 COPY . .
-RUN python -m venv /opt/splitrec && /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt .
+RUN python -m venv /opt/splitrec && /opt/splitrec/bin/pip install --no-cache-dir -c constraints.txt '.[kafka]'
 
 # On x86-64, PyPI's torch brings its own CUDA libraries. The host gives the driver.
 FROM build AS build-gpu

@@ -1,6 +1,7 @@
 # `docker compose up`: the demo shop on a persistent Redis, at http://127.0.0.1:8000/ui.
 # `--profile gpu` adds one that scores on a GPU (port 8001). `--profile shop` adds an empty service for your own events
 # (8002), and retrains it every night. `--profile monitoring` adds Prometheus (9090) and Grafana (3000), which watch that.
+# `SPLITREC_FEED=URL docker compose --profile feed up` keeps that service's catalog equal to a product feed.
 name: splitrec
 
 x-demo: &demo
@@ -46,7 +47,7 @@ services:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
   shop:
-    profiles: [shop, monitoring]
+    profiles: [shop, monitoring, feed]
     build: .
     restart: unless-stopped
     depends_on: &needs-redis
@@ -75,6 +76,19 @@ services:
     environment:
       SPLITREC_STORE: *shop-store
     volumes: ["models:/home/splitrec/models"]
+
+  # Every hour. It waits only a minute after a failure, as when the service is still starting.
+  feed:
+    profiles: [feed]
+    build: .
+    depends_on: [shop]
+    entrypoint: [sh, -c]
+    command: ["while true; do splitrec import --replace && sleep 3540; sleep 60; done"]
+    init: true
+    restart: unless-stopped
+    environment:
+      SPLITREC_ITEMS: ${SPLITREC_FEED:-}
+      SPLITREC_URL: http://shop:8000
 
   redis:
     image: redis:7

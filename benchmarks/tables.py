@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks import (
     accuracy_tables,
     audiences,
+    connectors,
     experiments,
     live_tables,
     nights,
@@ -29,6 +30,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "impressions.md": lambda results: (
         shown_lists.tables(results) | position_bias.tables(results) | context.tables(results)
     ),
+    DOCS / "connecting.md": connectors.tables,
     DOCS / "pages.md": shop_pages.tables,
     DOCS / "merchandising.md": revenue.tables,
     DOCS / "reasons.md": reason_tables.tables,

@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import json
+import pickle
 import re
 import shutil
 import subprocess
@@ -19,7 +20,9 @@ from splitrec_client import Client
 import splitrec
 from benchmarks.pages import DOCS
 from benchmarks.servers import SPLITREC, clean_environment, serving, wait_until
+from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.ranking.presenting import Presenter
+from splitrec.training.export.refresh import refresh_bundle
 from tests.support.commands import assert_fails
 from tests.support.data import SHOP_ITEMS, T0
 from tests.support.replies import assert_same_list, ok, recommend, stored, threads, wait_for_counts
@@ -141,6 +144,18 @@ def test_item_ids_keep_their_type_only_where_it_can_hold_them(bundle_path):
         model.recommend(events, kk=1)
     with pytest.raises(TypeError, match="not a set"):
         model.recommend(set())
+
+
+def test_a_model_takes_what_a_notebook_has_and_gives_fields_their_types(bundle_path, tmp_path):
+    fields = [{"price": 2, "sale": True, "sizes": ("S", "M")}, {"price": 9, "sale": False}]
+    new = Catalog(["peg", "pole"], ["Peg", "Pole"], [["Camping"]] * 2).with_fields(fields)
+    refresh_bundle(bundle_path, new, tmp_path / "bundle")
+    model = pickle.loads(pickle.dumps(splitrec.load(tmp_path / "bundle")))
+    events = pd.DataFrame(ROWS, columns=["user", "item", "timestamp"]).assign(month=pd.Period("2026-01"))
+    rules = {"candidates": np.array(["peg", "pole", "tent"]), "filter": {"price": {"$lte": np.float32(5)}}}
+    lists = model.recommend(events, users=pd.Series([99, 1]), fields=["sale", "sizes"], progress=False, **rules)
+    assert lists[["user", "item"]].to_numpy().tolist() == [[99, "peg"], [1, "peg"]]
+    assert (lists.sale.dtype, list(lists.sizes[0])) == (bool, ["S", "M"])
 
 
 def test_a_model_gives_the_services_alternatives_and_its_vectors(server, bundle_path):

@@ -1,0 +1,27 @@
+"""A web server on a free loopback port, for a shop's feeds."""
+
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+
+@contextmanager
+def serving_files(files):
+    """Gives its URL. Each path has its bytes, or those and the length that the reply claims."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            found = files.get(self.path.partition("?")[0], b"")
+            content, length = found if isinstance(found, tuple) else (found, len(found))
+            self.send_response(200 if found else 404)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
