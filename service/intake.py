@@ -8,12 +8,14 @@ from splitrec.model.event_types import usual_role
 from splitrec.model.impressions import UNKNOWN_POSITION, Impression
 from splitrec.model.segment import Delete, Identify, Meaning, Track
 from splitrec.service.engine import Engine
-from splitrec.service.events import IncomingEvent, as_strangers, fields_of
+from splitrec.service.events import IncomingEvent, as_strangers, fields_of, read_events
 from splitrec.service.experiments.event_notes import note_events
+from splitrec.service.history.markers import erased_until_us
 from splitrec.service.history.outcomes import Outcome, warnings_of
 from splitrec.service.profiles.changes import TooManyAttributesError, change_attributes
 from splitrec.service.profiles.from_events import store_events
 from splitrec.service.profiles.impressions import IncomingList
+from splitrec.service.profiles.records import StoredLists
 from splitrec.service.users.erasure import erase_user
 from splitrec.service.users.merge import merge_users
 
@@ -73,20 +75,26 @@ class Intake:
             self._list_verdicts.update(await engine.impressions.add(lists))
 
     async def _identify(self, meaning: Identify, later: Sequence[Meaning]) -> None:
-        engine, (user, _, visitor, attributes) = self._engine, meaning
-        if visitor and not await self._is_merged(visitor, user):
+        engine, (user, time_us, visitor, attributes) = self._engine, meaning
+        if visitor and not await self._is_merged(visitor, user, time_us):
             # If this request is a retry, what the visitor did after logging out is stored already, and stays theirs.
             tracks = (track for track in later if isinstance(track, Track) and track.user == visitor)
             await merge_users(engine, visitor, user, {line.id for track in tracks for line in track.lines})
             await engine.tracker.merge(visitor, user)
-        if attributes:
+        if attributes and not (time_us and time_us <= await erased_until_us(engine.store, user)):
             with suppress(TooManyAttributesError):
                 await change_attributes(engine.store, user, attributes)
 
-    async def _is_merged(self, visitor: str, user: str) -> bool:
-        """Many sites call `identify` on every page."""
-        (record,) = await self._engine.store.read([visitor])
-        return not (record.head or any(record.profile)) and await self._engine.tracker.has_merged(visitor, user)
+    async def _is_merged(self, visitor: str, user: str, time_us: int | None) -> bool:
+        """Many sites call `identify` on every page, and an old one may come again after the visitor has logged out."""
+        store = self._engine.store
+        (record,) = await store.read([visitor])
+        if not (record.head or any(record.profile)):
+            return await self._engine.tracker.has_merged(visitor, user)
+        (stored,) = await store.read_histories([visitor])
+        times_us = [event.time_us for event in read_events(stored.events).events]
+        times_us += [shown.time_us for shown in StoredLists.unpack(record.profile.impressions).lists()]
+        return bool(time_us and not stored.archive and min(times_us, default=0) > time_us)
 
 
 def events_of(track: Track) -> list[IncomingEvent]:

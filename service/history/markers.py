@@ -10,7 +10,7 @@ from typing import NamedTuple
 from splitrec.model.ids import timed_event_id
 from splitrec.service.events import HEAD_WITH_PAST_SIZE, VERSION_SIZE, Event, HistoryVersion
 from splitrec.service.state.event_index import FINGERPRINT_SIZE, fingerprint
-from splitrec.service.stores.base import Marker
+from splitrec.service.stores.base import Marker, Store
 
 ERASURE_LASTS_S = 365 * 86_400
 _MERGE_LASTS_S = 86_400
@@ -41,6 +41,11 @@ class Remembered(NamedTuple):
     def after_merge(self, now_us: int) -> Marker:
         """The events have left as trimmed ones do, and nothing counts toward trends for a day after a trim."""
         return _packed(self.version._replace(trimmed_us=now_us), self.erased_ids)
+
+
+async def erased_until_us(store: Store, user: str) -> int:
+    """It is 0 for a user who has not been erased."""
+    return Remembered.unpack(*await store.read_markers([user])).version.refused_until_us
 
 
 def _packed(version: HistoryVersion, erased_ids: bytes) -> Marker:

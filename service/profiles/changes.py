@@ -1,8 +1,9 @@
 """Changing a user's attributes, and merging two users' profiles."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from splitrec.model.context_values import MAX_KEYS, ContextValues, with_defaults
+from splitrec.service.history.markers import erased_until_us
 from splitrec.service.profiles.records import StoredLists, pack_attributes, unpack_attributes
 from splitrec.service.stores.base import ProfileChange, ProfilePart, Store, retry_on_conflict
 
@@ -23,16 +24,17 @@ async def change_attributes(store: Store, user: str, changes: Mapping[str, str |
     return unpack_attributes(await _change(store, user, "attributes", merged))
 
 
-async def merge_profiles(store: Store, source: str, target: str) -> None:
+async def merge_profiles(store: Store, source: str, target: str, left_out: Container[str] = ()) -> None:
     """The target gains the attributes that it lacks, and the source's lists. Those are not counted again."""
-    moving = (await store.read([source]))[0].profile
+    moving, erased_us = (await store.read([source]))[0].profile, await erased_until_us(store, target)
 
     def with_attributes(packed: bytes) -> bytes:
         return pack_attributes(with_defaults(unpack_attributes(packed), unpack_attributes(moving.attributes)))
 
     def with_lists(packed: bytes) -> bytes:
         stored = StoredLists.unpack(packed)
-        lists = StoredLists.unpack(moving.impressions).lists() + stored.lists()
+        lists = StoredLists.unpack(moving.impressions).lists()
+        lists = [shown for shown in lists if shown.id not in left_out and shown.time_us > erased_us] + stored.lists()
         both = {(shown.time_us, shown.id): shown for shown in lists}
         stored.lines = []
         stored.put(both.values())

@@ -17,12 +17,12 @@ from splitrec.service.stores.base import NO_HISTORY, retry_on_conflict
 
 
 async def merge_users(engine: Engine, source: str, target: str, left_out: Container[str] = ()) -> int:
-    """Gives how many events the target gained. The source's events with the `left_out` ids are only erased."""
+    """Gives how many events the target gained. The source's events and lists with `left_out` ids are only erased."""
     snapshots, gained = engine.snapshots, 0
 
     async def attempt() -> int | None:
         nonlocal gained
-        await merge_profiles(engine.store, source, target)
+        await merge_profiles(engine.store, source, target, left_out)
         moving = await snapshots.with_events(source)
         if moving.head is None:
             # This may be the retry of a merge whose erasure no replica got. Only a write can wait for one.

@@ -1,6 +1,7 @@
 """The cells of a file in a DuckDB table. Every format is loaded into it, so the rules of reading are written once."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -111,7 +112,7 @@ def as_cell(value: object, keep_numbers: bool = False) -> str | None:
         return None
     if not keep_numbers and (type(value) is int or (isinstance(value, float) and value.is_integer())):
         return float_text(value) if isinstance(value, float) else str(value)
-    return NOT_TEXT + json.dumps(value)
+    return NOT_TEXT + (repr(value) if type(value) is float and math.isfinite(value) else json.dumps(value))
 
 
 def value_of(cell: str) -> Any:

@@ -14,7 +14,8 @@ import zstandard
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.training.data.readers.cells import float_text
 
-_GOOGLE = "{http://base.google.com/ns/1.0}"
+_GOOGLE = "{http://base.google.com/ns/1.0"
+_PRODUCTS = {"item", "entry", "{http://www.w3.org/2005/Atom}entry", "{http://purl.org/rss/1.0/}item"}
 
 single_spaced = partial(re.compile(" {2,}").sub, " ")
 
@@ -36,32 +37,32 @@ def workbook_to_csv(file: IO[bytes], target: Path) -> None:
 
 def feed_to_csv(file: IO[bytes], target: Path) -> str:
     """A line for each product of an RSS or Atom feed. Gives the columns' names. A repeated tag gives a list."""
-    places: dict[str, int] = {}
+    names: dict[str, str] = {}
     with target.open("w", encoding="utf-8", newline="") as out:
-        writer, parents = csv.writer(out), []
+        writer = csv.writer(out)
         try:
-            for event, element in ElementTree.iterparse(file, ("start", "end")):
-                if event == "start":
-                    parents.append(element)
-                elif parents.pop().tag.rpartition("}")[2] in ("item", "entry") and 0 < len(parents) <= 2:
-                    cells = {places.setdefault(name, len(places)): text for name, text in _fields_of(element).items()}
-                    writer.writerow(map(cells.get, range(len(places))))
-                    parents[-1].clear()
+            for _, element in ElementTree.iterparse(file):
+                if element.tag in _PRODUCTS:
+                    fields = _fields_of(element)
+                    names |= fields
+                    writer.writerow(map(fields.get, names))
+                    element.clear()
         except (ElementTree.ParseError, LookupError, ValueError) as error:
             raise SplitrecError(f"it is cut short, or is not valid XML ({error}). Export it again") from None
-    if not places:
+    if not names:
         raise SplitrecError("it is XML with no products. A feed has each in an `item` or an `entry`")
-    return ",".join(places)
+    return ",".join(names)
 
 
 def _fields_of(product: ElementTree.Element) -> dict[str, str]:
     """Google's tags win over the feed's own of the same name."""
-    by_tag: dict[str, str] = {}
+    googles, others = dict[str, str](), dict[str, str]()
     for child in product:
-        if text := " ".join((child.text or child.get("href", "")).split()):
-            by_tag[child.tag] = f"{by_tag[child.tag]}|{text}" if child.tag in by_tag else text
-    names = {tag: tag.rpartition("}")[2] for tag in by_tag}
-    return {name: by_tag.get(_GOOGLE + name) or by_tag[tag] for tag, name in names.items()}
+        if text := (child.text or child.get("href", "")).strip().replace("\n", " "):
+            space, _, name = child.tag.rpartition("}")
+            fields = googles if space == _GOOGLE else others
+            fields[name] = f"{fields[name]}|{text}" if name in fields else text
+    return others | googles
 
 
 def array_to_lines(text: TextIO, target: Path) -> None:
