@@ -8,8 +8,8 @@ from splitrec.model.event_types import usual_role
 from splitrec.model.impressions import UNKNOWN_POSITION, Impression
 from splitrec.model.segment import Delete, Identify, Meaning, Track
 from splitrec.service.engine import Engine
+from splitrec.service.event_notes import note_events
 from splitrec.service.events import IncomingEvent, as_strangers, fields_of, read_events
-from splitrec.service.experiments.event_notes import note_events
 from splitrec.service.history.markers import erased_until_us
 from splitrec.service.history.outcomes import Outcome, warnings_of
 from splitrec.service.profiles.changes import TooManyAttributesError, change_attributes

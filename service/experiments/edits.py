@@ -7,8 +7,8 @@ from typing import Any
 from splitrec.model.times import parse_time
 from splitrec.service.errors import ConflictError
 from splitrec.service.experiments.scenario import Experiment, Scenario, Stored, names_and_shares
+from splitrec.service.experiments.schemas import MAX_FINISHED, Past, ScenarioBody
 from splitrec.service.experiments.split import Split
-from splitrec.service.requests.scenario_schemas import MAX_FINISHED, Past, ScenarioBody
 
 
 def edited(old: Scenario | None, body: ScenarioBody, given: Stored, now_us: int, kept: str | None = None) -> Stored:

@@ -11,9 +11,9 @@ from splitrec.service.errors import ConflictError
 from splitrec.service.experiments.days import drop_days
 from splitrec.service.experiments.edits import edited, keeping
 from splitrec.service.experiments.scenario import Period, Scenario, Stored
+from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.experiments.totals import total_names
 from splitrec.service.log_config import log
-from splitrec.service.requests.scenario_schemas import ScenarioBody
 from splitrec.service.stores.base import Document, Store, retry_on_conflict
 
 MAX_SCENARIOS = 100

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from splitrec.model.errors import NotFoundError, quoted
 from splitrec.model.times import LATEST_US
 from splitrec.service.experiments.notes import ListSource
+from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.experiments.split import Split
 from splitrec.service.requests.list_requests import ScenarioSettings
-from splitrec.service.requests.scenario_schemas import ScenarioBody
 
 DEFAULT_VARIANT = "default"  # the one variant of a scenario that has none
 _ID_LENGTH = 10

@@ -16,8 +16,8 @@ from benchmarks.servers import serving, wait_until
 from splitrec.demo.experiment import SCENARIO, simulate
 from splitrec.service.experiments.edits import edited
 from splitrec.service.experiments.scenario import Scenario
+from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.experiments.split import Split
-from splitrec.service.requests.scenario_schemas import ScenarioBody
 from tests.support.commands import assert_fails, output_of, splitrec
 from tests.support.data import SHOP_ITEMS
 from tests.support.replies import items_of, ok, post, recommend

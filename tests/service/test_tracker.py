@@ -18,9 +18,9 @@ from splitrec.service.experiments.counting import Counting
 from splitrec.service.experiments.days import drop_days, read_days
 from splitrec.service.experiments.notes import EventNote, ListNote, ListSource
 from splitrec.service.experiments.results import read_results
+from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.experiments.totals import DAYS_KEPT
 from splitrec.service.experiments.tracker import Tracker
-from splitrec.service.requests.scenario_schemas import ScenarioBody
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import open_store
 from splitrec.service.stores.base import SHARDS, key_of

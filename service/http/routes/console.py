@@ -16,6 +16,7 @@ from splitrec.service import metrics
 from splitrec.service.catalog.search import search
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.scenario import Experiment, Scenario
+from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.http.admission import ITEM_SEARCHES, SCRAPES, THREADS
 from splitrec.service.http.errors import json_response
 from splitrec.service.http.request import LimitedRequest
@@ -26,7 +27,6 @@ from splitrec.service.http.routes.users import described_threads, replay_of
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router, ready_engine
 from splitrec.service.requests.common import Id, StrictBody, list_field
 from splitrec.service.requests.list_requests import SCENARIO_NAME, PageQuery, RecommendBody, RecommendQuery
-from splitrec.service.requests.scenario_schemas import ScenarioBody
 from splitrec.service.state.user_state import EMPTY
 
 router = guarded_router("admin")

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 from splitrec.model.ids import MAX_ID_LENGTH
 from splitrec.model.times import SECOND_US
 from splitrec.service.engine import Engine
+from splitrec.service.event_notes import note_events
 from splitrec.service.events import IncomingEvent
-from splitrec.service.experiments.event_notes import note_events
 from splitrec.service.history.outcomes import warnings_of
 from splitrec.service.http import examples
 from splitrec.service.http.errors import validated

@@ -16,17 +16,17 @@ from splitrec.service.experiments.days import read_days
 from splitrec.service.experiments.reports import ResultsReply
 from splitrec.service.experiments.results import read_ended, read_results
 from splitrec.service.experiments.scenario import Scenario
-from splitrec.service.http import examples
-from splitrec.service.http.errors import invalid
-from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router
-from splitrec.service.requests.scenario_schemas import (
+from splitrec.service.experiments.schemas import (
     MAX_SCENARIO_BYTES,
     DayCount,
     FinishBody,
     ScenarioBody,
     ScenarioInPath,
 )
+from splitrec.service.http import examples
+from splitrec.service.http.errors import invalid
+from splitrec.service.http.request import LimitedRequest
+from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router
 from splitrec.service.responses import DeleteScenarioReply, ScenarioReply, ScenariosReply
 
 router = guarded_router("admin")

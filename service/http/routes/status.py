@@ -12,13 +12,13 @@ from pydantic import BaseModel
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.days import read_days
 from splitrec.service.experiments.reports import DeploymentDay
+from splitrec.service.experiments.schemas import DayCount
 from splitrec.service.experiments.totals import DEPLOYMENT
 from splitrec.service.http import examples
 from splitrec.service.http.admission import SCRAPES
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, admitted_apart, guarded_router
 from splitrec.service.metrics import exposition
-from splitrec.service.requests.scenario_schemas import DayCount
 from splitrec.service.responses import HealthReply, ModelReply
 from splitrec.service.retrainings import Retraining, read_retrainings
 
