@@ -81,6 +81,8 @@ export interface RowsRequest {
   rotate?: number;
   weigh_by?: string;
   weigh_power?: number;
+  /** Only items that match this text, the best matches first. */
+  query?: string | null;
   context?: Context;
   fields?: string[];
 }
@@ -93,7 +95,7 @@ export interface ListRequest extends RowsRequest {
   keep_candidates?: boolean;
 }
 
-export interface PageRequest extends Pick<RowsRequest, "user" | "events" | "item" | "context"> {
+export interface PageRequest extends Pick<RowsRequest, "user" | "events" | "item" | "context" | "query"> {
   /** No product is in two. The earlier ones choose first. */
   lists: Omit<ListRequest, "user" | "events">[];
 }
@@ -127,6 +129,8 @@ export interface Reply {
 }
 
 export interface List extends Reply {
+  /** With a `query`: how many items match it. */
+  total: number | null;
   items: Recommendation[];
 }
 
@@ -144,6 +148,7 @@ export interface Rows extends Reply {
 }
 
 export interface Facets extends Reply {
+  total: number | null;
   values: { value: string | number | boolean; score: number; items: Recommendation[] }[];
 }
 

@@ -8,6 +8,7 @@ from splitrec.model.event_types import NamedTypes, Roles
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.service.card import open_link
 from splitrec.service.catalog.replica import CatalogReplica
+from splitrec.service.catalog.text_search import TextSearch
 from splitrec.service.events import IncomingEvent
 from splitrec.service.experiments.tracker import Tracker
 from splitrec.service.history.bulk import BulkWriter
@@ -65,6 +66,8 @@ class Engine:
         self.pacer = pacer or Pacer()
         cache, updater, pacer, recorder = self.cache, self.updater, self.pacer, self.recorder
         self.replayer = replayer = Replayer(runtime, updater.codec, items, self._is_serving)
+        self.pipeline.texts.language = settings.search_language
+        self.text_search = TextSearch(self.pipeline.texts, pacer)
         self.snapshots = snapshots = Snapshots(store, cache, updater, pacer)
         self.replays = replays = Replays(store, cache, snapshots, replayer)
         self.rewriter = Rewriter(store, cache, updater, snapshots, replayer, replays, recorder, pacer, settings, now_us)

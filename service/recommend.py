@@ -14,7 +14,7 @@ from splitrec.model.inference.request_inputs import SHOWN_ITEMS
 from splitrec.model.ranking.explain import Recommendation
 from splitrec.model.ranking.facets import ValueRow
 from splitrec.model.ranking.pipeline import Pipeline
-from splitrec.model.ranking.presenting import Ranking
+from splitrec.model.ranking.presenting import Found, Ranking
 from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest, ThreadedHistory, batch_cost
 from splitrec.model.ranking.rotation import COUNTED_ITEMS
 from splitrec.model.ranking.warnings import warnings_for
@@ -185,12 +185,13 @@ class Recommender:
             return rows
         heading = (request.user, self._cache.model_id, source, format_time(request.at_us))
         warnings = warnings_for(request, rows, self._pipeline)
+        total = rows.total if isinstance(rows, Found) else None
         if request.facet:
             values = [FacetValue(row.value, row.strength, row.items) for row in rows if isinstance(row, ValueRow)]
-            return FacetsReply(*heading, values, warnings)
+            return FacetsReply(*heading, values, warnings, total)
         if request.in_rows:
-            return RowsReply(*heading, rows, warnings)
-        return RecommendReply(*heading, rows[0].items, warnings)
+            return RowsReply(*heading, list(rows), warnings)
+        return RecommendReply(*heading, rows[0].items, warnings, total)
 
 
 def neighbors_of(entries: Sequence[Recommendation], pipeline: Pipeline) -> list[Neighbor]:

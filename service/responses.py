@@ -10,6 +10,7 @@ from splitrec.model.segment import Cause
 
 Status = Literal["allocated", "stored", "duplicate", "expired"]
 Source = Literal["threads", "recent", "popular", "trending", "bestsellers", "newest", "own", "similar", "together"]
+Total = Annotated[int | None, Field(description="With a `query`: how many items match it, and pass the rules")]
 Warnings = Annotated[list[str], Field(description="What the caller should know, though the request succeeded")]
 User = Annotated[str | None, Field(description="Null for an anonymous visitor")]
 
@@ -85,6 +86,7 @@ class RecommendReply(ListReply):
     at: str
     items: list[Recommendation]
     warnings: Warnings = field(default_factory=list)
+    total: Total = None
 
 
 @dataclass
@@ -118,6 +120,7 @@ class FacetsReply(ListReply):
     at: str
     values: Annotated[list[FacetValue], Field(description="The likeliest first")]
     warnings: Warnings = field(default_factory=list)
+    total: Total = None
 
 
 @dataclass

@@ -14,6 +14,7 @@ from splitrec.model.errors import SplitrecError, explain, quoted
 from splitrec.model.event_types import NamedTypes
 from splitrec.model.history import HISTORY_LIMIT
 from splitrec.model.settings import Device
+from splitrec.model.text.analysis import Language
 from splitrec.model.times import MAX_FUTURE_S
 
 ENV_PREFIX = "SPLITREC_"
@@ -65,6 +66,7 @@ class ServiceSettings(StoreSettings):
     impression_types: str = ""
     token_fields: str = "url,image,group,category,added_at,price"
     segment_item_key: str = ""
+    search_language: Language = "english"
     no_auth: bool = False
     token_rate: float = Field(10, gt=0, le=10**6)
     token_goals: bool = False

@@ -70,6 +70,7 @@ class Worker:
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         jobs: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (_CATALOG_EVERY_S, self._sync_catalog),
+            (_CATALOG_EVERY_S, lambda: self.engine.text_search.sync()),
             (_CATALOG_EVERY_S, self._shop.sync),
             (_CATALOG_EVERY_S, self._follow_roles),
             (_TRENDS_EVERY_S, self._sync_trends),
@@ -159,6 +160,10 @@ class Worker:
                 await asyncio.sleep(_CATALOG_EVERY_S)
         with suppress(UnavailableError):
             await engine.trends.sync()
+        for fields in list(self.engine.pipeline.texts.by_fields):
+            await engine.text_search.ready(fields)
+            with suppress(UnavailableError):  # a large index takes a while
+                await engine.replica.sync()
         self._serve(engine)
         asyncio.get_running_loop().call_later(2 * self._settings.store_timeout_s, _free_old_model)
 

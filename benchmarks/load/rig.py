@@ -36,12 +36,13 @@ class Load:
     items: int = 1
     repeats: int = 1
     connections: int = 64
+    lines: Path | None = None  # <line> stands for any of this file's
 
     def start(self, seconds: int) -> "subprocess.Popen[str]":
         script = Path(__file__).with_name("requests.lua")
         wrk = ["wrk", "-t1", f"-c{self.connections}", f"-d{seconds}s", "--timeout=60s", "-s", script, self.server.url]
         arguments = self.method, self.path, self.body, self.users, self.items, self.repeats
-        command = [*pinned(LOAD_CORE), *wrk, "--", *arguments]
+        command = [*pinned(LOAD_CORE), *wrk, "--", *arguments, *filter(None, [self.lines])]
         return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
 
 

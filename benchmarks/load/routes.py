@@ -27,6 +27,7 @@ def loads(shop: Shop) -> dict[str, Load]:
         "`variety`": "variety=0.5",
         "`diversity`": "diversity=0.5",
         "`explore`": "explore=0.2",
+        "`query`, with 1% of the items": "query=category-<percent>",
         "`weigh_by`": "weigh_by=price",
         **{f"`strategy={name}`": f"strategy={name}" for name in ("trending", "bestsellers", "newest", "recent")},
         **{f"`strategy={name}`": f"strategy={name}&item=item-<item>" for name in ("similar", "together")},

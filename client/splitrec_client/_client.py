@@ -20,7 +20,7 @@ _MAX_BATCH = 10_000
 _ITEMS_IN_A_PAGE = 1000
 _OBJECTS = {"filter", "boosts", "pins", "caps", "context"}
 _LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins"}
-_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "weigh_power", "per_value")
+_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "weigh_power", "per_value", "query")
 
 
 class Client:
@@ -108,9 +108,10 @@ class Client:
         events: Sequence[VisitorEvent] | None = None,
         item: Id | Sequence[Id] = (),
         context: shapes.Context | None = None,
+        query: str | None = None,
     ) -> shapes.PageReply:
         """Several lists, with no product in two. Each has the arguments of `recommend`."""
-        body = _parameters({"events": events, "item": item, "context": context}, shapes.ListRequest)
+        body = _parameters({"events": events, "item": item, "context": context, "query": query}, shapes.ListRequest)
         body |= {"user": user, "lists": [_parameters(request, shapes.ListRequest) for request in lists]}
         return self._connection.send("POST", "/page", _json(body))
 

@@ -112,6 +112,7 @@ class _ForUser(_Rules, total=False):
     rotate: float
     weigh_by: str | None
     weigh_power: float
+    query: str
     context: Context | None
     item: Id | Sequence[Id]
 
@@ -292,6 +293,7 @@ class _Personal(_List):
 
 
 class RecommendReply(_Personal):
+    total: int | None
     items: list[Recommendation]
 
 
@@ -320,6 +322,7 @@ class FacetValue(TypedDict):
 
 
 class FacetsReply(_Personal):
+    total: int | None
     values: list[FacetValue]
 
 

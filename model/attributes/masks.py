@@ -33,10 +33,12 @@ class Mask:
         """The array at eight rows to a byte, from the lowest bit. A byte of zeros follows."""
         return np.append(np.packbits(self.array, bitorder="little"), np.uint8(0))
 
-    def among(self, items: Ints) -> "Mask":
+    def among(self, items: Ints, are_ascending: bool = False) -> "Mask":
         """The mask of those of these items that this one has."""
         narrowed = Mask(np.zeros(len(self.array), bool))
-        narrowed.items = np.unique(items[self.has(items)])
+        kept = items[self.has(items)]
+        narrowed.items = kept if are_ascending else np.unique(kept)
+        narrowed.count = len(narrowed.items)
         narrowed.array[narrowed.items] = True
         return narrowed
 

@@ -44,6 +44,7 @@ class LiveCatalog:
         self.lookalikes = Lookalikes(self.fields, self.rows, self.live_items.content)
         self._lexicon: tuple[int, Lexicon] | None = None  # with how many items there were
         self.deleted: set[str] = set()
+        self._watchers: list[set[int]] = []
         self.version = 0  # it rises whenever an item changes
         self.available[self.indexes(list(catalog.unavailable))] = False
 
@@ -86,6 +87,11 @@ class LiveCatalog:
         if (at := self.live_items.row_of.get(item)) is not None:
             self._set({at: _REMOVED})
             self.live_items.remove(item)
+
+    def watch(self) -> set[int]:
+        """A set that gains the row of each item that is put or removed from now on. Its owner empties it."""
+        self._watchers.append(set())
+        return self._watchers[-1]
 
     def find(self, item: str) -> int | None:
         at = self._bundled.index.get(item)
@@ -138,6 +144,8 @@ class LiveCatalog:
     def _set(self, by_row: Mapping[int, Listed]) -> None:
         if not by_row:
             return
+        for watcher in self._watchers:
+            watcher.update(by_row)
         for at, (title, categories, _, _) in by_row.items():
             # Values that are equal stay shared with the bundle's catalog.
             if title != self.titles[at]:

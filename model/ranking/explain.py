@@ -28,6 +28,7 @@ Reason = Literal[
     "related",
     "pinned",
     "candidate",
+    "search",
 ]
 Attributes = Annotated[dict[str, Any] | None, Field(description="Those of the request's `fields` that the item has")]
 

@@ -38,7 +38,7 @@ class Needs:
     def added_to(self, request: RecommendRequest, history: ThreadedHistory) -> RecommendRequest:
         if request.strategy == "similar":
             return self._for_alternatives(request)
-        if request.strategy not in ("personal", "together") or request.keep_candidates:
+        if request.strategy not in ("personal", "together") or request.keep_candidates or request.query:
             return request
         factors, due, bought = dict[str, float](), request.due, request.just_bought
         if len(purchases := self._purchases(history.events)):

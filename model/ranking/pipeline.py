@@ -42,6 +42,7 @@ from splitrec.model.ranking.rules import RuleContext, search_for
 from splitrec.model.ranking.why_not import Verdict, unknown_item, verdict
 from splitrec.model.retrieval.index import Index
 from splitrec.model.retrieval.search import Search
+from splitrec.model.text.index import TextIndexes
 from splitrec.model.times import LATEST_US
 
 
@@ -69,6 +70,7 @@ class Pipeline:
         self.ranker = Ranker(self.knowledge, weights or built_in_weights(), index)
         self.needs = Needs(habits, self.catalog, runtime.policy)
         self.planner = Planner(self.ranker, partners, self.needs)
+        self.texts = TextIndexes(self.catalog)
         self._presenter = Presenter(self.planner, self.catalog)
 
     @staticmethod
@@ -144,13 +146,13 @@ class Pipeline:
 
     def search(self, request: RecommendRequest, history: ThreadedHistory) -> Search:
         """What the request's rules make eligible."""
-        return search_for(RuleContext(with_values(request, self.catalog), self.catalog, history, self.runtime.policy))
+        return search_for(RuleContext(self._completed(request), self.catalog, history, self.runtime.policy))
 
     def _planned(
         self, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
     ) -> Steps[list[Plan]]:
         catalog, policy = self.catalog, self.runtime.policy
-        requests = list(map(self.needs.added_to, (with_values(request, catalog) for request in requests), histories))
+        requests = list(map(self.needs.added_to, map(self._completed, requests), histories))
         plans = [Plan(RuleContext(own, catalog, past, policy)) for own, past in zip(requests, histories, strict=True)]
         rows = [row for row, plan in enumerate(plans) if self._is_personal(plan.context)]
         batch = None
@@ -161,6 +163,13 @@ class Pipeline:
                 plans[row].row, plans[row].threads = place_in_batch, Threads(threads, histories[row])
         yield from self.planner.steps(plans, batch)
         return plans
+
+    def _completed(self, request: RecommendRequest) -> RecommendRequest:
+        """With the values that its rules refer to, and the items that match its query."""
+        request = with_values(request, self.catalog)
+        if not request.query:
+            return request
+        return request._replace(matches=self.texts.of(request.searched_fields).find(request.query))
 
     def _is_personal(self, context: RuleContext) -> bool:
         """Whether the ranker orders it. For someone with no history, that takes a telling context or a given order."""

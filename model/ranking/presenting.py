@@ -16,12 +16,19 @@ from splitrec.model.ranking.placing import place
 from splitrec.model.ranking.planning import Plan, Planner
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.reranking import with_every_candidate
-from splitrec.model.ranking.rules import search_for
+from splitrec.model.ranking.rules import eligible_count, search_for
 from splitrec.model.ranking.strategies import ByRanker, Order, Prefetched
 from splitrec.model.ranking.top_k import EXPLORING, PINNED, RELATED, TopK
 
 # One row for each active thread or each value if the request asks for those, and otherwise a single row.
 Ranking = list[Row] | NotFoundError
+
+
+class Found(list[Row]):
+    """The rows of a search."""
+
+    total: int  # how many items match, and pass the rules
+    is_partial: bool
 
 
 class Presenter:
@@ -46,7 +53,7 @@ class Presenter:
             for row in rows if request.keep_candidates or request.fields or request.weighing else ():
                 self._complete(row, request, above)
             page += rows
-            yield rows
+            yield _as_found(rows, plan) if request.query else rows
 
     def _complete(self, row: Row, request: RecommendRequest, above: list[str]) -> None:
         if request.weighs_in_secret:  # beside an unweighed list's, the scores would give the field away
@@ -113,3 +120,12 @@ class Presenter:
             ):
                 strength = float(-number) if plan.request.weighs_in_secret else round(score, 6)
                 yield ValueRow(None, None, None, self._explained(top, plan), None, strength, value)
+
+
+def _as_found(rows: list[Row], plan: Plan) -> Found:
+    assert plan.request.matches
+    for entry in (entry for row in rows for entry in row.items if entry.reason not in ("pinned", "candidate")):
+        entry.reason, entry.because = "search", None
+    found = Found(rows)
+    found.total, found.is_partial = eligible_count(plan.context, plan.search), plan.request.matches.is_partial
+    return found

@@ -145,6 +145,9 @@ class Ranker:
         """The place up to which the next items are taken, from how many candidates, and whether those are drawn."""
         eligible = search.mask.count
         tier = next((tier for tier in self._tiers if listed < tier[0]), None)
+        if len(search.by_match) and tier and 0 < eligible <= tier[1]:  # few sizes, so that searches share their jobs
+            count = _in_steps(next(size for size in (tier[1] // 4, tier[1]) if eligible <= size))
+            return count, count, False
         if is_small or search.is_reranking or (tier and eligible <= tier[1]):
             return (count := _in_steps(eligible), count, False) if eligible else None
         return tier and (*tier, True)

@@ -17,6 +17,7 @@ from splitrec.model.context_values import NO_CONTEXT, ContextValues
 from splitrec.model.event_types import type_code
 from splitrec.model.history import History
 from splitrec.model.impressions import Impression
+from splitrec.model.text.index import Matches
 
 MAX_EXCLUDED = 1000
 MAX_CANDIDATES = 1000
@@ -86,6 +87,9 @@ class RecommendRequest(NamedTuple):
     stored_keys: Sequence[str] = ()  # of the context: those for which the user's attributes win over the request
     facet: Facet | None = None  # a list for each of a field's best values, in place of one for all
     places_above: int = 0  # on its page. If there are any, it leaves out the products of the requests before it
+    query: str = ""  # if there is one, only items that match it are listed
+    searched_fields: frozenset[str] | None = None  # for a user's token: those that the query may match
+    matches: Matches | None = None  # the pipeline looks them up
     # `Needs` fills in these three.
     by_kind: Sequence[Boost] = ()
     due: Ints = NO_ITEMS  # bought items that may be listed again
@@ -110,8 +114,8 @@ class RecommendRequest(NamedTuple):
     @property
     def may_repeat(self) -> bool:
         """Whether an item of the user's history may be listed."""
-        is_of_own_items = bool(self.only_types) or self.strategy == "recent"
-        return self.include_seen or self.keep_candidates or bool(self.hide_types) or is_of_own_items
+        is_asked_for = bool(self.only_types or self.query) or self.strategy == "recent"
+        return self.include_seen or self.keep_candidates or bool(self.hide_types) or is_asked_for
 
     @property
     def scores_repeats(self) -> bool:
@@ -125,7 +129,7 @@ class RecommendRequest(NamedTuple):
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
         is_by_thread = self.in_rows or self.diversity or self.facet
-        lists = 6 if is_by_thread else 3 if self.explore or self.goal else 2 if self.items else 1
+        lists = 6 if is_by_thread else 3 if self.explore or self.goal else 2 if self.items or self.query else 1
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates, where = self.filters
         if where or self.boosts:

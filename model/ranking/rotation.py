@@ -54,4 +54,7 @@ def with_penalties(search: Search, context: RuleContext) -> Search:
     found = dict(zip(map(context.catalog.find, by_id), by_id.values(), strict=True))
     lowered = sorted(item for item in found if item is not None)
     penalties = np.array([found[item] for item in lowered], np.float32)
-    return search._replace(lowered=np.array(lowered, np.int64), penalties=penalties)
+    rows = np.array(lowered, np.int64)
+    if len(search.lowered):
+        return search.lowering(rows, penalties)
+    return search._replace(lowered=rows, penalties=penalties)

@@ -12,7 +12,7 @@ import numpy as np
 from splitrec.model.arrays import NO_ITEMS, Ints
 from splitrec.model.attributes.filters import AVAILABLE, Filter, all_of, among
 from splitrec.model.attributes.masks import Mask
-from splitrec.model.attributes.values import CATEGORY
+from splitrec.model.attributes.values import CATEGORY, GROUP
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.policy import Policy
 from splitrec.model.ranking.caps import caps_in_force
@@ -96,10 +96,22 @@ def only_own_for_recent(context: RuleContext, mask: Mask) -> Mask:
     return mask.among(context.history.events.items.astype(np.int64)) if context.request.strategy == "recent" else mask
 
 
+def only_matching_query(context: RuleContext, mask: Mask) -> Mask:
+    matches = context.request.matches
+    return mask.among(matches.items, are_ascending=True) if matches else mask
+
+
 # Each gives items to hide from one request.
 EXCLUSIONS = [hide_seen, hide_turned_down, hide_excluded, hide_own_items]
 # Each narrows the mask of the one before. The first starts from the available items.
-RESTRICTIONS = [only_available_in_categories, only_matching, only_candidates, only_had_with_types, only_own_for_recent]
+RESTRICTIONS = [
+    only_available_in_categories,
+    only_matching,
+    only_candidates,
+    only_had_with_types,
+    only_own_for_recent,
+    only_matching_query,
+]
 
 # What "why not" calls each rule, and what it says of an item that the rule removes.
 _DESCRIPTIONS: dict[Callable[..., object], tuple[str, str]] = {
@@ -112,6 +124,7 @@ _DESCRIPTIONS: dict[Callable[..., object], tuple[str, str]] = {
     only_candidates: ("candidates", "It is not among the candidates"),
     only_had_with_types: ("only_type", "The user has not had it with any of the request's types"),
     only_own_for_recent: ("recent", "It is not in the user's history"),
+    only_matching_query: ("query", "It does not match the query"),
 }
 
 
@@ -127,7 +140,17 @@ def search_for(context: RuleContext) -> Search:
     if request.boosts or request.by_kind or request.weighing:
         boosts = context.catalog.matches.boosts([*request.boosts, *request.by_kind], request.weighing)
     is_reranking = request.filters.candidates is not None or bool(request.only_types)
-    return Search(request.offset + request.k, mask, hidden, boosts, is_reranking)
+    search = Search(request.offset + request.k, mask, hidden, boosts, is_reranking)
+    if (matches := request.matches) and request.strategy not in ("newest", "recent"):  # those two are orders by time
+        return search._replace(lowered=matches.items, penalties=matches.penalties, by_match=matches.best_first)
+    return search
+
+
+def eligible_count(context: RuleContext, search: Search) -> int:
+    """How many places a list could fill. Unless the request lifts their cap, a product's variants count as one."""
+    items = search.mask.items
+    items = items[search.is_eligible(items)] if len(search.hidden) else items
+    return len(np.unique(context.catalog.fields.groups.product_keys(items)) if context.caps.get(GROUP) == 1 else items)
 
 
 def rule_against(item: int, context: RuleContext) -> tuple[str, str] | None:

@@ -13,7 +13,7 @@ from splitrec.model.entries import Entries
 from splitrec.model.inference.knowledge import Knowledge
 from splitrec.model.ranking.top_k import NEW, POPULAR, TRENDING, TopK
 from splitrec.model.retrieval.ordering import Ordering
-from splitrec.model.retrieval.search import Search
+from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import SECOND_US
 from splitrec.model.topk import descending
 
@@ -103,8 +103,12 @@ class TrendingList:
     def _leaders(self, search: Search) -> Ints:
         orderings = self._trending.popular, self._trending.ordering(self._clock_s)
         count = search.length + len(search.hidden) + len(search.lowered)
+        matches = []
+        if len(search.by_match):  # it takes as many for every page, so that pages agree
+            count, matches = MAX_RANK + len(search.hidden), [search.best_matches(MAX_RANK)]
         lifted = [self._lifts.items[search.mask.has(self._lifts.items)]] if self._lifts else []
-        return np.concatenate([*lifted, *(order.first(count, search.mask, search.boosts) for order in orderings)])
+        leaders = (order.first(count, search.mask, search.boosts) for order in orderings)
+        return np.concatenate([*matches, *lifted, *leaders])
 
     def _lifts_of(self, items: Ints) -> Floats | float:
         if not self._lifts:

@@ -9,6 +9,7 @@ from splitrec.model.attributes.values import ITEM, RESERVED_NAMES
 from splitrec.model.errors import quoted
 from splitrec.model.ranking.explain import Row
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.ranking.presenting import Found
 from splitrec.model.ranking.request import ALL_FIELDS, RecommendRequest
 
 _MOST_NAMED = 5
@@ -28,6 +29,8 @@ def warnings_for(request: RecommendRequest, rows: list[Row], pipeline: Pipeline)
         found.append(f"the model has not learned the type {quoted(request.goal)}, so `goal` has no effect")
     if unknown := [item for item in request.items if catalog.find(item) is None]:
         found.append(f"unknown items in `item` have no effect: {len(unknown)}. One is {quoted(min(unknown))}")
+    if isinstance(rows, Found) and rows.is_partial:
+        found.append("few items have every word of the query, so some that lack a word follow them")
     if request.is_by_token:  # the other warnings name fields and pins that the shop may not have made public
         return found
     if request.filters.where or request.boosts or request.caps or request.fields or request.weighing or request.facet:

@@ -37,6 +37,11 @@ def verdict(item: int, listing: Listing) -> Verdict:
     boost = float(search.boosts.of(items)[0]) if search.boosts else 0
     score = float(order.scored(items).with_gains(search).scores[0])
     gains = {"rotation": -float(search.penalties_of(items)[0]) or 0.0} if len(search.lowered) else {}
+    if (matches := request.matches) and len(search.by_match):
+        gains["match"] = -float(matches.penalties[matches.items == item].sum()) or 0.0
+        gains["rotation"] -= gains["match"]
+        if not request.rotate:
+            del gains["rotation"]
     if by_kind := context.catalog.matches.boosts(request.by_kind):
         gains["kind"] = by_kind.of(items).item()
         boost -= gains["kind"]

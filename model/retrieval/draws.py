@@ -32,7 +32,19 @@ class Draws:
             newest = recent.items[:, : policy.category_items]
             shelves = self._knowledge.catalog.lookalikes.shelves(newest, policy.category_reach)
         trending = self._trending_entries(searches, count // 2) if is_live else None
-        return Draw(count, shelves, trending, int(np.diff(batch.bounds()).max()) if batch.may_repeat.any() else 0)
+        longest_history = int(np.diff(batch.bounds()).max()) if batch.may_repeat.any() else 0
+        return Draw(count, shelves, trending, longest_history, self._matches(searches, count))
+
+    def _matches(self, searches: Sequence[Search], count: int) -> Ints | None:
+        """Enough to fill the tier's places, so that no poorer match has to."""
+        if not any(len(search.by_match) for search in searches):
+            return None
+        places = next((places for places, candidates in self._policy.tiers if candidates >= count), count)
+        items = np.full((len(searches), count), self._rows.blank)
+        for row, search in zip(items, searches, strict=True):
+            best = search.best_matches(min(places, count))
+            row[: len(best)] = best
+        return items
 
     def best_sellers(self, is_live: bool) -> Ints:
         """[2, any] the items that lead the training log, and those that lead the live counts."""

@@ -22,16 +22,22 @@ class Search(NamedTuple):
     is_reranking: bool = False  # whether the mask is the caller's own candidates, which are then all ranked
     lowered: Ints = NO_ITEMS  # ascending: the few items whose scores this request lowers
     penalties: Floats = NO_FLOATS  # by how much
+    by_match: Ints = NO_ITEMS  # for a query: the items that match it, the best first
 
     def is_eligible(self, items: Ints) -> Bools:
         if len(items) * len(self.hidden) > _COMPARED_IN_PAIRS:
             return self.mask.has(items) & ~np.isin(items, self.hidden)
         return self.mask.has(items) & (items[:, None] != self.hidden).all(1)
 
+    def best_matches(self, count: int) -> Ints:
+        """The first so many eligible ones."""
+        items = self.by_match[self.mask.has(self.by_match)][: count + len(self.hidden)]
+        return (items[self.is_eligible(items)] if len(self.hidden) else items)[:count]
+
     def hiding(self, items: Ints) -> "Search":
         return self._replace(hidden=np.concatenate([self.hidden, items]))
 
-    def lowering(self, items: Ints, penalty: float) -> "Search":
+    def lowering(self, items: Ints, penalty: float | Floats) -> "Search":
         lowered, places = np.unique(np.concatenate([self.lowered, items]), return_inverse=True)
         penalties = np.bincount(places, np.append(self.penalties, np.full(len(items), penalty)), len(lowered))
         return self._replace(lowered=lowered, penalties=penalties.astype(np.float32))

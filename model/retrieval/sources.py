@@ -19,6 +19,8 @@ from splitrec.model.inference.context import COVISITED_ITEMS, Context
 from splitrec.model.retrieval.batch_rules import BatchRules, leaders
 from splitrec.model.topk import best_of_rows
 
+_CERTAIN = 10**4  # a source with this weight has all of its items among the candidates
+
 
 class Draw(NamedTuple):
     """How many candidates to draw for each of a batch's users, and what the worker has looked up for that."""
@@ -27,6 +29,7 @@ class Draw(NamedTuple):
     shelves: Shelves | None  # of the newest items
     trending: Entries | None  # the boosts are already in their order
     longest_history: int
+    matches: Ints | None = None  # [B, size] the best matches of each user's query, and then blanks
 
 
 def covisits(context: Context, _: Draw) -> Entries | None:
@@ -106,6 +109,7 @@ def candidates_for(context: Context, draw: Draw, rules: BatchRules, nearest: Int
 
     Besides `SOURCES` there are two that search the whole catalog: the threads, whose items are `nearest`, and the
     trends. Unless the ranker `is_learned`, it knows only the threads and the user's own items, so only those nominate.
+    A query's best matches are always taken.
     """
     policy, count = context.policy, draw.size
     by_item = context.facts.tie_breaks, context.facts.blank, marks_for(context.facts.blank)
@@ -115,9 +119,11 @@ def candidates_for(context: Context, draw: Draw, rules: BatchRules, nearest: Int
             ranked[name] = leaders(entries.items, entries.scores, rules, True, count, *by_item)
     if draw.trending:
         ranked["trending"] = leaders(draw.trending.items, draw.trending.scores, rules, False, count, *by_item)
+    if draw.matches is not None:
+        ranked["text"] = draw.matches
     if len(ranked) == 1:
         return nearest
-    weights = tuple(policy.source_weights.get(name, 1) for name in ranked)
+    weights = tuple(_CERTAIN if name == "text" else policy.source_weights.get(name, 1) for name in ranked)
     votes = _votes(weights, count, policy.fusion_offset * count / policy.tiers[0][1])
     items = np.concatenate(list(ranked.values()), 1)
     return leaders(items, votes * (items < context.facts.blank), rules, False, count, *by_item)

@@ -52,7 +52,7 @@ def checked_request(
         pins = () if whole.in_rows else scenario.pins or asked.pins
         whole = whole._replace(caps=caps, boosts=[*scenario.boosts, *asked.boosts], pins=pins)
         whole = _with_shops_context(asked, scenario, whole, public)
-    whole = whole._replace(public_fields=public)
+    whole = whole._replace(public_fields=public, searched_fields=None if ALL_FIELDS in token_fields else token_fields)
     # Finding the boost or the power at which two items change places would give away the ratio of their values.
     if whole.weighs_in_secret and (
         asked.boosts

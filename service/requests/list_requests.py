@@ -27,6 +27,7 @@ from splitrec.model.ranking.request import (
     Strategy,
 )
 from splitrec.model.retrieval.search import MAX_RANK
+from splitrec.model.text.queries import MAX_QUERY_LENGTH
 from splitrec.service.events import IncomingEvent
 from splitrec.service.requests.common import Id, StrictBody, Time, list_field
 from splitrec.service.requests.merchandising import (
@@ -48,6 +49,7 @@ MAX_LISTS = 10  # on a page
 SCENARIO_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 _MERGES_KEPT = 16
 
+SearchText = Annotated[str, Field(max_length=MAX_QUERY_LENGTH)]
 ItemIds = Annotated[list[Id], BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)]
 
 
@@ -146,6 +148,7 @@ class _Personal(ListQuery):
     weigh_by: FieldName | None = Field(None, description="Rank by the chance times this number, such as a price")
     weigh_power: float = Field(1, ge=0, le=1, description="The power that it is raised to")
     context: ContextJson | None = Field(None, description="Such as the country. It wins over the user's attributes")
+    query: SearchText | None = Field(None, description="Only items that match this text, the best matches first")
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {
@@ -160,6 +163,7 @@ class _Personal(ListQuery):
             "items": self.item,
             "weighing": Weighing(self.weigh_by, self.weigh_power) if self.weigh_by and self.weigh_power else None,
             "context": self.context or NO_CONTEXT,
+            "query": (self.query or "").lstrip(),
         }
 
 
@@ -271,18 +275,18 @@ class RecommendBody(UserOrVisitor, ListBody):
 class PageBody(UserOrVisitor):
     item: ItemIds = list_field(MAX_ITEMS, "The product on the page, or the cart's lines, for each list that has none")
     context: ContextJson | None = Field(None, description="For each list. A list's own wins, key by key")
+    query: SearchText | None = Field(None, description="For each list that has none. Null in a list turns it off")
     lists: list[ListBody] = Field(min_length=1, max_length=MAX_LISTS, description="The earlier ones choose first")
 
     @model_validator(mode="before")
     @classmethod
-    def _share_item(cls, body: Any) -> Any:
+    def _share_item_and_query(cls, body: Any) -> Any:
         """It is done first, as a list may need its `item` to be valid."""
-        if not (isinstance(body, dict) and body.get("item") and isinstance(lists := body.get("lists"), list)):
+        if not (isinstance(body, dict) and isinstance(lists := body.get("lists"), list)):
             return body
-        shared = [
-            {"item": body["item"]} | entry if isinstance(entry, dict) else entry for entry in lists[: MAX_LISTS + 1]
-        ]
-        return body | {"lists": shared}
+        shared = {name: body[name] for name in ("item", "query") if body.get(name)}
+        lists = [shared | entry if isinstance(entry, dict) else entry for entry in lists[: MAX_LISTS + 1]]
+        return body | {"lists": lists}
 
     @model_validator(mode="after")
     def _share_context(self) -> Self:

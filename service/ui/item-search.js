@@ -7,13 +7,13 @@ import { go, place } from "./place.js";
 import { count, number } from "./words.js";
 
 export function itemSearch(onPick) {
-  const input = make("input", { id: "search", type: "search", autocomplete: "off", maxLength: 256, placeholder: "Title, id or category" });
+  const input = make("input", { id: "search", type: "search", autocomplete: "off", maxLength: 256, placeholder: "Title, id, category or brand" });
   const load = async (q, offset) => ({ offset, ...(await ask(`ui/items?${new URLSearchParams({ q, offset })}`)) });
-  const found = panel(load, (body, { items, total, has_more: hasMore, page, offset }) => {
+  const found = panel(load, (body, { items, total, page, offset }) => {
     const entry = (own) => button([nameOf(own), !own.available && quiet(" unavailable")], () => onPick(own.item));
     const turn = (id, text, to) => button(text, () => change({ offset: to }), { id, disabled: to < 0 || to >= total });
     const range = total > page ? `${number(offset + 1)} to ${number(offset + items.length)} of ` : "";
-    const summary = total ? `${range}${hasMore ? "over " : ""}${count(total, "item")}` : "No item has those words.";
+    const summary = total ? `${range}${count(total, "item")}` : "No item has those words.";
     const pages = total > page && [turn("previous", "Previous", offset - page), turn("next", "Next", offset + page)];
     fill(body, make("div", { id: "found", className: "chips found" }, items.map(entry)), div("chips", make("span", { id: "found-count", className: "quiet", role: "status" }, summary), pages));
   });

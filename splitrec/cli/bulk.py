@@ -68,6 +68,7 @@ class ListFlags:
     weigh_by: Annotated[str | None, Option(help="Rank by the chance times this attribute, such as a price.")] = None
     weigh_power: Annotated[float | None, Option(help="From 0 to 1: its power. [default: 1]")] = None
     context: Annotated[str | None, Option(metavar="JSON", help="It wins over users' stored attributes.")] = None
+    query: Annotated[str | None, Option(help="Only items that match this text.")] = None
     pins: Annotated[str | None, Option(metavar="JSON", help="Items at fixed positions.")] = None
     caps: Annotated[str | None, Option(metavar="JSON", help="At most so many items with one value.")] = None
     fields: Annotated[Texts, Option(help="An attribute to add as a column. Repeatable.")] = None

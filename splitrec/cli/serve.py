@@ -49,6 +49,9 @@ def serve(
     segment_item_key: Annotated[
         str | None, Option(help="The property of Segment's messages that names the item. [default: product_id, or sku]")
     ] = None,
+    search_language: Annotated[
+        str | None, Option(help="Whose stemmer searches use, such as german, or none. [default: english]")
+    ] = None,
     token_secrets: Annotated[str | None, Option(help=f"Secrets that sign users' tokens, {_KEYS}")] = None,
     token_rate: Annotated[
         float | None, Option(help=_help_with_default("token_rate", "Events and lists a second for a user's token."))

@@ -46,6 +46,8 @@ REQUESTS = {
     "explore": {"explore": 0.5},
     "similar": {"strategy": "similar", "items": ["item-5"]},
     "together": {"strategy": "together", "items": ["item-5", "live-1"]},
+    "a search": {"query": "item"},
+    "a narrow search": {"query": "kind-2"},
     "long after": {"at_us": NOW_S * 10**6 + 40 * DAY_US},
 }
 

@@ -6,14 +6,17 @@ Ids travel in bodies, because a browser drops `..` from any path.
 import asyncio
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import Query
 from pydantic import Field
 
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.request import MAX_ITEMS
+from splitrec.model.text.index import GRADE_GAP, Matches
+from splitrec.model.text.queries import MAX_QUERY_LENGTH
 from splitrec.model.times import format_time
 from splitrec.service import metrics
-from splitrec.service.catalog.search import search
+from splitrec.service.engine import Engine
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.scenario import Experiment, Scenario
 from splitrec.service.experiments.schemas import ScenarioBody
@@ -32,7 +35,7 @@ from splitrec.service.state.user_state import EMPTY
 router = guarded_router("admin")
 
 _USERS, _PAGES_SCANNED = 6, 20
-_PAGE_OF_ITEMS, _ITEMS_COUNTED = 24, 1000
+_PAGE_OF_ITEMS, _MOST_HISTORY_ITEMS = 24, 100_000
 
 
 class HistoryBody(RecommendBody):
@@ -41,6 +44,11 @@ class HistoryBody(RecommendBody):
 
 class ItemBody(StrictBody):
     item: Id
+
+
+class MatchingBody(StrictBody):
+    query: str = Field(max_length=MAX_QUERY_LENGTH)
+    items: list[Id] = list_field(_MOST_HISTORY_ITEMS, "Those to look among")
 
 
 class PreviewBody(StrictBody):
@@ -92,17 +100,39 @@ async def history(request: LimitedRequest, engine: ReadyEngine, body: HistoryBod
 async def find_items(
     request: LimitedRequest,
     engine: ReadyEngine,
-    q: Annotated[str, Query(max_length=256)] = "",
+    q: Annotated[str, Query(max_length=MAX_QUERY_LENGTH)] = "",
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> object:
+    """Unavailable items are found too. With no words it gives all, the most popular first."""
     await request.queue_for(ITEM_SEARCHES)
-    catalog, most = engine.pipeline.catalog, offset + _ITEMS_COUNTED
-    found = await search(q, catalog, engine.bundle.tables.popularity, most + 1, request.pacer)
+    catalog = engine.pipeline.catalog
+    if q.strip():
+        rows = (await _matches(engine, q)).best_first
+    else:
+        trained = await asyncio.to_thread((-engine.bundle.tables.popularity).argsort, kind="stable")
+        rows = np.concatenate([trained, np.fromiter(catalog.live_items.row_of.values(), np.int64)])
+        rows = rows[~np.isin(rows, catalog.indexes(list(catalog.deleted)))]
     items = [
         {"item": catalog.ids[at], "title": catalog.titles[at], "available": bool(catalog.available[at])}
-        for at in found[offset : offset + _PAGE_OF_ITEMS]
+        for at in rows[offset : offset + _PAGE_OF_ITEMS].tolist()
     ]
-    return {"items": items, "total": min(len(found), most), "has_more": len(found) > most, "page": _PAGE_OF_ITEMS}
+    return {"items": items, "total": len(rows), "page": _PAGE_OF_ITEMS}
+
+
+@router.post("/ui/matching", include_in_schema=False)
+async def matching(engine: ReadyEngine, body: MatchingBody) -> list[str]:
+    """Those of a history's items that match best, and about equally well."""
+    matches, catalog = await _matches(engine, body.query), engine.pipeline.catalog
+    is_kept = np.isin(matches.items, catalog.indexes(body.items))
+    grades = matches.penalties[is_kept] // GRADE_GAP
+    return [catalog.ids[at] for at in matches.items[is_kept][grades == grades.min(initial=np.inf)].tolist()]
+
+
+async def _matches(engine: Engine, text: str) -> Matches:
+    """An editor finds what they have just saved."""
+    index = await engine.text_search.ready(None)
+    await engine.text_search.sync()
+    return index.find(text.lstrip())
 
 
 @router.post("/ui/item", include_in_schema=False)
@@ -128,6 +158,8 @@ async def preview(request: LimitedRequest, engine: ReadyEngine, body: PreviewBod
     variant = next(named, None) or scenario.variant_for(body.user)
     query = RecommendQuery.model_construct(item=body.item) if body.item else RecommendQuery.model_construct()
     wanted = await full_request(engine, query, body.user, variant)
+    if wanted.query:
+        await engine.text_search.ready(None)
     state = (await engine.replays.replay(body.user)).state if body.user else EMPTY
     listed = await engine.recommender.recommend(wanted, state)
     verdict = engine.recommender.why_not(body.why_not, wanted, state) if body.why_not else None

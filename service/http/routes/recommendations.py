@@ -171,6 +171,8 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     wanted, _ = await _wanted(request, asked, asked.user)
     if asked.user:
         wanted = engine.recommender.personalized(wanted, (await engine.store.read([asked.user]))[0].profile)
+    if wanted.query:
+        await engine.text_search.ready(None)
     await request.pacer.wait()
     return engine.recommender.why_not(body.item, wanted, replay.state)
 
@@ -211,6 +213,9 @@ async def _admit(request: LimitedRequest, user: str | None, lists: Sequence[Reco
     """Costly lists wait here, so that few of them are ahead of a plain one in the queue of their store's node."""
     if request.grant:
         request.check_user(user, sum(wanted.cost for wanted in lists))
+    for wanted in lists:
+        if wanted.query:
+            await request.engine.text_search.ready(wanted.searched_fields)
     if batch_cost(lists) >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS, request.engine.store.node_of(user or ""))
 
