@@ -14,6 +14,7 @@ from benchmarks import (
     probes,
     reason_tables,
     revenue,
+    search,
     shop_pages,
     shown_lists,
     speed_tables,
@@ -31,6 +32,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
         shown_lists.tables(results) | position_bias.tables(results) | context.tables(results)
     ),
     DOCS / "connecting.md": connectors.tables,
+    DOCS / "search.md": search.tables,
     DOCS / "pages.md": shop_pages.tables,
     DOCS / "merchandising.md": revenue.tables,
     DOCS / "reasons.md": reason_tables.tables,

@@ -17,10 +17,11 @@ from splitrec.model.bundle.shared_arrays import release_copies
 from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
 from splitrec.model.errors import SplitrecError
 from splitrec.model.gpu.choice import check_device
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.service import metrics
 from splitrec.service.engine import Engine, system_time_us
 from splitrec.service.errors import UnavailableError
+from splitrec.service.experiments.totals import DEPLOYMENT, SEARCHES, day_name
 from splitrec.service.experiments.tracker import Tracker
 from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.retention import apply_retention
@@ -32,7 +33,7 @@ from splitrec.service.shop_settings import SettingsReplica
 from splitrec.service.stores import open_store
 
 _CATALOG_EVERY_S, _TRENDS_EVERY_S, _TIDY_EVERY_S = 0.25, 0.25, 1.0
-_NOTES_EVERY_S = 0.5
+_NOTES_EVERY_S, _SEARCHES_EVERY_S = 0.5, 5
 _RETRY_DAMAGED_S = 30
 # At Python's own 700, the collector walks the objects of every batch in flight, which are about to be freed anyway.
 _COLLECT_AFTER_OBJECTS = 50_000
@@ -64,6 +65,7 @@ class Worker:
             await self.engine.trends.sync()
             await self._tracker.scenarios.sync()
             await self._tracker.sync_clock()
+            await self._prepare_searches()
         self._serve(self.engine)
         threadpool_limits(1, "blas")  # idle threads spin. To use more cores, run more workers
         gc.freeze()  # or each full collection would walk the whole catalog
@@ -77,6 +79,7 @@ class Worker:
             (_TRENDS_EVERY_S, lambda: self.engine.impressions.look_for_clicks()),
             (_CATALOG_EVERY_S, self._tracker.scenarios.sync),
             (_NOTES_EVERY_S, self._tracker.flush),
+            (_SEARCHES_EVERY_S, self._prepare_searches),
             (_TIDY_EVERY_S, self._tidy),
             (_TIDY_EVERY_S, self._tracker.sync_clock),
             (_TIDY_EVERY_S, self._tracker.drop_old_days),
@@ -107,6 +110,15 @@ class Worker:
         with suppress(UnavailableError):  # a store that is full can still be read
             await self._recorder.flush()
         await self.engine.trends.sync()
+
+    async def _prepare_searches(self) -> None:
+        """Builds the text indexes that any worker has needed today or yesterday."""
+        now_us = self._tracker.now_us()
+        for name, fields in zip(SEARCHES, (None, self._settings.public_fields), strict=True):
+            if fields not in self.engine.pipeline.texts.by_fields:
+                names = [day_name(DEPLOYMENT, time_us, name) for time_us in (now_us, now_us - DAY_US)]
+                if any(await self._store.read_totals(names)):
+                    await self.engine.text_search.ready(fields)
 
     async def _tidy(self) -> None:
         self.engine.replayer.checkpoints.tidy()

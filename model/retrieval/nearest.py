@@ -45,6 +45,9 @@ class Nearest:
     def find(self, batch: QueryBatch, searches: Sequence[Search], rules: BatchRules, count: int) -> Ints:
         """[B, count] the best first. It may miss some, but gives `count` if there are so many. Workers agree."""
         used = self._rows.used
+        if any(len(search.by_match) for search in searches):  # it would look one item deeper for each that is lowered
+            searches = [search.without_match_order() for search in searches]
+            rules = BatchRules.of(searches)
         narrow = [rows for (mask, _), rows in by_rules(searches).items() if mask.count * _NARROW < used > _LARGE]
         if not narrow:
             return self._merged(list(self._in_catalog(batch, searches, rules, count)), count)

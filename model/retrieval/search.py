@@ -34,6 +34,9 @@ class Search(NamedTuple):
         items = self.by_match[self.mask.has(self.by_match)][: count + len(self.hidden)]
         return (items[self.is_eligible(items)] if len(self.hidden) else items)[:count]
 
+    def without_match_order(self) -> "Search":
+        return self._replace(lowered=NO_ITEMS, penalties=NO_FLOATS, by_match=NO_ITEMS) if len(self.by_match) else self
+
     def hiding(self, items: Ints) -> "Search":
         return self._replace(hidden=np.concatenate([self.hidden, items]))
 

@@ -31,14 +31,14 @@ _UNITS = {
 }
 _UNIT_OF = {spelling: unit for unit, spellings in _UNITS.items() for spelling in spellings}
 # `2 in 1` has no unit.
-_SIZE = re.compile(rf"(?<=[0-9])[ -]?({'|'.join(_UNIT_OF)})(?![a-wyz])(?!(?<=in)[ -]?[0-9])")
-_DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9]{1,2}(?![0-9,]))")
+_SIZE = re.compile(rf"([0-9])[ -]?({'|'.join(_UNIT_OF)})(?![a-wyz])(?!(?<=in)[ -]?[0-9])")
+_DECIMAL_COMMA = re.compile(r",(?<=[0-9],)(?=[0-9]{1,2}(?![0-9,]))")
 _DIGIT = re.compile("[0-9]")
 # The stemmer knows only regular plurals.
 _PLURALS = {"knives": "knife", "wives": "wife", "women": "woman", "womens": "woman", "children": "child"}
 _PLURALS |= {"childrens": "child", "teeth": "tooth", "mice": "mouse", "feet": "foot"}
 _PLURALS |= {f"{start}ves": f"{start}f" for start in ("cal", "hal", "lea", "loa", "scar", "shel", "bookshel", "wol")}
-_PLURAL = re.compile(rf"\b({'|'.join(_PLURALS)})\b")
+_LETTERS = re.compile(r"\w+")
 
 
 def normalized(text: str) -> str:
@@ -48,7 +48,7 @@ def normalized(text: str) -> str:
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", apart))
     text = text.casefold()
     if _DIGIT.search(text):
-        text = _SIZE.sub(lambda size: f"-{_UNIT_OF[size[1]]} ", _DECIMAL_COMMA.sub(".", text))
+        text = _SIZE.sub(lambda size: f"{size[1]}-{_UNIT_OF[size[2]]} ", _DECIMAL_COMMA.sub(".", text))
     return text.replace("'", "")
 
 
@@ -61,7 +61,13 @@ class Analyzers:
         self._telling = _builder().filter(Filter.stopword(language)).build() if has_stop_words else self.words
 
     def singular(self, text: str) -> str:
-        return _PLURAL.sub(lambda plural: _PLURALS[plural[0]], text) if self.language == "english" else text
+        if self.language != "english" or _PLURALS.keys().isdisjoint(_LETTERS.findall(text)):
+            return text
+        return _LETTERS.sub(lambda word: _PLURALS.get(word[0], word[0]), text)
+
+    def prepared(self, text: str) -> tuple[str, str]:
+        """An item's text for the analyzers `words` and `stems`."""
+        return (text := normalized(text)), self.singular(text)
 
     def is_stop_word(self, word: str) -> bool:
         return not self._telling.analyze(word)

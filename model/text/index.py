@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from splitrec.model.arrays import NO_FLOATS, NO_ITEMS, Floats, Ints
 from splitrec.model.attributes.values import ADDED_AT, CATEGORY, GROUP, IMAGE, URL
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.text import queries
-from splitrec.model.text.analysis import Language, analyzers_for, normalized
+from splitrec.model.text.analysis import Language, analyzers_for
 from splitrec.model.text.queries import GRADE_UNIT, ID, LONG, MAIN, ROW, TITLE, WORDS, TextQuery
 
 GRADE_GAP = 100  # between the scores of two grades. No taste or popularity makes up for it
@@ -21,9 +22,9 @@ _SHORT_LENGTH = 64  # of an attribute that names the item as much as its title d
 _NOT_TEXT = (CATEGORY, GROUP, URL, IMAGE, ADDED_AT)
 _FIELDS_OF_TEXTS = (TITLE, MAIN), (queries.CATEGORY, MAIN), (MAIN,), (LONG,)
 _WRITER_BYTES = 30_000_000
-_FIRST_LIMIT = 1000
+_FIRST_LIMIT = 30_000
 _ITEMS_KEPT, _ITEMS_FOR_A_QUERY = 2_000_000, 100  # in the cache of matches, which then takes about 40 MB
-_ITEMS_IN_A_STEP = 20
+_ITEMS_IN_A_STEP, _TEXTS_KEPT = 20, 2048
 
 
 class Matches(NamedTuple):
@@ -54,6 +55,7 @@ class TextIndex:
         self._writer: IndexWriter | None = None  # it takes much memory, so there is one only while items change
         self._hashes = np.zeros(len(catalog.available), np.int64)  # of each row's texts
         self._fields: set[str] = set()
+        self._prepared = lru_cache(_TEXTS_KEPT)(self._analyzers.prepared)
         self._changed = catalog.watch()
         self._changed.update(range(len(catalog.ids)))
         self._found: OrderedDict[str, Matches] = OrderedDict()
@@ -116,10 +118,9 @@ class TextIndex:
         return _graded(rows, scores, len(rows) > whole) if len(rows) else NO_MATCHES
 
     def _hits(self, query: Query, most: int | None = None) -> tuple[Ints, Floats]:
-        found = self._searcher.search(query, most or _FIRST_LIMIT, count=not most)
-        if not most and (count := found.count) > _FIRST_LIMIT:  # type: ignore[attr-defined]
-            found = self._searcher.search(query, count, count=False)
-        hits = found.hits
+        hits = self._searcher.search(query, most or _FIRST_LIMIT, count=False).hits
+        if len(hits) == _FIRST_LIMIT:
+            hits = self._searcher.search(query, self._searcher.num_docs, count=False).hits
         rows = self._searcher.fast_field_values(ROW, [address for _, address in hits])
         return np.array(rows, np.int64), np.array([score for score, _ in hits], np.float64)
 
@@ -138,9 +139,9 @@ class TextIndex:
         document.add_unsigned(ROW, row)
         document.add_text(ID, item.casefold())
         for fields, parts in zip(_FIELDS_OF_TEXTS, ([title], categories, short, long), strict=True):
-            for part in map(normalized, parts):
+            if parts:
                 self._fields.update(fields)
-                singular = self._analyzers.singular(part)
+            for part, singular in map(self._prepared, parts):
                 for field in fields:
                     document.add_text(field, singular)
                 if MAIN in fields:

@@ -4,6 +4,7 @@ A hit's score has two parts. Its *grade* says how well each word was found, in w
 The rest is BM25, which tells apart the hits of one grade.
 """
 
+import re
 from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _WHOLE, _NEARLY, _ASIDE, _BARELY = 5, 4, 3, 2
 _EXACT_ID = _WHOLE * MAX_WORDS + 1
 _WEIGHTS = {TITLE: 1.0, CATEGORY: 0.5, MAIN: 0.3, LONG: 0.2}
 _AS_TYPED_WEIGHT, _PAIR_WEIGHT = 0.2, 0.4
+_BETWEEN_WORDS = re.compile(r'[\s,;:!?*|()\[\]"]+')
 _MOST_COMPLETIONS = 100
 _SHORTEST_SPLIT, _SHORTEST_MISTYPED, _SHORTEST_MISTYPED_TWICE = 5, 3, 8
 
@@ -81,7 +83,7 @@ class TextQuery:
 
     def _words_of(self, text: str) -> Iterator[Word]:
         analyzers, seen = self._analyzers, set()
-        for word in normalized(text).split():
+        for word in _BETWEEN_WORDS.split(normalized(text)):
             if (tokens := analyzers.words.analyze(word)) and word not in seen:
                 seen.add(word)
                 yield Word(tokens, self._stems(word), not analyzers.is_stop_word(word) or len(tokens) > 1)

@@ -14,6 +14,7 @@ FIGURES = ("clicks", "goals", "value")
 ATTRIBUTED = ("attributed_goals", "attributed_value")
 DAY_FIGURES = ("users", "lists", *FIGURES, *ATTRIBUTED)
 OUTCOMES = ("allocated", "stored", "duplicate", "expired")
+SEARCHES = ("searches", "token_searches")  # by these, a worker that starts knows which text indexes to build
 DEPLOYMENT = ""  # the series of the whole deployment's days. Each scenario has one of its own
 DAYS_KEPT = 180
 
@@ -56,5 +57,5 @@ def day_name(series: str, time_us: int, name: str) -> str:
 
 
 def day_names(series: str, days: Iterable[int]) -> list[str]:
-    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES, *CAUSES)
+    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES, *CAUSES, *SEARCHES)
     return [day_name(series, day * DAY_US, name) for day in days for name in names]

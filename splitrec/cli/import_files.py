@@ -26,7 +26,7 @@ from splitrec.training.data.readers.stream import StreamReader
 from splitrec.training.data.readers.tables import json_records
 from splitrec.training.progress import SILENT, Progress
 from splitrec.transfer import importer, profiles
-from splitrec.transfer.catalog_sync import compare
+from splitrec.transfer.catalog_sync import compare, fetching_catalog
 from splitrec.transfer.feeds import local_file
 from splitrec.transfer.scenarios import read_scenarios, send_scenarios
 from splitrec.transfer.streaming import Sender
@@ -133,8 +133,8 @@ def _replace_catalog(
 ) -> None:
     """Nothing is sent until the whole feed has been read and compared."""
     with tempfile.TemporaryFile() as changes:
-        with local_file(feed) as path, open_items(path, options, progress) as file:
-            found = compare(file.changes(), importer.items_of(client), file.left_out, changes)
+        with local_file(feed) as path, fetching_catalog(client) as catalog, open_items(path, options, progress) as file:
+            found = compare(file.changes(), catalog, file.left_out, changes)
             objection = None if force else found.objection(file.table.is_cut_short())
         print("\n".join(map(printable, found.summary())))
         if objection:

@@ -1,18 +1,24 @@
 """Making a service's catalog equal a feed. Both come in the order of the ids, so neither is held in memory."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, takewhile
+from threading import Event
 from typing import IO, Any
 
 import orjson
 
+from splitrec.client import Client, ClientError
 from splitrec.model.attributes.values import ADDED_AT, GROUP, IMAGE, URL, is_number
-from splitrec.model.errors import quoted
+from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.times import parse_time
 from splitrec.training.data.readers.items import Change
+from splitrec.transfer.importer import describe_refusal
 
 Item = dict[str, Any]  # as `GET /items` gives it
 
@@ -59,6 +65,31 @@ class Comparison:
             yield f"  {kind.capitalize()}: {', '.join(items)}{', ...' * (self.counts[kind] > len(items))}"
         if self.fields:
             yield "  Fields: " + ", ".join(f"{quoted(name)} {count:,}" for name, count in self.fields.most_common(20))
+
+
+@contextmanager
+def fetching_catalog(client: Client) -> Iterator[Iterator[Item]]:
+    """A thread copies the catalog to a temporary file, while the caller reads the feed."""
+    is_left = Event()
+
+    def fetch() -> None:
+        items = takewhile(lambda _: not is_left.is_set(), client.items())
+        copy.writelines(orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE) for item in items)
+        copy.seek(0)
+
+    def fetched() -> Iterator[Item]:
+        try:
+            fetching.result()
+        except ClientError as error:
+            raise SplitrecError(describe_refusal(error, int)) from None
+        yield from map(orjson.loads, copy)
+
+    with tempfile.TemporaryFile() as copy, ThreadPoolExecutor(1) as pool:
+        fetching = pool.submit(fetch)
+        try:
+            yield fetched()
+        finally:
+            is_left.set()
 
 
 def compare(

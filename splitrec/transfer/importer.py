@@ -97,13 +97,6 @@ def send_items(client: Client, changes: Sequence[tuple[int, dict[str, Any]]], pr
     return sum(reply["not_in_model"] for reply in replies)
 
 
-def items_of(client: Client) -> Iterator[dict[str, Any]]:
-    try:
-        yield from cast(Iterator[dict[str, Any]], client.items())
-    except ClientError as error:
-        raise SplitrecError(describe_refusal(error, int)) from None
-
-
 def _check_service(url: str, key: str) -> None:
     """Ask once, without retries, so that a wrong --url fails at once."""
     headers = {"Authorization": f"Bearer {key}"} if key else {}

@@ -16,7 +16,7 @@ from splitrec.training.data.readers.stream import StreamReader
 from splitrec.training.data.readers.tables import json_record
 from splitrec.transfer.streaming import Numbered, Sender, as_received
 
-_MESSAGES_AT_ONCE = 50_000  # in a backlog. The more of a user's events come together, the less each costs
+_MESSAGES_AT_ONCE = 100_000  # in a backlog. The more of a user's events come together, the less each costs
 _WAIT_S = 0.1
 _USUAL = {"auto.offset.reset": "earliest", "session.timeout.ms": "10000", "client.id": "splitrec"}
 _FIXED = {"enable.auto.commit": "false", "enable.partition.eof": "false"}

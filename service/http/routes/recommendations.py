@@ -12,6 +12,7 @@ from splitrec.model.ranking.request import RecommendRequest, batch_cost, on_one_
 from splitrec.model.ranking.why_not import Verdict
 from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Variant, new_list_id
+from splitrec.service.experiments.totals import SEARCHES
 from splitrec.service.http import examples
 from splitrec.service.http.admission import COSTLY_LISTS, LONG_VISITS
 from splitrec.service.http.errors import invalid, validated
@@ -216,6 +217,8 @@ async def _admit(request: LimitedRequest, user: str | None, lists: Sequence[Reco
     for wanted in lists:
         if wanted.query:
             await request.engine.text_search.ready(wanted.searched_fields)
+            tracker = request.engine.tracker
+            tracker.note_outcomes(SEARCHES[wanted.searched_fields is not None], 1, tracker.now_us())
     if batch_cost(lists) >= _COSTLY_FROM:
         await request.queue_for(COSTLY_LISTS, request.engine.store.node_of(user or ""))
 
