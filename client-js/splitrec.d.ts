@@ -211,8 +211,9 @@ export interface ScenarioResults extends Results {
 }
 
 export interface Stats {
-  days: (Figures & { date: string; events: Record<string, number> })[];
+  days: (Figures & { date: string; unknown_items: number } & Record<"events" | "refused" | "failed_requests", Record<string, number>>)[];
   retrainings: Record<string, unknown>[];
+  syncs: Record<string, unknown>[];
 }
 
 export class SplitrecError extends Error {

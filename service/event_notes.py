@@ -11,6 +11,7 @@ from splitrec.service.engine import Engine
 from splitrec.service.events import IncomingEvent, read_events, value_of
 from splitrec.service.experiments.notes import EventNote, Kind
 from splitrec.service.experiments.scenario import source_of
+from splitrec.service.experiments.totals import UNKNOWN_ITEMS
 from splitrec.service.history.outcomes import Outcome
 
 _LATE_US = 30 * DAY_US  # an older event is history that is being loaded
@@ -29,6 +30,8 @@ async def note_events(
     tracker, now_us = engine.tracker, engine.tracker.now_us()
     for status, count in Counter(map(_STATUS, outcomes)).items() if len(events) != 1 else [(outcomes[0].status, 1)]:
         tracker.note_outcomes(status, count, now_us)
+        if status == "stored":
+            tracker.note_outcomes(UNKNOWN_ITEMS, _count_unknown_items(engine, events, outcomes), now_us)
     roles = {name: engine.roles.of(name) for name in set(map(_TYPE, events))}
     if not (is_live or any(roles.values())):
         return
@@ -49,6 +52,11 @@ async def note_events(
     if untimed:
         await _note_at_stored_times(untimed, engine)
     await tracker.make_room()
+
+
+def _count_unknown_items(engine: Engine, events: Sequence[IncomingEvent], outcomes: Sequence[Outcome]) -> int:
+    unused = (event for event, outcome in zip(events, outcomes, strict=True) if outcome.status == "stored")
+    return sum(engine.pipeline.catalog.find(event.item) is None for event in unused)
 
 
 def _is_return(event: IncomingEvent, engine: Engine) -> bool:

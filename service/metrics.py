@@ -5,7 +5,7 @@ With several workers, each writes its values to a shared folder, and whichever i
 
 import os
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
@@ -93,20 +93,9 @@ def exposition() -> bytes:
     return generate_latest(_of_all_workers())
 
 
-def summary() -> dict[str, Any]:
-    """What the console's overview shows, for all of this server's workers."""
-    samples = [sample for metric in _of_all_workers().collect() for sample in metric.samples]
-    return {
-        "events": {own.labels["outcome"]: own.value for own in samples if own.name == "splitrec_events_total"},
-        "refused": sum(
-            own.value
-            for own in samples
-            if own.name == "splitrec_requests_total"
-            and "/events" in own.labels["route"]
-            and own.labels["status"] >= "4"
-        ),
-        "workers_behind": sum(own.value for own in samples if own.name == "splitrec_workers_behind"),
-    }
+def workers_behind() -> int:
+    """How many of this server's workers could not load the published model."""
+    return round(_of_all_workers().get_sample_value("splitrec_workers_behind") or 0)
 
 
 def _of_all_workers() -> CollectorRegistry:

@@ -118,6 +118,13 @@ class Recommender:
             request = request._replace(impressions=StoredLists.unpack(profile.impressions).newest(request.at_us, items))
         return request
 
+    async def with_stored_profile(self, request: RecommendRequest) -> RecommendRequest:
+        """For a caller that brings the user's state itself."""
+        if not request.user:
+            return request
+        (record,) = await self._store.read([request.user])
+        return self.personalized(request, record.profile)
+
     async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
         """The item's alternatives, with scores on the scale of a cosine."""
         if item in self._pipeline.catalog.deleted:

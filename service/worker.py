@@ -27,7 +27,7 @@ from splitrec.service.history.recorder import TrendRecorder
 from splitrec.service.history.retention import apply_retention
 from splitrec.service.log_config import log
 from splitrec.service.pacer import Pacer
-from splitrec.service.retrainings import RetrainingMetrics
+from splitrec.service.runs import RetrainingMetrics
 from splitrec.service.settings import ServiceSettings
 from splitrec.service.shop_settings import SettingsReplica
 from splitrec.service.stores import open_store

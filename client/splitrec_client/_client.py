@@ -212,8 +212,12 @@ class Client:
         return self._connection.send("POST", _path("scenarios", scenario) + "/finish", _json(body))
 
     def stats(self, days: int = 30) -> shapes.StatsReply:
-        """The whole deployment's figures for each day, and the latest retrainings."""
+        """The whole deployment's figures for each day, and the latest retrainings and catalog syncs."""
         return self._connection.send("GET", "/stats", query={"days": days})
+
+    def report_sync(self, sync: shapes.Sync) -> None:
+        """Note how a sync of the catalog went. It needs `started_at` and `verdict`."""
+        self._connection.send("POST", "/syncs", _json(sync))
 
     def model(self) -> shapes.ModelReply:
         return self._connection.send("GET", "/model")

@@ -176,11 +176,24 @@ class Day(_Figures):
 class DeploymentDay(Day):
     events: dict[str, int]
     refused: dict[str, int]
+    unknown_items: int
+    failed_requests: dict[str, int]
+
+
+class Sync(TypedDict, total=False):
+    started_at: str
+    verdict: str
+    message: str
+    items: int
+    new: int
+    changed: int
+    missing: int
 
 
 class StatsReply(TypedDict):
     days: list[DeploymentDay]
     retrainings: list[dict[str, Any]]
+    syncs: list[Sync]
 
 
 class VariantResult(_Figures):

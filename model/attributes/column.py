@@ -1,6 +1,7 @@
 """One field of every item, as arrays that a filter can test all at once."""
 
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from splitrec.model.attributes.values import Value, is_number
 Rows = Ints | slice
 
 _COMPARED_ONE_BY_ONE = 4  # up to so many codes, comparing with each is quicker than a lookup table
+_LONGEST_CHOICE = 256
 
 
 class Column:
@@ -92,6 +94,17 @@ class Column:
         if numbers and self.number_count:
             found |= np.isin(self.numbers[rows], list(numbers)) & self._has_number[rows]
         return found
+
+    def commonest(self, most: int) -> tuple[list[str | bool], bool]:
+        """The short values that are no numbers, with each entry of a list by itself, and whether those are all."""
+        counts = np.bincount(self.codes[self.codes > 0], minlength=1)
+        used = np.flatnonzero(counts)
+        found = Counter[Any]()
+        for code in used[np.argsort(-counts[used], kind="stable")[:most]].tolist():
+            value = self._values[code]
+            found.update(dict.fromkeys(value if isinstance(value, tuple) else [value], counts.item(code)))
+        short = [value for value, _ in found.most_common(most) if len(str(value)) <= _LONGEST_CHOICE]
+        return short, len(used) <= most and len(short) == len(found)
 
     def _start_codes(self) -> None:
         self._values: list[Value | None] = [None]

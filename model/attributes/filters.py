@@ -1,12 +1,14 @@
 """Reading a filter from its JSON form, such as `{"price": {"$lte": 50}}`. A filter is data, and is never run."""
 
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from splitrec.model.attributes.values import (
+    ADDED_AT,
     CATEGORY,
     GROUP,
     ITEM,
@@ -29,6 +31,7 @@ _LOGIC = ("$and", "$or", "$not")
 _BOUNDS = ("$gt", "$gte", "$lt", "$lte")
 _COMPARISONS = ("$eq", "$ne", "$in", "$nin", *_BOUNDS, "$exists", "$not")
 _IDS = (ITEM, GROUP, CATEGORY)
+_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 
 
 class Reference(NamedTuple):
@@ -148,7 +151,9 @@ class _Parser:
                 parts.append(_referring(field, operator, operand, own))
             elif operator in _BOUNDS:
                 if not is_number(operand):
-                    raise FilterError(own, "takes a number. Give a date as Unix seconds")
+                    is_date = _DATE.match(str(operand)) or field == ADDED_AT
+                    advice = "Give a date as Unix seconds" if is_date else "Write it as in 19.99"
+                    raise FilterError(own, f"takes a number. {advice}")
                 lowest, highest = within(field, operator, float(self._value(field, operand, own))).numbers
                 low, high = max(low, lowest), min(high, highest)
             else:

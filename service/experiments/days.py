@@ -5,7 +5,16 @@ from collections.abc import Iterable
 from splitrec.model.segment import CAUSES
 from splitrec.model.times import DAY_US, format_time
 from splitrec.service.experiments.reports import Attributed, Day, DeploymentDay
-from splitrec.service.experiments.totals import DAY_FIGURES, DAYS_KEPT, DEPLOYMENT, OUTCOMES, day_name, day_names
+from splitrec.service.experiments.totals import (
+    DAY_FIGURES,
+    DAYS_KEPT,
+    DEPLOYMENT,
+    FAILURES,
+    OUTCOMES,
+    UNKNOWN_ITEMS,
+    day_name,
+    day_names,
+)
 from splitrec.service.stores.base import Store
 
 
@@ -22,10 +31,17 @@ async def read_days(store: Store, series: str, count: int, now_us: int, since_us
         counts = round(users), round(lists), round(clicks), round(goals)
         day = Day(format_time(time_us)[:10], *counts, round(value, 6), Attributed(round(credited), round(worth, 6)))
         if series == DEPLOYMENT:
-            events, refused = (
-                {name: round(totals[day_name(series, time_us, name)]) for name in names} for names in (OUTCOMES, CAUSES)
+            events, refused, failed, unknown = (
+                {name: round(totals[day_name(series, time_us, name)]) for name in names}
+                for names in (OUTCOMES, CAUSES, FAILURES, [UNKNOWN_ITEMS])
             )
-            day = DeploymentDay(**vars(day), events=events, refused=refused)
+            day = DeploymentDay(
+                **vars(day),
+                events=events,
+                refused=refused,
+                unknown_items=unknown[UNKNOWN_ITEMS],
+                failed_requests=failed,
+            )
         found.append(day)
     return found
 

@@ -67,6 +67,8 @@ class Day:
 class DeploymentDay(Day):
     events: Annotated[dict[str, int], Field(description="Those that arrived on that day, by their status")]
     refused: Annotated[dict[str, int], Field(description="Segment's messages that could not be used, by their cause")]
+    unknown_items: Annotated[int, Field(description="Of the `stored` events, those whose item was not in the catalog")]
+    failed_requests: Annotated[dict[str, int], Field(description="Those that brought events or impressions, by cause")]
 
 
 @dataclass

@@ -14,6 +14,8 @@ FIGURES = ("clicks", "goals", "value")
 ATTRIBUTED = ("attributed_goals", "attributed_value")
 DAY_FIGURES = ("users", "lists", *FIGURES, *ATTRIBUTED)
 OUTCOMES = ("allocated", "stored", "duplicate", "expired")
+UNKNOWN_ITEMS = "unknown_items"
+FAILURES = ("wrong_key", "invalid", "over_rate", "unavailable")  # of requests that brought events
 SEARCHES = ("searches", "token_searches")  # by these, a worker that starts knows which text indexes to build
 DEPLOYMENT = ""  # the series of the whole deployment's days. Each scenario has one of its own
 DAYS_KEPT = 180
@@ -57,5 +59,5 @@ def day_name(series: str, time_us: int, name: str) -> str:
 
 
 def day_names(series: str, days: Iterable[int]) -> list[str]:
-    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES, *CAUSES, *SEARCHES)
+    names = DAY_FIGURES if series else (*DAY_FIGURES, *OUTCOMES, *CAUSES, UNKNOWN_ITEMS, *FAILURES, *SEARCHES)
     return [day_name(series, day * DAY_US, name) for day in days for name in names]

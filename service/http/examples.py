@@ -96,10 +96,14 @@ _EARNED = {
     "attributed": {"goals": 1, "value": 35.0},
     "events": {"allocated": 90, "stored": 2, "duplicate": 0, "expired": 0},
     "refused": {"malformed": 0, "no_user": 0, "no_item": 40, "bad_item": 0, "bad_time": 0, "not_allowed": 0},
+    "unknown_items": 2,
+    "failed_requests": {"wrong_key": 0, "invalid": 1, "over_rate": 0, "unavailable": 0},
 }
+SYNC = {"started_at": _TIME, "verdict": "synced", "message": "", "items": 900, "new": 3, "changed": 12, "missing": 1}
 STATS = {
     "days": [_DAY | _EARNED],
     "retrainings": [{"started_at": _TIME, "ended_at": _TIME, "verdict": "published", "model": _MODEL}],
+    "syncs": [SYNC],
 }
 
 

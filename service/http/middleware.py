@@ -28,6 +28,8 @@ Handler = Callable[[LimitedRequest], Awaitable[Response]]
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _MAX_OPEN_REQUESTS = 256
+_EVENT_ROUTES = ("POST /events", "POST /impressions", "POST /v1/")
+_FAILURES = {401: "wrong_key", 403: "wrong_key", 429: "over_rate", 500: "unavailable", 503: "unavailable"}
 
 
 class Middleware:
@@ -92,6 +94,9 @@ class Middleware:
         counter, seconds = _series(route, status)
         counter.inc()
         seconds.observe(now_s - started_s)
+        if status >= 400 and route.startswith(_EVENT_ROUTES):
+            tracker = self._worker.engine.tracker
+            tracker.note_outcomes(_FAILURES.get(status, "invalid"), 1, tracker.now_us())
         if status >= 500 or self._access_log:
             took_ms = round(1000 * (now_s - started_s), 1)
             fields = {"request_id": request_id.decode(), "route": route, "status": status, "took_ms": took_ms}

@@ -50,11 +50,19 @@ def _parsed_filter(value: object) -> Filter:
         raise ValidationError.from_exception_data("filter", [problem]) from None
 
 
+_FILTER_HELP = (
+    "Each key is an attribute, `category`, `group`, `item` or `added_at`, and all must hold. Its value is what that "
+    "must equal, or an object of `$eq`, `$ne`, `$in`, `$nin`, `$gt`, `$gte`, `$lt`, `$lte` and `$exists`. `$and`, "
+    '`$or` and `$not` combine filters. `{"$item": "price", "$times": 1.3}` and `{"$context": "country"}` stand for a '
+    "value of the request's."
+)
+_FILTER_EXAMPLE = {"price": {"$lte": 50}, "$not": {"category": "Sale"}}
+
 # Pydantic is not told that it holds a `Filter`, which it would describe as an array.
 FilterJson = Annotated[
     Any,
     PlainValidator(_parsed_filter),
-    WithJsonSchema({"type": "object", "examples": [{"price": {"$lte": 50}, "$not": {"category": "Sale"}}]}),
+    WithJsonSchema({"type": "object", "x-help": _FILTER_HELP, "examples": [_FILTER_EXAMPLE]}),
 ]
 FieldName = Annotated[str, Field(min_length=1, max_length=values.MAX_NAME_LENGTH)]
 

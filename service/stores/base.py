@@ -24,7 +24,7 @@ SHARDS = 16  # users' activity is spread over so many parts, each with its own t
 _RETRY_S = 10
 
 T = TypeVar("T")
-DocumentName = Literal["scenarios", "settings", "deletions", "retrainings"]
+DocumentName = Literal["scenarios", "settings", "deletions", "retrainings", "syncs", "probe"]
 ProfilePart = Literal["attributes", "impressions"]
 
 

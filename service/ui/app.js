@@ -1,17 +1,19 @@
 // The page's frame: its views, the key and the theme.
 
-import { hasKey, setKey } from "./api.js";
+import { setKey, storedKey } from "./api.js";
 import { catalog } from "./catalog.js";
-import { byId, make } from "./dom.js";
+import { byId, fill, make } from "./dom.js";
+import { draftNames } from "./drafts.js";
 import { overview } from "./overview.js";
 import { lastPlaceOf, rememberPlace, viewName } from "./place.js";
 import { playground } from "./playground.js";
 import { results } from "./results.js";
 import { scenarios } from "./scenarios.js";
+import { setup } from "./setup.js";
 import { users } from "./users.js";
 
 // Each makes `{element, show}`. `show` draws what the URL names.
-const VIEWS = { overview, users, playground, catalog, scenarios, results };
+const VIEWS = { overview, users, playground, catalog, scenarios, results, setup };
 
 const links = Object.keys(VIEWS).map((name) => make("a", { id: `to-${name}` }, name[0].toUpperCase() + name.slice(1)));
 byId("views").append(...links);
@@ -24,10 +26,13 @@ function show() {
   for (const own of Object.keys(VIEWS)) {
     Object.assign(byId(`to-${own}`), { href: lastPlaceOf(own), ariaCurrent: own === name ? "page" : null });
   }
+  const isSigningIn = !byId("key-form").hidden;
   byId("key-form").hidden = true;
+  byId("sign-out").hidden = !storedKey();
+  if (isSigningIn) byId(`to-${name}`).focus();
   if (open?.name !== name) {
     open = { name, ...VIEWS[name]() };
-    byId("content").replaceChildren(open.element);
+    fill(byId("content"), open.element);
   }
   open.show();
 }
@@ -36,7 +41,7 @@ addEventListener("keyrefused", () => {
   open = null;
   byId("content").replaceChildren();
   byId("key-form").hidden = false;
-  byId("key-reason").textContent = hasKey()
+  byId("key-reason").textContent = storedKey()
     ? "That is not an admin key of this service."
     : "The console shows users' histories, so it takes an admin key. It stays in this tab.";
   byId("key").focus();
@@ -46,6 +51,12 @@ byId("key-form").onsubmit = (event) => {
   setKey(byId("key").value);
   byId("key").value = "";
   show();
+};
+
+byId("sign-out").onclick = () => {
+  if (draftNames().length && !confirm(`Your edits of ${draftNames().join(", ")} are not saved. Sign out, and lose them?`)) return;
+  sessionStorage.clear();
+  location.replace("ui");
 };
 
 const root = document.documentElement;

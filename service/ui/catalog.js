@@ -1,16 +1,13 @@
 // The catalog: a search, and one item's details, availability and similar items.
 
 import { ask } from "./api.js";
-import { button, card, div, empty, facts, fill, make, nameOf, quiet } from "./dom.js";
+import { button, card, div, empty, facts, fill, isWebAddress, make, nameOf, quiet } from "./dom.js";
 import { itemSearch } from "./item-search.js";
 import { panel, problem } from "./panel.js";
 import { go, linkTo, place } from "./place.js";
 import { day } from "./words.js";
 
 export const itemLink = (own, more) => make("a", { href: linkTo({ view: "catalog", item: own.item }), ...more }, nameOf(own));
-
-/** Any other address, such as `javascript:`, is shown as text. */
-const isWebAddress = (text) => /^https?:\/\//i.test(text ?? "");
 
 export function catalog() {
   const search = itemSearch((item) => go({ item }));
@@ -21,9 +18,9 @@ export function catalog() {
     const trouble = div("");
     const toggle = async () => {
       try {
-        await ask("items", { item: item.item, available: !item.available }, { method: "PUT" });
+        await ask("ui/availability", { item: item.item, available: !item.available });
       } catch (error) {
-        return fill(trouble, problem(error, toggle));
+        if (error.status !== 404) return fill(trouble, problem(error, toggle));
       }
       details.refresh();
       search.show({ again: true });

@@ -2,34 +2,15 @@
 
 import { button, div, fill, labelled, make } from "./dom.js";
 
-const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
-
 export const textInput = (value, set, more) => make("input", { value: value ?? "", oninput: (event) => set(event.target.value), ...more });
 
-/** What is no number stays text, so it is not lost, and the service says what is wrong with it. */
-export function numberInput(value, set, more) {
-  const parsed = (text) => (text.trim() === "" ? undefined : Number.isFinite(Number(text)) ? Number(text) : text);
-  return textInput(value, (text) => set(parsed(text)), { inputMode: "decimal", ...more });
+/** `19,99` is 19.99. What is no number stays text, so it is not lost, and the service says what is wrong with it. */
+export function readNumber(text) {
+  const bare = text.trim().replace(/^(-?\d+),(\d\d?)$/, "$1.$2");
+  return bare === "" ? undefined : Number.isFinite(Number(bare)) ? Number(bare) : text;
 }
 
-/** `42` is a number, `true` is true, and anything in double quotes is text. Ids are always text. */
-export function readValue(text, isId) {
-  const bare = text.trim();
-  if (/^".*"$/s.test(bare)) return bare.slice(1, -1).replaceAll('""', '"');
-  return !isId && (NUMBER.test(bare) || bare === "true" || bare === "false") ? JSON.parse(bare) : bare;
-}
-
-export function writeValue(value, isId) {
-  const isPlain = typeof value !== "string" || (readValue(value, isId) === value && !value.includes(","));
-  return isPlain ? String(value) : `"${value.replaceAll('"', '""')}"`;
-}
-
-export const readValues = (text, isId) => (text.match(/\s*"(?:[^"]|"")*"|[^,]+/g) ?? []).filter((own) => own.trim()).map((own) => readValue(own, isId));
-export const writeValues = (values, isId) => values.map((value) => writeValue(value, isId)).join(", ");
-
-export function idsInput(ids, set) {
-  return textInput(writeValues(ids ?? [], true), (text) => set(text.trim() ? readValues(text, true) : undefined), { placeholder: "With commas between" });
-}
+export const numberInput = (value, set, more) => textInput(value, (text) => set(readNumber(text)), { inputMode: "decimal", ...more });
 
 /** For what the form cannot show. Invalid JSON stays text, as in `numberInput`. */
 export function jsonInput(label, value, set) {
@@ -61,7 +42,7 @@ export function rowsInput(given, set, { noun, blank, controls }) {
     const element = div("row", controls(row, edit), button("Remove", remove, { aria: { label: `Remove this ${noun}` } }));
     return element;
   };
-  const add = button(`Add a ${noun}`, () => {
+  const add = button(`Add ${/^[aeiou]/.test(noun) ? "an" : "a"} ${noun}`, () => {
     rows.push(blank(rows.length));
     add.before(drawRow(rows.at(-1)));
     add.previousElementSibling.querySelector("input").focus();
@@ -69,4 +50,28 @@ export function rowsInput(given, set, { noun, blank, controls }) {
   });
   fill(box, rows.map(drawRow), add);
   return box;
+}
+
+/** A list of plain values, one in each row. `control(value, set)` draws one. */
+export function valuesInput(values, set, noun, control) {
+  const rows = (values ?? []).map((value) => ({ value }));
+  const setRows = (all) => set(all.length ? all.map((row) => row.value) : undefined);
+  return rowsInput(rows, setRows, { noun, blank: () => ({ value: "" }), controls: (row, edit) => control(row.value, (value) => edit({ value })) });
+}
+
+/** An object, with a row for each key. `controls` gets rows of `key` and `value`. */
+export function entriesInput(object, set, shape) {
+  const rows = Object.entries(object ?? {}).map(([key, value]) => ({ key, value }));
+  return rowsInput(rows, (all) => set(all.length ? Object.fromEntries(all.map(({ key, value }) => [key, value ?? null])) : undefined), shape);
+}
+
+export function contextInput(context, set) {
+  return entriesInput(context, set, {
+    noun: "context value",
+    blank: () => ({ key: "", value: "" }),
+    controls: (row, edit) => [
+      labelled("Key", textInput(row.key, (key) => edit({ key: key.trim() }), { placeholder: "country" })),
+      labelled("Value", textInput(row.value, (value) => edit({ value }), { placeholder: "DE" })),
+    ],
+  });
 }

@@ -14,7 +14,7 @@ const laneName = (lane) => [badge(lane), isolated(lane.name)];
 export function drawDecision(box, event, byThread) {
   const facts = [moment(event.timestamp), event.title && event.item, event.type].filter(Boolean);
   const details = quiet(facts.map((fact, at) => [at ? " · " : "", isolated(fact)]));
-  fill(box, div("line", make("h2", {}, nameOf(event)), details), reasons(event, byThread));
+  fill(box, div("line", make("h2", {}, nameOf(event)), event.flaw && make("em", { className: "flaw" }, event.flaw), details), reasons(event, byThread));
   box.scrollTop = 0;
 }
 

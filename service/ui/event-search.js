@@ -7,18 +7,31 @@ import { go, place } from "./place.js";
 import { count, day } from "./words.js";
 
 const AT_ONCE = 20;
-const LONG_DAY = new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", dateStyle: "long" });
+const MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"];
+const DATES = [
+  /^(?<year>\d{4})-(?<month>\d\d)(-(?<day>\d\d))?$/,
+  /^(?<day>\d\d?)(st|nd|rd|th|\.)? (?<month>[a-z]{3,}),?( (?<year>\d{4}))?$/,
+  /^(?<month>[a-z]{3,})( (?<day>\d\d?),?)?( (?<year>\d{4}))?(?<=\d)$/,
+];
 
-function matches(event, text, items) {
-  const date = new Date(event.timestamp);
-  const names = [event.id, event.item, event.type ?? ""].map((name) => name.toLowerCase());
-  // A date is matched from its start, so that "5 Jan" does not find the 15th.
-  const dates = [day(date), LONG_DAY.format(date), event.timestamp].map((spelling) => spelling.toLowerCase());
-  return items.has(event.item) || names.includes(text.toLowerCase()) || dates.some((spelling) => spelling.startsWith(text.toLowerCase()));
+/** If the text is a day or a month, such as "6 Dec" or "2010-12", this gives the test of an event's time. */
+function dateTest(text) {
+  const { year, month, day: dayOfMonth } = DATES.map((form) => form.exec(text.toLowerCase())).find(Boolean)?.groups ?? {};
+  const monthNumber = month && (Number(month) || 1 + MONTHS.findIndex((name) => name.startsWith(month)));
+  if (!monthNumber) return null;
+  const wanted = [year, monthNumber, dayOfMonth];
+  return (time) => time.slice(0, 10).split("-").every((part, at) => wanted[at] === undefined || Number(part) === Number(wanted[at]));
+}
+
+async function eventsMatching(text, events) {
+  const isOnDate = dateTest(text);
+  if (isOnDate) return events.filter((event) => isOnDate(event.timestamp));
+  const items = new Set(await ask("ui/matching", { query: text, items: [...new Set(events.map((event) => event.item))] }));
+  return events.filter((event) => items.has(event.item) || [event.id, event.item, event.type].some((name) => name?.toLowerCase() === text.toLowerCase()));
 }
 
 export function eventSearch(events, onSelect) {
-  const input = make("input", { id: "event-search", type: "search", maxLength: 256, placeholder: "Title, id, or 2025-03-14", value: place().get("find") ?? "" });
+  const input = make("input", { id: "event-search", type: "search", maxLength: 256, placeholder: "Title, id, or 14 Mar", value: place().get("find") ?? "" });
   const box = make("div", { id: "events-found", className: "chips found" });
   const summary = make("span", { className: "quiet", role: "status" });
 
@@ -27,11 +40,9 @@ export function eventSearch(events, onSelect) {
   async function search() {
     const text = input.value.trim();
     try {
-      const isDate = /^\d{1,2} \p{L}+ \d{4}$|^\d{4}-\d\d/u.test(text) && Date.parse(text);
-      const items = text && !isDate ? await ask("ui/matching", { query: text, items: [...new Set(events.map((event) => event.item))] }) : [];
+      const matching = text ? await eventsMatching(text, events) : [];
       if (text !== input.value.trim()) return;
-      const matching = new Set(items);
-      found = text ? events.filter((event) => matches(event, text, matching)).reverse() : [];
+      found = matching.toReversed();
       draw();
     } catch (error) {
       fill(box, problem(error, search));

@@ -19,8 +19,8 @@ function slider(id, text, properties) {
 }
 
 /** Given `onPick`, it is a visitor's, and the list's items can be clicked. */
-export function drawHistory(body, { threads, list }, { notice, onPick }) {
-  const layout = layOut(threads);
+export function drawHistory(body, { threads, list, flaws }, { notice, onPick }) {
+  const layout = layOut(threads, new Map(flaws));
   const { events, byThread } = layout;
   const timeline = make("div", { id: "timeline" });
   const decision = make("section", { id: "decision", className: "card", tabIndex: 0, aria: { label: "The decision", live: "polite" } });

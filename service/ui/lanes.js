@@ -2,7 +2,8 @@
 
 const COLORS = 7;
 
-export function layOut(reply) {
+/** `flaws` says of some items why no list can have them. */
+export function layOut(reply, flaws) {
   // Active threads take the colors first, so that no two of them share one.
   const byColor = reply.threads.toSorted((a, b) => b.active - a.active);
   const lanes = reply.threads.map((thread, at) => ({
@@ -14,6 +15,6 @@ export function layOut(reply) {
   const byThread = new Map(lanes.map((lane) => [lane.id, lane]));
   lanes.sort((a, b) => b.active - a.active);
   if (reply.unallocated.length) lanes.push({ name: "In no interest", color: "none", events: reply.unallocated });
-  const events = lanes.flatMap((lane) => lane.events.map((event) => Object.assign(event, { lane })));
+  const events = lanes.flatMap((lane) => lane.events.map((event) => Object.assign(event, { lane, flaw: flaws.get(event.item) })));
   return { lanes, byThread, events: events.sort((a, b) => a.position - b.position) };
 }

@@ -18,11 +18,13 @@ export function problem(error, retry) {
  */
 export function panel(load, draw) {
   const [status, body, trouble] = [make("span", { className: "quiet" }), div("body"), div("")];
-  const element = div("panel", div("read-at", status, button("Refresh", refresh, { className: "link" })), trouble, body);
+  const refresher = button("Refresh", refresh, { className: "link" });
+  const element = div("panel", div("read-at", status, refresher), trouble, body);
   let [request, newest] = [[], 0];
 
   async function refresh() {
     const mine = ++newest;
+    if (trouble.contains(document.activeElement)) refresher.focus();
     fill(trouble);
     element.ariaBusy = "true";
     status.textContent = "Loading…";

@@ -1,22 +1,53 @@
-// The API reference, drawn from the OpenAPI document. Each route can be tried.
+// The API reference, drawn from the OpenAPI document. Each route can be tried, with a key that only this page keeps.
 
-import { ask, Refusal, send, setKey } from "./api.js";
-import { byId, div, facts, fill, form, labelled, make, quiet } from "./dom.js";
+import { ask, send } from "./api.js";
+import { byId, details, div, facts, fill, form, labelled, make, paragraph, quiet } from "./dom.js";
 import { panel, problem } from "./panel.js";
 
-const json = (value) => JSON.stringify(value, null, 2);
+const DEEPEST = 3;
 
-/** The fields of a body, which may be one object or a list of them. */
-function fieldsOf(schema, shapes) {
-  if (schema.$ref) return fieldsOf(shapes[schema.$ref.split("/").at(-1)], shapes);
-  const inner = schema.items ?? schema.anyOf?.[0];
-  return inner ? fieldsOf(inner, shapes) : Object.entries(schema.properties ?? {});
+const json = (value) => JSON.stringify(value, null, 2);
+const key = make("input", { type: "password", autocomplete: "off", pattern: "\\s*[!-~]*\\s*" });
+let shapes;
+
+/** Text whose `names` are set as code. */
+const marked = (text = "") => text.split("`").map((part, at) => (at % 2 ? make("code", {}, part) : part));
+const resolved = (schema) => (schema.$ref ? { ...shapes[schema.$ref.split("/").at(-1)], ...schema, $ref: undefined } : schema);
+const alternatives = (schema) => (resolved(schema).anyOf ?? [schema]).map(resolved).filter((one) => one.type !== "null");
+
+function kindOf(schema) {
+  const name = (one) => {
+    if (one.enum) return one.enum.join(" | ");
+    if (one.type === "array") return `list of ${kindOf(one.items ?? {})}`;
+    if (one.additionalProperties?.constructor === Object) return `object from names to ${kindOf(one.additionalProperties)}`;
+    const range = one.minimum !== undefined && one.maximum !== undefined ? ` from ${one.minimum} to ${one.maximum}` : "";
+    return one["x-help"] ? "filter" : [one.type ?? "any"].flat().join(" or ") + range;
+  };
+  return [...new Set(alternatives(schema).map(name))].join(" or ");
 }
 
-function described(schema) {
-  const own = schema.anyOf?.[0] ?? schema;
-  const kind = own.enum?.join(" | ") ?? [own.type ?? "object"].flat().join(" or ");
-  return make("span", {}, schema.description, " ", quiet(kind, schema.default !== undefined && `, ${JSON.stringify(schema.default)} by default`));
+/** The schema of the object that a value is, or is a list of. */
+const objectIn = (schema) => alternatives(schema).map((one) => (one.items ? objectIn(one.items) : one)).find((one) => one?.properties || one?.["x-help"]);
+
+function described(schema, isRequired, depth = 0) {
+  const object = objectIn(schema);
+  const kind = [kindOf(schema), isRequired && "required", (schema.default ?? "") !== "" && `${JSON.stringify(schema.default)} by default`].filter(Boolean).join(", ");
+  const filter = object?.["x-help"] && details("", "How to write one", paragraph(marked(object["x-help"])), make("pre", {}, JSON.stringify(object.examples[0])));
+  const inner = object?.properties && depth < DEEPEST && details("", "Its fields", fieldsOf(object, depth + 1));
+  return make("div", {}, marked(schema.description), " ", quiet(kind), filter || inner);
+}
+
+function fieldsOf(schema, depth) {
+  const { properties = {}, required = [] } = objectIn(schema) ?? {};
+  return facts(Object.entries(properties).map(([name, field]) => [name, described(field, required.includes(name), depth)]));
+}
+
+function formatted(text) {
+  try {
+    return json(JSON.parse(text));
+  } catch {
+    return text; // the metrics are plain text
+  }
 }
 
 function tryIt(method, path, example) {
@@ -25,38 +56,45 @@ function tryIt(method, path, example) {
   const submit = async () => {
     fill(outcome, quiet("Loading…"));
     try {
-      const reply = await send(method, `./${address.value.replace(/^\/+/, "")}`, body ? body.value : undefined);
-      fill(outcome, make("pre", { role: "status" }, `${reply.status}\n${await reply.text()}`));
-    } catch {
-      fill(outcome, problem(new Refusal(0, "The service does not answer."), submit));
+      const reply = await send(method, `./${address.value.replace(/^\/+/, "")}`, body ? body.value : undefined, { key: key.value.trim() });
+      fill(outcome, make("pre", { role: "status" }, `${reply.status}\n${formatted(await reply.text())}`));
+    } catch (error) {
+      fill(outcome, problem(error, submit));
     }
   };
   return form(submit, "view", labelled("Path and query", address), body && labelled("Body", body), div("", make("button", { className: "primary" }, "Send")), outcome);
 }
 
-function route(method, path, operation, shapes) {
-  const body = operation.requestBody?.content["application/json"];
-  const inUrl = (operation.parameters ?? []).map((own) => [`${own.name} (${own.in})`, described({ ...own.schema, ...own })]);
-  const inBody = body ? fieldsOf(body.schema, shapes).map(([name, schema]) => [name, described(schema)]) : [];
-  const reply = operation.responses[200]?.content?.["application/json"]?.example;
-  return make(
-    "details",
-    { className: "card" },
-    make("summary", {}, make("strong", {}, `${method} ${path} `), quiet(operation.description?.split("\n")[0])),
-    make("p", {}, operation.description?.split("\n").slice(1).join(" ")),
-    facts([...inUrl, ...inBody]),
-    reply && [make("h3", {}, "A reply"), make("pre", {}, json(reply))],
-    tryIt(method, path, body && (body.example ?? {})),
-  );
+function contents(method, path, { description = "", parameters = [], requestBody, responses: { 200: success, ...errors } }) {
+  const body = requestBody?.content["application/json"];
+  const reply = success.content?.["application/json"];
+  const inUrl = parameters.map((one) => [`${one.name} (${one.in})`, described({ description: one.description, ...one.schema }, one.required)]);
+  const part = (title, ...children) => [make("h3", {}, title), children];
+  return [
+    paragraph(marked(description.split("\n").slice(1).join(" "))),
+    inUrl.length > 0 && part("Parameters", facts(inUrl)),
+    body && part("Body", fieldsOf(body.schema, 0)),
+    reply && part("Reply", make("pre", {}, json(reply.example)), details("", "Its fields", fieldsOf(reply.schema, 0))),
+    Object.keys(errors).length > 0 && part("Errors", facts(Object.entries(errors).map(([status, error]) => [status, marked(error.description)]))),
+    part("Try it", tryIt(method, path, body && (body.example ?? {}))),
+  ];
+}
+
+/** Its contents are drawn when it is first opened. */
+function route(method, path, operation) {
+  const summary = make("summary", {}, make("strong", {}, `${method} ${path} `), quiet(marked(operation.description?.split("\n")[0])));
+  const element = make("details", { className: "card" }, summary);
+  element.addEventListener("toggle", () => element.append(div("view", contents(method, path, operation))), { once: true });
+  return element;
 }
 
 const loaded = panel(
   () => ask("openapi.json"),
   (body, { info, paths, components }) => {
-    const routes = Object.entries(paths).flatMap(([path, methods]) => Object.entries(methods).map(([method, own]) => route(method.toUpperCase(), path, own, components.schemas)));
-    fill(body, make("p", {}, info.summary), routes);
+    shapes = components.schemas;
+    const routes = Object.entries(paths).flatMap(([path, methods]) => Object.entries(methods).map(([method, operation]) => route(method.toUpperCase(), path, operation)));
+    fill(body, paragraph(info.summary), routes);
   },
 );
-const key = make("input", { type: "password", autocomplete: "off", oninput: () => setKey(key.value) });
 fill(byId("content"), div("fields", labelled("Key, where the service has keys", key)), loaded.element);
 loaded.show();

@@ -1,15 +1,16 @@
-// Each experiment's variants, with their intervals and the service's verdict.
+// Each experiment's variants, with their intervals and the service's verdict, and finishing it.
 
 import { ask } from "./api.js";
-import { card, div, empty, fill, isolated, make, note, quiet } from "./dom.js";
-import { panel } from "./panel.js";
+import { chart } from "./chart.js";
+import { button, card, details, div, empty, fill, isolated, make, note, quiet, table } from "./dom.js";
+import { panel, problem } from "./panel.js";
 import { linkTo } from "./place.js";
 import { moment, number } from "./words.js";
 
 const COUNTS = { users: "Users", lists: "Lists", clicks: "Clicks", goals: "Goals", value: "Value" };
 const FINDINGS = { not_enough_data: "Not enough data yet", unclear: "Could be chance", better: "Better", worse: "Worse" };
-const ATTRIBUTION =
-  "A goal is attributed to the list in which its product was last clicked. A verdict rests on all of a user's goals, " +
+export const ATTRIBUTION =
+  "A goal is attributed to the list in which its product was last clicked. An experiment's verdict rests on all of a user's goals, " +
   "as moving a sale from one list to another earns nothing.";
 const METHOD =
   "Each line spans the changes that the data still allows, for an average user. While it crosses the dashed line at zero, " +
@@ -19,23 +20,52 @@ const METHOD =
 const percent = (value) => value.toLocaleString("en", { style: "percent", signDisplay: "exceptZero", maximumFractionDigits: 1, maximumSignificantDigits: 2, roundingPriority: "morePrecision" });
 
 export function results() {
+  let news = {}; // by scenario, shown once
   const load = async () => {
     const { scenarios } = await ask("scenarios");
     const experimentsFirst = scenarios.toSorted((a, b) => (b.variants.length > 1) - (a.variants.length > 1));
-    return Promise.all(experimentsFirst.map(({ name }) => ask(`scenarios/${name}/results`)));
+    return Promise.all(experimentsFirst.map(async ({ name, version }) => ({ version, ...(await ask(`scenarios/${name}/results`)) })));
   };
   const loaded = panel(load, (body, all) => {
     const start = make("a", { href: linkTo({ view: "scenarios" }) }, "give a scenario two variants");
-    const earlier = (past) => make("details", {}, make("summary", {}, `Finished on ${moment(past.ended_at)}`, past.kept && [", keeping ", isolated(past.kept)]), report(past));
-    fill(body, all.length ? all.map((own) => card(own.scenario, report(own), own.finished.map(earlier))) : empty("There are no results yet. To run an experiment, ", start, "."));
+    const none = empty("There are no results yet. To run an experiment, ", start, ".");
+    const cardOf = (found) => card(found.scenario, news[found.scenario] && note(news[found.scenario]), report(found), finishing(found), history(found));
+    fill(body, all.length ? [make("p", { className: "quiet" }, ATTRIBUTION), all.map(cardOf)] : none);
+    news = {};
   });
+
+  function finishing({ scenario, version, variants, verdict }) {
+    const trouble = div("");
+    const finish = async (keep) => {
+      if (!confirm(`Finish this experiment, and give every user “${keep}”? ${verdict} The results stay readable.`)) return;
+      try {
+        await ask(`scenarios/${scenario}/finish`, { keep, version });
+        news[scenario] = `The experiment is finished, and every user gets “${keep}”.`;
+      } catch (error) {
+        if (![404, 409].includes(error.status)) return fill(trouble, problem(error, () => finish(keep)));
+        news[scenario] = "Nothing was finished, as someone has changed this scenario. Look at it again.";
+      }
+      loaded.refresh();
+    };
+    return variants.length > 1 && [div("line", variants.map(({ name }) => button(["Finish, and keep ", isolated(name)], () => finish(name)))), trouble];
+  }
   return { element: loaded.element, show: () => loaded.show() };
 }
 
+function history({ scenario, days, finished }) {
+  const charts = [chart("Lists", days, (one) => one.lists), chart("Clicks", days, (one) => one.clicks), chart("Attributed value", days, (one) => one.attributed.value)];
+  const earlier = (past, at) => {
+    const title = [`Finished on ${moment(past.ended_at)}`, past.kept && [", keeping ", isolated(past.kept)]];
+    const settings = past.given && details("", "Its settings", make("pre", {}, JSON.stringify(past.given, null, 2)));
+    return Object.assign(details(`finished-${scenario}-${past.ended_at}`, title, report(past), settings), { open: at === 0 && Boolean(past.kept) });
+  };
+  return [days.length > 1 && details(`days-${scenario}`, "Each day", div("charts", charts)), finished.map(earlier)];
+}
+
 function report({ started_at: startedAt, variants, verdict, warnings }) {
-  const heads = make("tr", {}, make("th", {}, "Variant"), [...Object.values(COUNTS), "Attributed goals", "Attributed value"].map((text) => make("th", { className: "number" }, text)));
-  const figuresOf = (variant) => [...Object.keys(COUNTS).map((name) => variant[name]), variant.attributed.goals, variant.attributed.value];
-  const row = (own) => make("tr", {}, make("td", {}, isolated(own.name), quiet(` ${number(100 * own.share)}%`)), figuresOf(own).map((figure) => make("td", { className: "number" }, number(figure))));
+  const heads = ["Variant", ...Object.values(COUNTS), "Attributed goals", "Attributed value"];
+  const name = (variant) => [isolated(variant.name), quiet(` ${number(100 * variant.share)}%`)];
+  const row = (variant) => [name(variant), ...Object.keys(COUNTS).map((figure) => variant[figure]), variant.attributed.goals, variant.attributed.value];
   // With a faulty split of users, the lifts mean nothing.
   const compared = verdict.startsWith("No verdict") ? [] : variants.slice(1);
   const lifts = (own) => [
@@ -43,11 +73,10 @@ function report({ started_at: startedAt, variants, verdict, warnings }) {
     Object.entries(own.lift).map(([figure, lift]) => interval(COUNTS[figure], lift)),
   ];
   return [
-    make("p", { className: "verdict" }, verdict),
+    variants.length > 1 && make("p", { className: "verdict" }, verdict),
     warnings.map((text) => note(text)),
     make("p", { className: "quiet" }, `Since ${moment(startedAt)}`),
-    make("div", { className: "scrolls", tabIndex: 0 }, make("table", { className: "counts" }, heads, variants.map(row))),
-    make("p", { className: "quiet" }, ATTRIBUTION),
+    table(heads, variants.map(row)),
     compared.map(lifts),
     compared.length > 0 && make("p", { className: "quiet" }, METHOD),
   ];
@@ -60,5 +89,5 @@ function interval(name, { estimate, low, high, finding }) {
   const at = (value) => `${50 + (50 * Math.min(value, reach)) / reach}%`;
   const text = `${percent(estimate)}, between ${percent(low)} and ${percent(high)}`;
   const line = make("div", { className: `interval ${finding}`, role: "img", aria: { label: text }, vars: { low: at(low), high: at(high), estimate: at(estimate) } }, make("b"), make("i"));
-  return div("lift", make("span", {}, name), line, make("span", {}, make("strong", {}, FINDINGS[finding]), quiet(` ${text}`)));
+  return div("lift", make("span", {}, name), line, make("span", {}, make("strong", { className: finding }, FINDINGS[finding]), quiet(` ${text}`)));
 }

@@ -1,8 +1,11 @@
 // The form for a scenario's settings and variants. It changes only the fields that are edited, and keeps the rest.
 
-import { idsInput, jsonInput, numberInput, rowsInput, textInput } from "./controls.js";
-import { div, labelled, make, quiet, select } from "./dom.js";
+import { contextInput, entriesInput, jsonInput, numberInput, rowsInput, textInput, valuesInput } from "./controls.js";
+import { details, div, labelled, make, quiet, select } from "./dom.js";
+import { setField } from "./drafts.js";
 import { filterInput } from "./filter-form.js";
+import { LABELS } from "./labels.js";
+import { attributePicker, itemPicker, valuePicker } from "./pickers.js";
 
 const STRATEGIES = [
   ["personal", "What suits the user"],
@@ -13,81 +16,101 @@ const STRATEGIES = [
   ["similar", "Alternatives to the item on the page"],
   ["together", "What goes with the item on the page"],
 ];
-const SHARES = {
-  variety: "Avoid look-alikes",
-  diversity: "Spread over interests",
-  rotate: "Lower what was passed over",
-  explore: "Places for little-known items",
-};
-const ID_LISTS = { category: "Only these categories", exclude: "Never these items", hide_type: "Only these event types count as had", only_type: "Only items had with these event types" };
+const SHARES = ["variety", "diversity", "rotate", "explore"];
 
 const group = (legend, hint, ...children) => make("fieldset", {}, make("legend", {}, legend), hint && quiet(hint), ...children);
-const orNone = (rows) => (rows.length ? rows : undefined);
 const isRows = (value) => Array.isArray(value) && value.every((row) => row?.constructor === Object);
 
-/** It edits `settings` in place, and then calls `changed`. A variant's empty fields take the scenario's values. */
-export function settingsForm(settings, changed, { isVariant = false } = {}) {
+/** It edits `settings` in place, and then calls `changed`. `fields` are the catalog's. A variant's empty fields take the scenario's values. */
+export function settingsForm(settings, changed, fields, variantId = "") {
   const setter = (name) => (value) => {
-    if (value === undefined) delete settings[name];
-    else settings[name] = value;
+    setField(settings, name, value === "" ? undefined : value);
     changed();
   };
-  const usual = (text) => (isVariant ? "As the scenario" : text);
-  const number = (name, label, placeholder) => labelled(label, numberInput(settings[name], setter(name), { placeholder: usual(placeholder) }));
-  const choice = (name, label, choices, read) => {
-    const set = (value) => setter(name)(value ? read(value) : undefined);
-    return labelled(label, select([["", usual(`Default: ${choices[0][1].toLowerCase()}`)], ...choices], String(settings[name] ?? ""), set));
+  const usual = (text) => (variantId ? "As the scenario" : text);
+  const text = (name, placeholder) => labelled(LABELS[name], textInput(settings[name], setter(name), { placeholder: usual(placeholder) }));
+  const number = (name, placeholder) => labelled(LABELS[name], numberInput(settings[name], setter(name), { placeholder: usual(placeholder) }));
+  const choice = (name, choices, read) => {
+    const all = [["", usual(`Default: ${choices[0][1].toLowerCase()}`)], ...choices];
+    return labelled(LABELS[name], select(all, String(settings[name] ?? ""), (value) => setter(name)(value && read(value))));
   };
-  const rows = (name, label, shape) =>
-    isRows(settings[name] ?? []) ? rowsInput(settings[name] ?? [], (all) => setter(name)(orNone(all)), shape) : jsonInput(label, settings[name], setter(name));
+  /** A setting that was saved as JSON text is edited as that. */
+  const section = (name, hint, control) => {
+    const input = typeof settings[name] === "string" ? jsonInput(LABELS[name], settings[name], setter(name)) : control(settings[name], setter(name));
+    return group(LABELS[name], hint, input);
+  };
+  const values = (name, noun, control) => section(name, "", (given, set) => valuesInput(given, set, noun, control));
+  const typeInput = (value, set) => labelled("Event type", textInput(value, set, { placeholder: "purchase" }));
+  const categories = fields.find((field) => field.name === "category");
+  const numeric = fields.filter((field) => field.has_numbers && field.name !== "added_at");
 
-  const boosts = rows("boosts", "Boosts", {
-    noun: "boost",
-    blank: () => ({ filter: { "": "" }, factor: 2 }),
-    controls: (row, edit) => [filterInput(row.filter, (filter) => edit({ filter: filter ?? {} })), labelled("Factor", numberInput(row.factor, (factor) => edit({ factor })))],
-  });
-  const pins = rows("pins", "Pins", {
-    noun: "pin",
-    blank: (at) => ({ item: "", position: at + 1 }),
-    controls: (row, edit) => [labelled("Item's id", textInput(row.item, (item) => edit({ item }))), labelled("Position", numberInput(row.position, (position) => edit({ position })))],
-  });
+  const main = [
+    choice("strategy", STRATEGIES, String),
+    number("k", "10"),
+    choice("include_seen", [["false", "Leave out"], ["true", "Allow"]], JSON.parse),
+    text("query", "Any, or the page's search"),
+    attributePicker(LABELS.weigh_by, settings.weigh_by, setter("weigh_by"), numeric, { placeholder: usual("Nothing. Try the price"), ifNone: () => "No item has a number there" }),
+    number("weigh_power", "1, and down to 0"),
+  ];
   const more = [
-    Object.entries(SHARES).map(([name, label]) => number(name, label, "0, and up to 1")),
-    Object.entries(ID_LISTS).map(([name, label]) => labelled(label, idsInput(settings[name], setter(name)))),
-    labelled("Aim for this event type", textInput(settings.goal, (text) => setter("goal")(text || undefined))),
-    labelled("Attributes to return", idsInput(settings.fields, setter("fields"))),
+    div("fields", SHARES.map((name) => number(name, "0, and up to 1")), text("goal", "Any")),
+    values("category", "category", (value, set) => valuePicker("Category", value, set, categories)),
+    values("exclude", "item", (value, set) => itemPicker("Item", value, set)),
+    values("hide_type", "event type", typeInput),
+    values("only_type", "event type", typeInput),
+    values("fields", "attribute", (value, set) => attributePicker("Attribute", value, set, [...fields, { name: "url" }, { name: "image" }, { name: "*" }])),
   ];
   return div(
     "settings",
-    div("fields", choice("strategy", "Show", STRATEGIES, String), number("k", "How many items", "10"), choice("include_seen", "Items had before", [["false", "Leave out"], ["true", "Allow"]], JSON.parse)),
-    group("Filter", 'Only items that meet every condition. Put a number in "quotes" to match it as text.', filterInput(settings.filter, setter("filter"))),
-    group("Boosts", "A factor over 1 raises the items that match, and one under 1 lowers them.", boosts),
-    group("Pins", "These items go at fixed positions.", pins),
-    group("Limits", "At most so many items with one value of an attribute.", capsInput(settings.caps, setter("caps"))),
-    make("details", {}, make("summary", {}, "More settings"), div("fields", more)),
+    div("fields", main),
+    section("filter", "Only items that meet every condition.", (given, set) => filterInput(given, set, fields)),
+    section("boosts", "A factor over 1 raises the items that match, and one under 1 lowers them.", (given, set) => boostsInput(given, set, fields)),
+    section("pins", "These items go at fixed positions.", pinsInput),
+    section("caps", "At most so many items with one value of an attribute.", (given, set) => capsInput(given, set, fields)),
+    section("context", "What holds for every visitor here, unless the page says otherwise.", contextInput),
+    details(`more${variantId}`, "More settings", more),
   );
 }
 
-function capsInput(caps, set) {
-  if (typeof caps === "string") return jsonInput("Limits", caps, set);
-  const given = Object.entries(caps ?? {}).map(([name, most]) => ({ name, most }));
-  return rowsInput(given, (all) => set(orNone(all) && Object.fromEntries(all.map(({ name, most }) => [name, most ?? null]))), {
-    noun: "limit",
-    blank: () => ({ name: "", most: 2 }),
-    controls: (row, edit) => [labelled("Attribute", textInput(row.name, (name) => edit({ name: name.trim() }))), labelled("At most", numberInput(row.most, (most) => edit({ most })))],
+function objectsInput(label, given, set, shape) {
+  return isRows(given ?? []) ? rowsInput(given ?? [], (all) => set(all.length ? all : undefined), shape) : jsonInput(label, given, set);
+}
+
+function boostsInput(boosts, set, fields) {
+  return objectsInput(LABELS.boosts, boosts, set, {
+    noun: "boost",
+    blank: () => ({ filter: { "": "" }, factor: 2 }),
+    controls: (row, edit) => [filterInput(row.filter, (filter) => edit({ filter: filter ?? {} }), fields), labelled(LABELS.factor, numberInput(row.factor, (factor) => edit({ factor })))],
   });
 }
 
-export function variantsForm(variants, set) {
-  const percent = (share) => (typeof share === "number" ? Number((100 * share).toPrecision(10)) : share);
-  const rows = rowsInput(variants, set, {
-    noun: "variant",
-    blank: (at) => ({ name: String.fromCharCode(65 + at), share: 0.5, settings: {} }),
-    controls: (row, edit) => [
-      labelled("Name", textInput(row.name, (name) => edit({ name }))),
-      labelled("Share of users, %", numberInput(percent(row.share), (given) => edit({ share: typeof given === "number" ? given / 100 : given }))),
-      make("details", {}, make("summary", {}, "How it differs"), settingsForm(row.settings, () => edit({}), { isVariant: true })),
-    ],
+function pinsInput(pins, set) {
+  return objectsInput(LABELS.pins, pins, set, {
+    noun: "pin",
+    blank: (at) => ({ item: "", position: at + 1 }),
+    controls: (row, edit) => [itemPicker(LABELS.item, row.item, (item) => edit({ item })), labelled(LABELS.position, numberInput(row.position, (position) => edit({ position })))],
   });
-  return group("Experiment", "Users are split between the variants, and each is compared with the first. Changing them ends the experiment, whose results are kept.", rows);
+}
+
+function capsInput(caps, set, fields) {
+  return entriesInput(caps, set, {
+    noun: "limit",
+    blank: () => ({ key: "", value: 2 }),
+    controls: (row, edit) => [attributePicker("Attribute", row.key, (key) => edit({ key }), fields), labelled("At most", numberInput(row.value, (value) => edit({ value })))],
+  });
+}
+
+export function variantsForm(variants, set, fields) {
+  const percent = (share) => (typeof share === "number" ? Number((100 * share).toPrecision(10)) : share);
+  let drawn = 0;
+  const controls = (row, edit) => {
+    const id = `-variant-${drawn++}`;
+    return [
+      labelled(LABELS.name, textInput(row.name, (name) => edit({ name }))),
+      labelled(`${LABELS.share}, %`, numberInput(percent(row.share), (given) => edit({ share: typeof given === "number" ? given / 100 : given }))),
+      details(`settings${id}`, "How it differs", settingsForm(row.settings, () => edit({}), fields, id)),
+    ];
+  };
+  const rows = rowsInput(variants, set, { noun: "variant", blank: (at) => ({ name: String.fromCharCode(65 + at), share: 0.5, settings: {} }), controls });
+  return group(LABELS.variants, "Users are split between the variants, and each is compared with the first. Finish an experiment under Results.", rows);
 }

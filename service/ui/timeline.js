@@ -56,7 +56,7 @@ export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSele
   box.onkeydown = (press) => {
     const from = events.find((event) => marks.get(event) === press.target);
     const to = from && neighbor(press.key, from, events, rows);
-    if (!to) return;
+    if (!to || press.altKey || press.ctrlKey || press.metaKey) return;
     press.preventDefault();
     onSelect(to);
     marks.get(to).focus({ preventScroll: true });
@@ -76,19 +76,19 @@ export function drawTimeline(box, { lanes, events }, { zoom, showRetired, onSele
   };
 }
 
-/** Each day's first event is dated, where there is room. */
+/** A date stands over the events up to the next one. Where those are of several days, it names the last too. */
 function ticks(events, stepPx) {
-  const track = make("div", { className: "track" });
-  let last = { position: -Infinity };
-  for (const event of events) {
-    const fits = (event.position - last.position) * stepPx >= TICK_PX;
-    const isInside = !event.position || (events.length - event.position) * stepPx >= TICK_PX - 40;
-    if (fits && isInside && event.timestamp.slice(0, 10) !== last.timestamp?.slice(0, 10)) {
-      track.append(make("time", { vars: { at: event.position } }, day(event.timestamp)));
-      last = event;
-    }
+  const dateOf = (event) => event.timestamp.slice(0, 10);
+  const starts = [events[0]];
+  for (const event of events.slice(1)) {
+    const hasRoom = Math.min(event.position - starts.at(-1).position, events.length - event.position) * stepPx >= TICK_PX;
+    if (hasRoom && dateOf(event) !== dateOf(events[event.position - 1])) starts.push(event);
   }
-  return track;
+  const tick = (first, at) => {
+    const last = events[(starts[at + 1]?.position ?? events.length) - 1];
+    return make("time", { vars: { at: first.position } }, day(first.timestamp), dateOf(last) !== dateOf(first) && `\nto ${day(last.timestamp)}`);
+  };
+  return make("div", { className: "track" }, starts.map(tick));
 }
 
 function neighbor(key, from, events, rows) {

@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { div, empty, fill, form, isolated, make, note, quiet } from "./dom.js";
 import { drawHistory, listOptions } from "./history.js";
 import { panel } from "./panel.js";
-import { linkTo, place } from "./place.js";
+import { linkTo, place, setupLink } from "./place.js";
 
 const userLink = (user) => make("a", { href: linkTo({ user }) }, isolated(user));
 const hasEvents = ({ threads, unallocated }) => threads.length + unallocated.length > 0;
@@ -19,7 +19,7 @@ async function load(user) {
 
 function draw(body, { suggested, reply, meant }) {
   if (reply) return drawHistory(body, reply, { notice: meant && note("That id has spaces around it. Did you mean ", userLink(meant), "?") });
-  if (!suggested.length) return fill(body, empty("No user has events yet. Send some to /events, or try the playground."));
+  if (!suggested.length) return fill(body, empty("No user has events yet. ", setupLink("Send some"), "."));
   fill(body, div("chips", quiet("Type a user's id, or try"), suggested.map(userLink)));
 }
 

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from typer import Argument, Option
 
 from splitrec.cli.flags import Impressions, LogFlags, ServiceUrl, with_flag_groups
 from splitrec.cli.terminal import printable, progress_bar
-from splitrec.client import Client
+from splitrec.client import Client, Sync
 from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import usual_role
 from splitrec.training.data.readers.events import Log, read_log
@@ -26,7 +27,7 @@ from splitrec.training.data.readers.stream import StreamReader
 from splitrec.training.data.readers.tables import json_records
 from splitrec.training.progress import SILENT, Progress
 from splitrec.transfer import importer, profiles
-from splitrec.transfer.catalog_sync import compare, fetching_catalog
+from splitrec.transfer.catalog_sync import compare, fetching_catalog, reported
 from splitrec.transfer.feeds import local_file
 from splitrec.transfer.scenarios import read_scenarios, send_scenarios
 from splitrec.transfer.streaming import Sender
@@ -132,12 +133,14 @@ def _replace_catalog(
     client: Client, feed: str, options: ItemOptions, force: bool, dry_run: bool, progress: Progress
 ) -> None:
     """Nothing is sent until the whole feed has been read and compared."""
-    with tempfile.TemporaryFile() as changes:
+    with tempfile.TemporaryFile() as changes, nullcontext(Sync()) if dry_run else reported(client) as outcome:
         with local_file(feed) as path, fetching_catalog(client) as catalog, open_items(path, options, progress) as file:
             found = compare(file.changes(), catalog, file.left_out, changes)
             objection = None if force else found.objection(file.table.is_cut_short())
         print("\n".join(map(printable, found.summary())))
+        outcome.update(found.figures())
         if objection:
+            outcome.update({"verdict": "refused", "message": objection})
             raise SplitrecError(f"{objection}, so nothing was changed. If that is meant, give --force")
         if dry_run:
             return print("Nothing was changed, as this is a dry run")

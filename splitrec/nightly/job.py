@@ -14,7 +14,7 @@ from splitrec.model.event_types import NamedTypes
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
 from splitrec.nightly.shop_data import StoredCatalog, export_events, export_impressions, read_attributes, read_catalog
-from splitrec.service.retrainings import Retraining, read_retrainings
+from splitrec.service.runs import RETRAININGS, Retraining
 from splitrec.service.settings import StoreSettings
 from splitrec.service.shop_settings import read_shop_settings
 from splitrec.service.stores import using_store
@@ -94,7 +94,7 @@ class Job:
 
     async def _read_documents(self) -> tuple[NamedTypes, list[Retraining]]:
         async with using_store(self.store, create=False) as store:
-            return (await read_shop_settings(store)).named_types, await read_retrainings(store)
+            return (await read_shop_settings(store)).named_types, await RETRAININGS.read(store)
 
     def _read_data(self, serving: Bundle | None, settings: Settings) -> Dataset:
         events, impressions = self.scratch / "events.jsonl", self.scratch / "impressions.jsonl"

@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from splitrec.model.errors import SplitrecError
-from splitrec.service.retrainings import Retraining, record_retraining
+from splitrec.service.runs import LONGEST_MESSAGE, RETRAININGS, Retraining
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import using_store
-
-_LONGEST_MESSAGE = 300
 
 
 @contextmanager
@@ -39,7 +37,7 @@ async def _check(settings: StoreSettings) -> None:
 def _store(settings: StoreSettings, record: Retraining, warn: Callable[[str], None]) -> None:
     async def write() -> None:
         async with using_store(settings.model_copy(update={"volatile_store": True})) as store:
-            await record_retraining(store, record)
+            await RETRAININGS.record(store, record)
 
     try:
         asyncio.run(write())
@@ -52,4 +50,4 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, SystemExit | KeyboardInterrupt):
         return "it was stopped"
     text = str(error) if isinstance(error, SplitrecError | OSError) else type(error).__name__
-    return re.sub(r"(?<!\w)['\"].*['\"]", "…", text, flags=re.DOTALL)[:_LONGEST_MESSAGE]
+    return re.sub(r"(?<!\w)['\"].*['\"]", "…", text, flags=re.DOTALL)[:LONGEST_MESSAGE]

@@ -4,8 +4,9 @@ import tempfile
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from heapq import merge
 from itertools import groupby, takewhile
 from threading import Event
@@ -13,10 +14,11 @@ from typing import IO, Any
 
 import orjson
 
-from splitrec.client import Client, ClientError
+from splitrec.client import Client, ClientError, Sync
 from splitrec.model.attributes.values import ADDED_AT, GROUP, IMAGE, URL, is_number
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.times import parse_time
+from splitrec.service.runs import LONGEST_MESSAGE
 from splitrec.training.data.readers.items import Change
 from splitrec.transfer.importer import describe_refusal
 
@@ -57,6 +59,10 @@ class Comparison:
             return f"the feed would clear the title, or put text in place of a number, of {self.damaged:,} items"
         return None
 
+    def figures(self) -> Sync:
+        counts = self.counts
+        return Sync(items=self.in_feed, new=counts["new"], changed=counts["changed"], missing=counts["missing"])
+
     def summary(self) -> Iterator[str]:
         unchanged = self.in_feed - self.counts["new"] - self.counts["changed"]
         counts = ", ".join(f"{self.counts[kind]:,} {words}" for kind, words in _CHANGES.items())
@@ -65,6 +71,25 @@ class Comparison:
             yield f"  {kind.capitalize()}: {', '.join(items)}{', ...' * (self.counts[kind] > len(items))}"
         if self.fields:
             yield "  Fields: " + ", ".join(f"{quoted(name)} {count:,}" for name, count in self.fields.most_common(20))
+
+
+@contextmanager
+def reported(client: Client) -> Iterator[Sync]:
+    """Tells the service how a sync ends. It tells of the start too, so that one which is killed leaves a trace."""
+    outcome = Sync(started_at=datetime.now(UTC).isoformat(), verdict="running")
+    with suppress(ClientError):
+        client.report_sync(outcome)
+    try:
+        yield outcome
+        outcome["verdict"] = "synced"
+    except BaseException as error:
+        if outcome["verdict"] == "running":
+            cause = str(error) if isinstance(error, SplitrecError) else f"it ended with {type(error).__name__}"
+            outcome.update({"verdict": "failed", "message": cause[:LONGEST_MESSAGE]})
+        raise
+    finally:
+        with suppress(ClientError):
+            client.report_sync(outcome)
 
 
 @contextmanager

@@ -54,10 +54,11 @@ def client_for(url: str, key: str, pause_s: Callable[[ClientError, int], float |
 
 
 def describe_counts(counts: Counter[str]) -> str:
+    advice = ". The model uses an event once its item is in the catalog: check the ids, or give --items"
     return (
         f"Sent {counts.total():,} events: {counts['allocated']:,} stored for the model, {counts['stored']:,} stored "
         f"that it cannot use, {counts['duplicate']:,} duplicates, {counts['expired']:,} refused as erased or too old"
-    )
+    ) + advice * (counts["stored"] > counts.total() / 2)
 
 
 def note_roles(client: Client, progress: Progress) -> None:

@@ -11,7 +11,7 @@ from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.locations import registry_at
 from splitrec.model.errors import SplitrecError
 from splitrec.nightly.outcomes import recorded
-from splitrec.service.retrainings import Retraining, read_retrainings, record_retraining
+from splitrec.service.runs import RETRAININGS, Retraining
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import using_store
 from tests.support.commands import assert_fails
@@ -89,8 +89,8 @@ def test_a_killed_run_counts_as_failed_no_id_is_kept_and_old_runs_are_forgotten(
     async def add_and_read(days):
         async with using_store(settings) as store:
             for day in range(days):
-                await record_retraining(store, Retraining(started_at=start + timedelta(day)))
-            return await read_retrainings(store)
+                await RETRAININGS.record(store, Retraining(started_at=start + timedelta(day)))
+            return await RETRAININGS.read(store)
 
     assert [run.verdict for run in asyncio.run(add_and_read(62))] == ["running"] + ["failed"] * 59
     with pytest.raises(SplitrecError), recorded(settings, pytest.fail):

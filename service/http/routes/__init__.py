@@ -4,7 +4,6 @@ from splitrec.service.http.routes import (
     catalog,
     console,
     events,
-    pages,
     recommendations,
     scenarios,
     segment,
@@ -25,7 +24,6 @@ ROUTERS = [
     status.router,
     status.admin_router,
     status.open_router,
-    console.router,
-    pages.router,
+    *console.ROUTERS,
 ]
 FAST_ROUTES = FastRoutes(ROUTERS)

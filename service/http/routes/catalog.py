@@ -29,7 +29,7 @@ async def _read_changes(request: LimitedRequest) -> tuple[LimitedRequest, list[I
     return request, await request.load_batch(_CHANGES)
 
 
-async def _store(request: LimitedRequest, changes: Sequence[ItemChange]) -> None:
+async def store_changes(request: LimitedRequest, changes: Sequence[ItemChange]) -> None:
     """What is stored depends on the catalog, so this worker's copy is first brought up to date."""
     engine = request.engine
     await engine.replica.sync()
@@ -51,7 +51,7 @@ async def put_items(request: LimitedRequest, changes: ItemBatch) -> ItemsReply:
 
     An item that the bundle lacks becomes live: it is recommended at once, by its content and its users.
     """
-    await _store(request, changes)
+    await store_changes(request, changes)
     bundled = request.engine.bundle.catalog.index
     return ItemsReply(len(changes), sum(not (change.deleted or change.item in bundled) for change in changes))
 
@@ -73,7 +73,7 @@ async def list_items(
 @router.delete("/items/{item:text}", **examples.docs(examples.DELETED_ITEM, 422))
 async def delete_item(request: LimitedRequest, item: ItemInPath) -> DeleteItemReply:
     """Remove an item and its fields, whatever model serves. Only a later PUT brings it back. Safe to repeat."""
-    await _store(request, [ItemChange(item=item, deleted=True)])
+    await store_changes(request, [ItemChange(item=item, deleted=True)])
     return DeleteItemReply(item)
 
 

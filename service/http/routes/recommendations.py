@@ -170,8 +170,7 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     asked = body.request
     replay = await replay_of(request, asked)
     wanted, _ = await _wanted(request, asked, asked.user)
-    if asked.user:
-        wanted = engine.recommender.personalized(wanted, (await engine.store.read([asked.user]))[0].profile)
+    wanted = await engine.recommender.with_stored_profile(wanted)
     if wanted.query:
         await engine.text_search.ready(None)
     await request.pacer.wait()

@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
+from splitrec.model.times import SECOND_US
 from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.days import read_days
 from splitrec.service.experiments.reports import DeploymentDay
@@ -16,11 +17,12 @@ from splitrec.service.experiments.schemas import DayCount
 from splitrec.service.experiments.totals import DEPLOYMENT
 from splitrec.service.http import examples
 from splitrec.service.http.admission import SCRAPES
+from splitrec.service.http.errors import invalid
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, admitted_apart, guarded_router
 from splitrec.service.metrics import exposition
 from splitrec.service.responses import HealthReply, ModelReply
-from splitrec.service.retrainings import Retraining, read_retrainings
+from splitrec.service.runs import RETRAININGS, SYNCS, Retraining, Sync
 
 router, admin_router, open_router = guarded_router("read"), guarded_router("admin"), guarded_router(None)
 
@@ -48,15 +50,26 @@ async def model(engine: CurrentEngine) -> ModelReply:
 class StatsReply(BaseModel):
     days: list[DeploymentDay]
     retrainings: list[Retraining]
+    syncs: list[Sync]
 
 
 @admin_router.get("/stats", **examples.docs(examples.STATS, 422))
 async def stats(engine: CurrentEngine, days: DayCount = 30) -> StatsReply:
-    """The whole deployment's figures for each day, the oldest first, and the latest retrainings, the newest first."""
+    """The whole deployment's figures for each day, the oldest first, and the last 60 runs of each job."""
     with suppress(UnavailableError):  # a store that takes no writes can still be read
         await engine.tracker.flush()
     found = await read_days(engine.store, DEPLOYMENT, days, engine.tracker.now_us())
-    return StatsReply(days=cast(list[DeploymentDay], found), retrainings=await read_retrainings(engine.store))
+    retrainings, syncs = await RETRAININGS.read(engine.store), await SYNCS.read(engine.store)
+    return StatsReply(days=cast(list[DeploymentDay], found), retrainings=retrainings, syncs=syncs)
+
+
+@admin_router.post("/syncs", **examples.docs(examples.SYNC, body=examples.SYNC))
+async def report_sync(engine: CurrentEngine, sync: Sync) -> Sync:
+    """Note how a sync of the catalog went, for `GET /stats`. `import --replace` does so itself. Safe to repeat."""
+    if sync.started_at.timestamp() > engine.now_us() / SECOND_US + engine.settings.max_future_s:
+        raise invalid(["body", "started_at"], "is in the future", "value_error")
+    await SYNCS.record(engine.store, sync)
+    return sync
 
 
 @open_router.head("/health/live", include_in_schema=False)

@@ -215,7 +215,8 @@ class RedisStore:
     async def write_document(self, name: DocumentName, expected_stamp: bytes, document: Document) -> bool:
         """A full Redis takes the settings and the deletions, as a retention time or a sweep makes room."""
         call: Command = (1, self._keys.document(name), name, expected_stamp, *document)
-        return bool((await self._run("write_document", [call], durable=True, even_if_full=name != "scenarios"))[0])
+        even_if_full = name not in ("scenarios", "probe")
+        return bool((await self._run("write_document", [call], durable=True, even_if_full=even_if_full))[0])
 
     async def read_activity(self, keys: Sequence[bytes]) -> list[bytes]:
         records = await self._send([("HGET", self._keys.activity[shard_of(key)][0], key) for key in keys])
