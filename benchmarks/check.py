@@ -16,10 +16,10 @@ from rich.table import Table
 
 from benchmarks.generated import write_log
 from benchmarks.load.ratios import event_loads, main_loads
-from benchmarks.load.rig import in_turn
 from benchmarks.load.shop import Goods, open_shop
 from benchmarks.results import SAVED, Result, Results
 from benchmarks.speed import SHOP
+from harness.rig import in_turn
 from splitrec.model.settings import Settings
 from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.evaluation.evaluate import MODEL

@@ -12,9 +12,9 @@ import pandas as pd
 
 import splitrec
 from benchmarks.generated import write_log
-from benchmarks.load.rig import SERVER_CORE, Load, in_turn, redis_server, server
 from benchmarks.results import Result
-from benchmarks.servers import SPLITREC, clean_environment, pinned
+from harness.rig import SERVER_CORE, Load, in_turn, redis_server, server
+from harness.servers import SPLITREC, clean_environment, pinned
 from splitrec.bulk.users import batches_of_users, exact_states, import_log
 from splitrec.model.bundle.bundle import open_bundle, verify
 from splitrec.service.engine import Engine
@@ -92,7 +92,7 @@ def _timed(call: Callable[[], object]) -> float:
 
 def lists_from_store(bundle: Path, events: Path, scratch: Path) -> Result:
     """Every user has a stored state. The rate leaves out the command's start."""
-    with redis_server() as url, server(bundle, url, "benchmarks.load.floor") as floor:
+    with redis_server() as url, server(bundle, url, "harness.floor") as floor:
         job = ["recommend", "--model", bundle, "--out", scratch / "lists.parquet", "--device", "cpu", "--store", url]
         start_s = run(*job, may_fail=True, is_pinned=True)["seconds"]  # the store is still empty
         users = asyncio.run(_fill(bundle, events, url))

@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import commands
-from benchmarks.kafka_cluster import MockCluster
-from benchmarks.load.rig import LOAD_CORE, Load, in_turn, redis_server, server
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
-from benchmarks.servers import SPLITREC, Server, clean_environment, pinned, wait_until
+from harness.kafka_cluster import MockCluster
+from harness.rig import LOAD_CORE, Load, in_turn, redis_server, server
+from harness.servers import SPLITREC, Server, clean_environment, pinned, wait_until
 from splitrec.training.data.readers.events import Log, read_log
 
 _LOG, _ITEMS = "online-retail", 200_000

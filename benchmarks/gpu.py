@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.catalogs import grown, half_to_offspring
 from benchmarks.generated import generated_log
 from benchmarks.results import Result
+from harness.catalogs import grown, half_to_offspring
 from splitrec.model.bundle.bundle import Bundle, open_bundle
 from splitrec.model.gpu.link import CardLink, in_this_process
 from splitrec.model.history import History
@@ -29,7 +29,7 @@ from splitrec.training.export.onnx_export import write_bundle
 from splitrec.training.features.live_counts import batch_of
 from splitrec.training.fit import Fitting
 
-_TESTS = ("tests/model/test_gpu.py", "tests/training/test_devices.py")
+_TESTS = ("tests/model/gpu/test_gpu.py", "tests/training/loop/test_devices.py")
 _EVENTS, _COMPARED_USERS, _TIMED_S = 20, 32, 3
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import feature_groups
 from benchmarks.results import Result
-from benchmarks.servers import Server, serving
+from harness.servers import Server, serving
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.ranking.pipeline import Pipeline

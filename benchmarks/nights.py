@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks import data_sets as sets
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
-from benchmarks.servers import SPLITREC, Server, clean_environment, serving
+from harness.servers import SPLITREC, Server, clean_environment, serving
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.locations import registry_at

@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
-from benchmarks.servers import SPLITREC, Server, clean_environment, serving, wait_until
+from harness.servers import SPLITREC, Server, clean_environment, serving, wait_until
 
 DATA_SET = "position-bias"
 ARMS = {"With positions": True, "Without": False}

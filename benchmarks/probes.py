@@ -19,10 +19,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.load.rig import LOAD_CORE, redis_server, server
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
-from benchmarks.servers import Server, pinned
+from harness.rig import LOAD_CORE, redis_server, server
+from harness.servers import Server, pinned
 from splitrec.model.bundle.bundle import open_bundle
 
 _SECONDS, _ASK_EVERY_S = 10, 0.1

@@ -6,9 +6,8 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-Result = dict[str, Any]
+from harness import Result as Result
 
 SAVED = Path(__file__).with_name("saved")
 _CODE = ("*.py", "*.lua", ":!tests")

@@ -16,11 +16,11 @@ import numpy as np
 import tantivy
 
 from benchmarks import commands
-from benchmarks.catalogs import grown
-from benchmarks.load.rig import in_turn
 from benchmarks.load.shop import Goods, open_shop
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
+from harness.catalogs import grown
+from harness.rig import in_turn
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.starter import starter_bundle
 from splitrec.model.catalog.catalog import Catalog

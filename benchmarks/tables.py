@@ -8,6 +8,7 @@ from benchmarks import (
     audiences,
     connectors,
     experiments,
+    faults,
     live_tables,
     nights,
     position_bias,
@@ -19,7 +20,6 @@ from benchmarks import (
     shown_lists,
     speed_tables,
 )
-from benchmarks.faults import tables as fault_tables
 from benchmarks.load import context
 from benchmarks.pages import DOCS, rewrite
 from benchmarks.results import SAVED, Results
@@ -38,9 +38,7 @@ PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
     DOCS / "reasons.md": reason_tables.tables,
     DOCS / "experiments.md": experiments.tables,
     DOCS / "performance.md": speed_tables.tables,
-    DOCS / "operations.md": lambda results: (
-        fault_tables.tables(results) | probes.tables(results) | nights.tables(results)
-    ),
+    DOCS / "operations.md": lambda results: faults.tables(results) | probes.tables(results) | nights.tables(results),
 }
 
 if __name__ == "__main__":

@@ -59,7 +59,9 @@ class RunLog(Generic[Run]):
 
         async def attempt() -> bool | None:
             stamp, packed = await store.read_document(self.name)
-            others = [_as_killed(old, run) for old in self.unpack(packed) if old.started_at != run.started_at]
+            others: list[Run] = [
+                _as_killed(old, run) for old in self.unpack(packed) if old.started_at != run.started_at
+            ]
             runs = sorted([run, *others], key=lambda one: one.started_at, reverse=True)[:_KEPT]
             return await store.write_document(self.name, stamp, Document.of(self._shape.dump_json(runs))) or None
 

@@ -81,7 +81,7 @@ def redis_installed():
 @pytest.fixture(scope="session")
 def redis_servers(redis_installed):
     """Imported late, so that the retrievers' tests run on a machine that has a GPU and no Redis client."""
-    return import_module("benchmarks.redis_servers")
+    return import_module("harness.redis_servers")
 
 
 @pytest.fixture(scope="session")
@@ -183,6 +183,4 @@ def started():
 
 @pytest.fixture(scope="session")
 def service(started, bundle_path, store_url):
-    return started(
-        store_url, lambda: import_module("benchmarks.servers").serving(bundle_path, store_url, "--workers", 2)
-    )
+    return started(store_url, lambda: import_module("harness.servers").serving(bundle_path, store_url, "--workers", 2))

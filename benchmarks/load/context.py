@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.catalogs import item_id
 from benchmarks.generated import write_log
-from benchmarks.load.rig import in_turn
 from benchmarks.load.shop import EVENT, EVENTS, USERS, Goods, in_batches, open_shop
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
+from harness.catalogs import item_id
+from harness.rig import in_turn
 from splitrec.model.counts.live_counts import NO_LOG_COUNTS
 from splitrec.model.impressions import Impression
 from splitrec.model.settings import Settings

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.load.rig import Load, in_turn, redis_server, server
 from benchmarks.load.shop import DAY_S, EVENTS, USERS, in_batches
 from benchmarks.results import Result
-from benchmarks.servers import Server
+from harness.rig import Load, in_turn, redis_server, server
+from harness.servers import Server
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.training.export.refresh import refresh_bundle

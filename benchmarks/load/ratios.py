@@ -11,9 +11,9 @@ import redis
 
 from benchmarks.load import rules
 from benchmarks.load.recall import recalls
-from benchmarks.load.rig import Load, figures_of, in_turn
 from benchmarks.load.shop import DAY_S, EVENT, EVENTS, USERS, Goods, Shop, open_shop
 from benchmarks.results import Result
+from harness.rig import Load, figures_of, in_turn
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.service.engine import system_time_us
 

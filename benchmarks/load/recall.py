@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.catalogs import item_id
 from benchmarks.load.rules import RULES
+from harness.catalogs import item_id
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.counts.counting import CountBatch, CountedEvent

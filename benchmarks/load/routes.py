@@ -3,9 +3,9 @@
 from statistics import median
 
 from benchmarks.load import rules
-from benchmarks.load.rig import Load, in_turn
 from benchmarks.load.shop import EVENT, Goods, Shop, open_shop
 from benchmarks.results import Result
+from harness.rig import Load, in_turn
 
 PLAIN = "`GET /recommend`"
 _SECONDS, _PLAIN_EVERY = 2, 8

@@ -14,8 +14,8 @@ from urllib.parse import urlencode
 import httpx
 import numpy as np
 
-from benchmarks.catalogs import item_id
-from benchmarks.load.rig import LOAD_CORE
+from harness.catalogs import item_id
+from harness.rig import LOAD_CORE
 from splitrec.model.catalog.catalog import Catalog
 
 CHANGES_PER_S, _REQUESTS_PER_S, _BRANDS = 1000, 10, 200

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.catalogs import grown, half_to_offspring, item_id
 from benchmarks.load import rules
-from benchmarks.load.rig import Load, figures_of, redis_server, server
-from benchmarks.servers import Server
+from harness.catalogs import grown, half_to_offspring, item_id
+from harness.rig import Load, figures_of, redis_server, server
+from harness.servers import Server
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.service.requests.schemas import MAX_BATCH
@@ -88,7 +88,7 @@ class Shop:
 def open_shop(goods: Goods) -> Iterator[Shop]:
     with (
         redis_server() as store,
-        server(goods.bundle, store, "benchmarks.load.floor") as floor_server,
+        server(goods.bundle, store, "harness.floor") as floor_server,
         server(goods.bundle, store, "splitrec", "serve") as service,
     ):
         floor = Load(floor_server, "/health/ready")

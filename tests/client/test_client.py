@@ -2,14 +2,14 @@
 
 import re
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import is_typeddict
 
 import pytest
 from splitrec_client import Client, ClientError, _shapes
 
-from benchmarks.faults.proxy import lossy_proxy
-from benchmarks.servers import free_port, serving
+from harness import ROOT
+from harness.faults.proxy import lossy_proxy
+from harness.servers import free_port, serving
 from splitrec.service import responses as replies
 
 KEY = "client-0123456789abcdef"
@@ -131,7 +131,7 @@ def test_its_types_have_the_services_fields():
 
 
 def test_the_readmes_example(service, capsys):
-    example = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "client/README.md").read_text(), re.DOTALL)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "client/README.md").read_text(), re.DOTALL)
     exec(example[1].replace("http://127.0.0.1:8000", service.url).replace("org/42", "readme/42"))
     assert "because of tent" in capsys.readouterr().out
 

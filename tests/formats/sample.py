@@ -13,8 +13,8 @@ from pathlib import Path
 
 from redis import Redis
 
-from benchmarks.redis_servers import RedisServer
-from benchmarks.servers import serving
+from harness.redis_servers import RedisServer
+from harness.servers import serving
 from splitrec.demo.shop import write_shop
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.locations import registry_at
@@ -23,8 +23,8 @@ from splitrec.training.data.dataset import DataFiles
 from splitrec.training.train import train
 from tests.support.commands import output_of
 from tests.support.data import T0
-from tests.support.harness import Worker
 from tests.support.replies import ok, post, recommend, threads, wait_for_counts
+from tests.support.workers import Worker
 
 USERS = ("org/42", "trimmed", "buyer", "fan-0")
 FANS = [f"fan-{number}" for number in range(12)]

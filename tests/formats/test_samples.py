@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.servers import serving
+from harness.servers import serving
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.locations import registry_at
 from splitrec.model.catalog.catalog import Catalog
@@ -25,6 +25,10 @@ LATER = ["2"]
 def in_order(reply):
     events = [event for thread in reply["threads"] for event in thread["events"]] + reply["unallocated"]
     return sorted(events, key=lambda event: event["position"])
+
+
+def parsed(files):
+    return {name: list(map(json.loads, lines)) for name, lines in files.items()}
 
 
 def assert_covers(found, expected):
@@ -71,7 +75,7 @@ def test_a_store_of_format_1_gives_the_same_answers_and_takes_events(sample, sam
 def test_a_store_opens_whole_and_goes_on(sample, sample_store, tmp_path):
     expected = json.loads((sample / "answers.json").read_text())[sample_store.partition(":")[0]]
     bundle = open_bundle(sample / "models" / registry_at(sample / "models").published()[-1])
-    assert exports(sample_store, tmp_path) == expected.pop("exports")  # before any worker has opened it
+    assert parsed(exports(sample_store, tmp_path)) == parsed(expected.pop("exports"))  # before any worker opens it
     assert counts(bundle, sample_store) == expected.pop("counts")
     with serving(sample / "models", sample_store) as client:
         assert_covers(answers(client, expected["items"]), expected)

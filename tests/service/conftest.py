@@ -26,6 +26,6 @@ def serving_alone(request, bundle, tmp_path_factory):
         index_from = 0 if retriever == "indexed" else 10**6
         write_with_items(bundle, bundle.catalog, bundle.runtime.tables, folder / "bundle", index_from)
     url = request.getfixturevalue("redis_url")[:-1] + "1" if store == "redis" else f"sqlite:///{folder}/store.db"
-    with import_module("benchmarks.servers").serving(folder / "bundle", url) as server:
+    with import_module("harness.servers").serving(folder / "bundle", url) as server:
         server.bundle_path = folder / "bundle"
         yield server

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.servers import SPLITREC, free_port, running, wait_until
+from harness.servers import SPLITREC, free_port, running, wait_until
 from splitrec.model.gpu.choice import ADDRESS_VARIABLE
 from splitrec.service.card import card_process
 from tests.support.data import T0

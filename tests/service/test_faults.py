@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.faults.cases import complaints, run_case
-from benchmarks.faults.traffic import Traffic, is_same_list
-from benchmarks.servers import serving
+from harness.faults.cases import complaints, run_case
+from harness.faults.traffic import Traffic, is_same_list
+from harness.servers import serving
 
 QUICK = ["Redis killed and restarted", "Redis full", "Replies to writes lost", "A swap and a rollback"]
 MOVED = "A primary that moves behind one address"

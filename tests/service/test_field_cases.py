@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.servers import serving
+from harness.servers import serving
 from tests.support.data import ALL_ITEMS, FILLERS, ODD_ITEMS, SHOP_ITEMS, T0
 from tests.support.replies import assert_same_list, items_of, ok, path_of, post, recommend, statuses, stored, threads
 

@@ -12,8 +12,8 @@ from splitrec.service.errors import UnavailableError
 from splitrec.service.state import event_index
 from splitrec.service.stores.base import Cache, Write
 from tests.support.data import SHOP_ITEMS
-from tests.support.harness import NOW_US, Worker, assert_cache_equals_replay, count_steps, in_order
 from tests.support.replies import assert_same_list
+from tests.support.workers import NOW_US, Worker, assert_cache_equals_replay, count_steps, in_order
 
 ITEMS = st.sampled_from([*SHOP_ITEMS[::3], "unknown"])
 

@@ -7,16 +7,16 @@ import uuid
 import pytest
 from redis import Redis
 
-from benchmarks.servers import serving
+from harness.servers import serving
 from splitrec.model.attributes.filters import among
 from splitrec.model.attributes.matching import Boost
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters
 from splitrec.service.catalog.items import pack_item
 from splitrec.transfer.exporter import Exporter
-from tests.support.harness import Worker
 from tests.support.pipelines import similar_to
 from tests.support.replies import ok
+from tests.support.workers import Worker
 
 
 @pytest.mark.slow

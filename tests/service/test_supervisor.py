@@ -4,11 +4,11 @@ import os
 import shutil
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
-from benchmarks.servers import free_port, serving, wait_until
+from harness import ROOT
+from harness.servers import free_port, serving, wait_until
 from tests.support.commands import assert_fails, splitrec
 from tests.support.replies import ok
 
@@ -87,7 +87,7 @@ def test_a_server_whose_workers_cannot_start_fails(bundle_path, sqlite_url, tmp_
 
 def test_a_damaged_sqlite_file_brings_no_advice_on_redis(bundle_path, tmp_path):
     """Its first page is whole, so it opens, and the first read fails."""
-    whole = (Path(__file__).parents[1] / "formats/1/store.sqlite").read_bytes()
+    whole = (ROOT / "tests/formats/1/store.sqlite").read_bytes()
     page_size = int.from_bytes(whole[16:18])
     (tmp_path / "store.db").write_bytes(whole[:page_size].ljust(len(whole), b"\xff"))
     result = splitrec(

@@ -8,8 +8,8 @@ import signal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.pages import DOCS
-from benchmarks.servers import serving, wait_until
+from harness import ROOT
+from harness.servers import serving, wait_until
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.locations import registry_at
 from tests.support.commands import assert_fails, output_of, splitrec
@@ -101,6 +101,6 @@ def test_alerts_and_the_dashboard_name_only_metrics_that_exist(service, user):
     families = text_string_to_metric_families(service.get("/metrics").text)
     offered = {sample.name for family in families for sample in family.samples}
     for name in ("alerts.yml", "grafana/dashboard.json"):
-        named = set(re.findall(r"splitrec_\w+", (DOCS.parent / "deploy/monitoring" / name).read_text()))
+        named = set(re.findall(r"splitrec_\w+", (ROOT / "deploy/monitoring" / name).read_text()))
         assert named
         assert named <= offered

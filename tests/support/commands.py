@@ -4,8 +4,8 @@ import re
 import shlex
 import subprocess
 
-from benchmarks.pages import DOCS
-from benchmarks.servers import SPLITREC, clean_environment
+from harness import ROOT
+from harness.servers import SPLITREC, clean_environment
 
 
 def shell_blocks(markdown):
@@ -14,7 +14,7 @@ def shell_blocks(markdown):
 
 def in_readme(program):
     """The arguments of each of the README's commands that runs this program."""
-    blocks = shell_blocks((DOCS.parent / "README.md").read_text(encoding="utf-8"))
+    blocks = shell_blocks((ROOT / "README.md").read_text(encoding="utf-8"))
     lines = "\n".join(blocks).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith(f"{program} ")]
     return [command[1:] for command in commands]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from benchmarks.servers import free_port, wait_until
+from harness.servers import free_port, wait_until
 
 BUCKET, KEY, SECRET = "shop", "test-key", "test-secret"
 

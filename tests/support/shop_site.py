@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import httpx
 
-from benchmarks.pages import DOCS
+from harness import ROOT
 from tests.support.tokens import token_for
 
 PAGE = """<!doctype html><div id="picks"></div><script type="module">
@@ -76,7 +76,7 @@ def shop_site():
 
     def pages(request, _):
         if request.path == "/splitrec.js":
-            return 200, {"Content-Type": "text/javascript"}, (DOCS.parent / "client-js/splitrec.js").read_bytes()
+            return 200, {"Content-Type": "text/javascript"}, (ROOT / "client-js/splitrec.js").read_bytes()
         if request.path != "/token":
             return 200, {"Content-Type": "text/html"}, PAGE.replace("GATEWAY", gateway_url).encode()
         claims = {"exp": int(time.time()) + site.token_s} | ({"merge_from": site.merge_from} if site.merge_from else {})

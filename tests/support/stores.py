@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 
-from benchmarks.redis_servers import SETTINGS
+from harness.redis_servers import SETTINGS
 from splitrec.service.settings import StoreSettings
 from splitrec.service.stores import open_store
 from splitrec.service.stores.base import Cache, Write

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from benchmarks.servers import serving
+from harness.servers import serving
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.errors import SplitrecError
 from splitrec.model.settings import Settings
