@@ -1,4 +1,4 @@
-# Targets: `service` (the default), `gpu` and `training`. docs/operations.md says what each is for.
+# Targets: `service` (the default), `gpu` and `training`. deploy/README.md says what each is for.
 ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM $PYTHON_IMAGE AS build

@@ -9,7 +9,8 @@ TORCH_INDEX ?= $(if $(filter Linux,$(shell uname -s)),https://download.pytorch.o
 INSTALL_TORCH = $(BIN)/pip install -c constraints.txt --no-deps torch
 
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(PROCESSES) --dist loadfile
-PROCESSES ?= 2
+# On two cores, a third process fills the time in which the others wait for their servers.
+PROCESSES ?= 3
 # The tests start many servers, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -33,7 +34,7 @@ programs:
 s3-server:
 	@.ci/install-s3-server || echo "*** SeaweedFS could not be installed: the tests that need it will be SKIPPED ***"
 
-# It needs Linux, two quiet cores, wrk and redis-server. DATA is the folder of docs/accuracy.md, and is optional.
+# It needs Linux, two quiet cores, wrk and redis-server. DATA is the folder of benchmarks/README.md, and is optional.
 bench: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.check $(DATA) $(ARGS)
 

@@ -1,6 +1,6 @@
-"""Formats the saved accuracy results as the tables of docs/accuracy.md."""
+"""Formats the saved accuracy results as tables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from statistics import fmean, geometric_mean
 from typing import Any
 
@@ -59,17 +59,17 @@ def _comparison(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     def row(of: _Set) -> list[str]:
         margin = of.evaluation()["models"][MODEL]["margins"][HEADLINE]
         others = _figures(*map(of.peer, _PEERS), *of.baselines())
-        return [of.name, f"**{of.mean():.4f}** ±{margin:.3f}", *others, f"{of.lead():.3f}"]
+        return [of.name, f"**{of.mean():.4f}**", f"{margin:.3f}", *others, f"{of.lead():.3f}"]
 
     yield from (row(saved[data_set]) for data_set in sets.REAL)
-    yield ["Geometric mean", *[""] * 8, f"**{geometric_mean(saved[each].lead() for each in sets.REAL):.3f}**"]
+    yield ["Geometric mean", *[""] * 9, f"**{geometric_mean(saved[each].lead() for each in sets.REAL):.3f}**"]
     yield from (row(saved[data_set]) for data_set in (sets.PLANTED, sets.SHARED))
 
 
 def _paper(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     for data_set, published in _PAPER_NDCG5.items():
         ours = (saved[data_set].mean("file order", "ndcg@5", seen) for seen in ("removed", "kept"))
-        yield [data_set.name, *_figures(published), *_against(published, ours)]
+        yield [data_set.name, *_figures(published, *ours)]
 
 
 def _paper_preset(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
@@ -77,11 +77,7 @@ def _paper_preset(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
         ours = (saved[data_set].one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept"))
         search = saved[data_set].saved["paper tuning"]
         changes = {name: value for name, value in search["settings"].items() if name != "width"}
-        yield [data_set.name, *_against(_PAPER_NDCG5[data_set], ours), str(search["trials"]), _changes(changes)]
-
-
-def _against(published: float, figures: Iterable[float]) -> list[str]:
-    return [f"{figure:.4f} ({figure / published - 1:+.0%})" for figure in figures]
+        yield [data_set.name, *_figures(*ours), _changes(changes)]
 
 
 def _tuning(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
@@ -89,8 +85,7 @@ def _tuning(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
         search, untuned, tuned = of.saved["default tuning"], of.one("untuned"), of.one("tuned")
         figures = _figures(search["untuned"], search["validation"], untuned, tuned)
         worst = min(search["untuned"] / search["validation"], untuned / tuned)
-        trials = (of.saved[f"{name} tuning"]["trials"] for name in ("default", "sasrec", "hstu"))
-        yield [of.name, *figures, f"{worst:.3f}", ", ".join(map(str, trials))]
+        yield [of.name, *figures, f"{worst:.3f}", str(search["trials"])]
 
 
 def _threads(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
@@ -102,7 +97,7 @@ def _threads(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
             *_figures(of.one(name)),
             f"{threads['per_user']:.1f}",
             f"{threads['with_several_items']:.0%}",
-            f"{within:.1%} : {across:.1%} = {within / across:.1f}" if within and across else "",
+            *((f"{within:.1%}", f"{across:.1%}") if within and across else ("", "")),
             f"{rand:.2f}" if rand else "",
         ]
 
@@ -111,16 +106,6 @@ def _threads(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
         for name in ("without content", "one thread"):
             if name in of.saved:
                 yield row(of, name, f", {name}")
-
-
-def _groups(saved: dict[DataSet, _Set]) -> str:
-    names = [f"history {span}" for span in ("0-4", "5-9", "10-19", "20-99", "100+")] + ["new target", "repeated target"]
-    rows = []
-    for of in map(saved.__getitem__, sets.REAL):
-        sizes, scored = of.evaluation()["groups"], of.evaluation()["models"][MODEL]
-        cells = [f"{scored['groups'][name]:.3f}" if sizes.get(name, 0) >= 50 else "" for name in names]
-        rows.append([of.name, *cells, f"{scored['coverage']:.0%}"])
-    return table(["Set", *(name.removeprefix("history ").capitalize() for name in names), "Coverage"], rows)
 
 
 def _diversity(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
@@ -161,10 +146,9 @@ def tables(results: Results) -> dict[str, str]:
     baselines = [name.capitalize() for name in _BASELINES]
     variants = (garden.saved[f"paper variant: {name}"]["figures"]["ndcg@5"] for name in PAPER_VARIANTS)
     return {
-        "comparison": table(["Set", MODEL, *_PEERS.values(), *baselines, "Ratio"], _comparison(saved)),
-        "groups": _groups(saved),
+        "comparison": table(["Set", MODEL, "Margin", *_PEERS.values(), *baselines, "Ratio"], _comparison(saved)),
         "paper": table(["Set", "The paper", "Seen removed", "Seen kept"], _paper(saved)),
-        "paper preset": table(["Set", "Seen removed", "Seen kept", "Trials", "Best settings"], _paper_preset(saved)),
+        "paper preset": table(["Set", "Seen removed", "Seen kept", "Best settings"], _paper_preset(saved)),
         "paper variants": table(["The preset", *PAPER_VARIANTS], [["Validation NDCG@5", *_figures(*variants)]]),
         "published": table(
             ["Set", "splitrec, file order", "splitrec, ties shuffled", *_PUBLISHED_MODELS], _published(results)
@@ -173,7 +157,7 @@ def tables(results: Results) -> dict[str, str]:
             ["Set", "Validation, default", "tuned", "Test, default", "tuned", "Lower ratio", "Trials"], _tuning(saved)
         ),
         "threads": table(
-            ["Set", "NDCG@10", "Threads", "Several items", "Same category, within : across", "Rand index"],
+            ["Set", "NDCG@10", "Threads", "Several items", "Same category, within", "… across", "Rand index"],
             _threads(saved),
         ),
         "diversity": table(["`diversity`", *map(str, LEVELS)], _diversity(saved)),

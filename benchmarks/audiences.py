@@ -1,4 +1,4 @@
-"""Whether `audience` finds an item's next users better than the most active users do. docs/accuracy.md has the method.
+"""Whether `audience` finds an item's next users better than the most active users do. README.md has the method.
 
 python -m benchmarks.audiences DATA [--validation] [--results FOLDER]
 """

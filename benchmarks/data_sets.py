@@ -1,4 +1,4 @@
-"""The logs that accuracy is measured on. docs/accuracy.md says where each comes from."""
+"""The logs that accuracy is measured on. README.md says where each comes from."""
 
 from dataclasses import dataclass
 from pathlib import Path

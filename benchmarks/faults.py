@@ -1,4 +1,4 @@
-"""Runs every fault whose result is not saved. docs/operations.md has the method. It needs redis-server and wrk.
+"""Runs every fault whose result is not saved. README.md has the method. It needs redis-server and wrk.
 
 python -m benchmarks.faults BUNDLE [--results FOLDER]
 """
@@ -27,8 +27,8 @@ def tables(results: Results) -> dict[str, str]:
     served, refused = overload["flood"]["200"], overload["flood"]["503"]
     flood = [
         *(f"{rate:,.0f}" for rate in (overload["capacity_per_s"], served["per_s"], refused["per_s"])),
-        *(f"{of['p50_ms']:.0f} / {of['p99_ms']:.0f}" for of in (served, refused)),
-        ", ".join(f"{size:.0f}" for size in overload["memory_mb"]),
+        *(f"{of['p99_ms']:.0f}" for of in (served, refused)),
+        *(f"{overload['memory_mb'][at]:.0f}" for at in (0, -1)),
     ]
     (published,) = (result for result in saved.values() if "published" in result)
     reads = [
@@ -45,7 +45,7 @@ def tables(results: Results) -> dict[str, str]:
             (_case(name, saved[name]) for name in CASES),
         ),
         "overload": table(
-            ["Capacity/s", "200/s", "503/s", "200: p50 / p99, ms", "503: p50 / p99, ms", "Memory, MB"], [flood]
+            ["Capacity/s", "200/s", "503/s", "p99 of 200, ms", "p99 of 503, ms", "MB before", "MB after"], [flood]
         ),
     }
 

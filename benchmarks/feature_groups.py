@@ -1,4 +1,4 @@
-"""What each group of the ranker's features adds in a live replay. docs/accuracy.md has the method."""
+"""What each group of the ranker's features adds in a live replay. README.md has the method."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Formats the saved results of live replays, goals and new items as tables of docs/accuracy.md."""
+"""Formats the saved results of live replays, goals and new items as tables."""
 
 from collections.abc import Iterator
 from statistics import geometric_mean
@@ -18,8 +18,8 @@ def _ndcg(evaluation: Result, model: str = MODEL) -> float:
     return evaluation["models"][model]["figures"][HEADLINE]
 
 
-def _with_margin(evaluation: Result) -> str:
-    return f"{_ndcg(evaluation):.4f} ±{evaluation['models'][MODEL]['margins'][HEADLINE]:.3f}"
+def _with_margin(evaluation: Result) -> list[str]:
+    return [f"{_ndcg(evaluation):.4f}", f"{evaluation['models'][MODEL]['margins'][HEADLINE]:.3f}"]
 
 
 def _against_rival(results: Results) -> Iterator[list[str]]:
@@ -31,8 +31,8 @@ def _against_rival(results: Results) -> Iterator[list[str]]:
         figures = [rival["ndcg"][name] for name in _RANKERS]
         ratios.append(_ndcg(found) / max(figures))
         sizes = [f"{found['live']['hours'] / 24:.1f}", f"{found['cases']:,}"]
-        yield [data_set.name, *sizes, _with_margin(found), *(f"{n:.4f}" for n in figures), f"{ratios[-1]:.3f}"]
-    yield ["Geometric mean", *[""] * 5, f"**{geometric_mean(ratios):.3f}**"]
+        yield [data_set.name, *sizes, *_with_margin(found), *(f"{n:.4f}" for n in figures), f"{ratios[-1]:.3f}"]
+    yield ["Geometric mean", *[""] * 6, f"**{geometric_mean(ratios):.3f}**"]
 
 
 def _against_counters(results: Results) -> Iterator[list[str]]:
@@ -40,10 +40,8 @@ def _against_counters(results: Results) -> Iterator[list[str]]:
         found = results.of(data_set.name)["live"]["replay"]
         models = found["models"]
         better = max(_COUNTERS, key=lambda name: _ndcg(found, name))
-        by_group = [
-            f"{models[MODEL]['groups'][group]:.3f} : {models[better]['groups'][group]:.3f}"
-            for group in ("trained item", "new item")
-        ]
+        groups = ("trained item", "new item")
+        by_group = [f"{models[name]['groups'][group]:.3f}" for group in groups for name in (MODEL, better)]
         counters = [f"{_ndcg(found, name):.4f}" for name in _COUNTERS]
         on_new_items = f"{found['groups']['new item'] / found['cases']:.0%}"
         yield [data_set.name, *counters, f"{_ndcg(found) / _ndcg(found, better):.2f}", on_new_items, *by_group]
@@ -65,7 +63,7 @@ def _goals(results: Results) -> Iterator[list[str]]:
         for goal in goals:
             found, untyped = (saved[name]["goals"][goal] for name in ("live", "live without types"))
             others = (f"{value:.4f}" for value in (_ndcg(untyped), _ndcg(found, "own recent")))
-            yield [f"{data_set.name}, `{goal}`", f"{found['cases']:,}", _with_margin(found), *others]
+            yield [f"{data_set.name}, `{goal}`", f"{found['cases']:,}", *_with_margin(found), *others]
 
 
 def _new_items(results: Results) -> Iterator[list[str]]:
@@ -84,14 +82,26 @@ def tables(results: Results) -> dict[str, str]:
         f"{http['shared_items']:.1%}",
     ]
     return {
-        "live": table(["Set", "Days", "Cases", MODEL, *_RANKERS, "Ratio"], _against_rival(results)),
+        "live": table(["Set", "Days", "Cases", MODEL, "Margin", *_RANKERS, "Ratio"], _against_rival(results)),
         "counters": table(
-            ["Set", "Trending", "Followers", "Ratio", "Cases on new items", "Trained items", "New items"],
+            [
+                "Set",
+                "Trending",
+                "Followers",
+                "Ratio",
+                "Cases on new items",
+                "Trained",
+                "The counter's",
+                "New",
+                "The counter's",
+            ],
             _against_counters(results),
         ),
         "features": table(["", *(data_set.name for data_set in sets.LIVE)], _by_features(results)),
         "over http": table(["Cases", "In process", "Over HTTP", "Listed items in common"], [checked]),
-        "goals": table(["Set and goal", "Cases", MODEL, "Without types", "Own recent items"], _goals(results)),
+        "goals": table(
+            ["Set and goal", "Cases", MODEL, "Margin", "Without types", "Own recent items"], _goals(results)
+        ),
         "new items": table(
             ["Set", "Items", "Cases", "NDCG@10", "TF-IDF's", "Recall@10", "TF-IDF's"], _new_items(results)
         ),

@@ -1,4 +1,4 @@
-"""Formats the saved results on reasons, baskets, variety and pauses as the tables of docs/reasons.md."""
+"""Formats the saved results on reasons, baskets, variety and pauses as tables."""
 
 from benchmarks import data_sets as sets
 from benchmarks.diversity import VARIETIES

@@ -1,4 +1,4 @@
-"""How well and how fast searches find: `python -m benchmarks.search DATA`. docs/search.md has the method."""
+"""How well and how fast searches find: `python -m benchmarks.search DATA`. docs/accuracy.md has the method."""
 
 import argparse
 import random
@@ -171,7 +171,7 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "known items": table(["Words", *header], (beside(kinds[key], saved[_BEAUTY][key]) for key in kinds)),
         "next items": table(["Log", *header], (beside(name, saved[name]) for name in (_RETAIL, _MUSIC))),
-        "speed": table(of_speed, (costs(size, saved[f"{size} items"]) for size in _SIZES)),
+        "search speed": table(of_speed, (costs(size, saved[f"{size} items"]) for size in _SIZES)),
     }
 
 

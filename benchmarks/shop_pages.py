@@ -1,4 +1,4 @@
-"""Whether a shop's pages make sense: `python -m benchmarks.shop_pages DATA`. docs/pages.md has the method."""
+"""Whether a shop's pages make sense: `python -m benchmarks.shop_pages DATA`. docs/accuracy.md has the method."""
 
 import argparse
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Formats the saved speed results as the tables of docs/performance.md."""
+"""Formats the saved speed results as tables."""
 
 from collections.abc import Iterator
 

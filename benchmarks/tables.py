@@ -1,7 +1,4 @@
-"""Writes the saved results into the docs: `python -m benchmarks.tables`."""
-
-from collections.abc import Callable
-from pathlib import Path
+"""The saved results as tables, by the names under which `python -m docs.generate` places them."""
 
 from benchmarks import (
     accuracy_tables,
@@ -21,26 +18,13 @@ from benchmarks import (
     speed_tables,
 )
 from benchmarks.load import context
-from benchmarks.pages import DOCS, rewrite
-from benchmarks.results import SAVED, Results
+from benchmarks.results import Results
 
-PAGES: dict[Path, Callable[[Results], dict[str, str]]] = {
-    DOCS / "accuracy.md": lambda results: (
-        accuracy_tables.tables(results) | live_tables.tables(results) | audiences.tables(results)
-    ),
-    DOCS / "impressions.md": lambda results: (
-        shown_lists.tables(results) | position_bias.tables(results) | context.tables(results)
-    ),
-    DOCS / "connecting.md": connectors.tables,
-    DOCS / "search.md": search.tables,
-    DOCS / "pages.md": shop_pages.tables,
-    DOCS / "merchandising.md": revenue.tables,
-    DOCS / "reasons.md": reason_tables.tables,
-    DOCS / "experiments.md": experiments.tables,
-    DOCS / "performance.md": speed_tables.tables,
-    DOCS / "operations.md": lambda results: faults.tables(results) | probes.tables(results) | nights.tables(results),
-}
+_ACCURACY = (accuracy_tables, audiences, live_tables, nights, reason_tables, revenue, search, shop_pages, shown_lists)
+_SIMULATIONS = (experiments, position_bias)
+_SPEED = (connectors, context, faults, probes, speed_tables)
 
-if __name__ == "__main__":
-    for page, tables in PAGES.items():
-        rewrite(page, tables(Results(SAVED)))
+
+def measured_tables(results: Results) -> dict[str, str]:
+    modules = (*_ACCURACY, *_SIMULATIONS, *_SPEED)
+    return {name: table for module in modules for name, table in module.tables(results).items()}

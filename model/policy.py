@@ -1,7 +1,7 @@
 """The numbers that shape a list and are not learned. A bundle keeps its own, so an upgrade does not change them.
 
 The numbers that define a feature or a live count stand beside it, as the ranker's weights are fitted to them.
-docs/method.md has the equations. A number that is added to a score is the logarithm of a factor in an item's odds.
+A number that is added to a score is the logarithm of a factor in an item's odds.
 """
 
 from pydantic import BaseModel, ConfigDict

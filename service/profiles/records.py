@@ -1,4 +1,8 @@
-"""The bytes that a profile's parts are stored as. docs/formats.md describes them. A damaged part counts as none."""
+"""The bytes that a profile's parts are stored as. A damaged part counts as none.
+
+Impressions are zstd of lines that start with a time in hexadecimal. The first is the time up to which lists are
+refused. Each other is a list, and goes on with a JSON list of its other fields.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable

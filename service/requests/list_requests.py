@@ -54,15 +54,21 @@ ItemIds = Annotated[list[Id], BeforeValidator(lambda given: [given] if isinstanc
 
 
 class ListQuery(BaseModel):
-    scenario: Annotated[str, Field(pattern=SCENARIO_NAME)] | None = Field(None, description="Stored settings to use")
+    scenario: Annotated[str, Field(pattern=SCENARIO_NAME)] | None = Field(
+        None, description="Stored settings, which fill in what the request leaves out"
+    )
     variant: Id | None = Field(None, description="For an admin: this variant of the scenario, which no result counts")
     exclude: list[Id] = list_field(MAX_EXCLUDED, "Items to leave out")
-    category: list[Id] = list_field(MAX_CATEGORIES, "Only items with one of these")
-    variety: float = Field(0, ge=0, le=1, description="How far to avoid items like those already listed")
-    filter: FilterJson | None = Field(None, description="Only items that match it")
+    category: list[Id] = list_field(
+        MAX_CATEGORIES, "Only items with one of these categories, as the catalog spells them"
+    )
+    variety: float = Field(0, ge=0, le=1, description="How far to avoid items like those already listed. Try 0.25")
+    filter: FilterJson | None = Field(None, description="Only items that match this filter")
     boosts: Boosts = Field(default_factory=list, description="Each multiplies the odds of the items that match")
     caps: Caps = Field(default_factory=dict, description="At most so many items with one value. `group` has 1")
-    fields: list[FieldName] = list_field(MAX_ATTRIBUTES, "Attributes to return with each item. `*` gives them all")
+    fields: list[FieldName] = list_field(
+        MAX_ATTRIBUTES, "Attributes or other fields to return with each item. `*` gives all"
+    )
 
     @model_validator(mode="after")
     def _check_when_whole(self) -> Self:
@@ -131,7 +137,7 @@ class PageQuery(ListQuery):
 
 
 class _Personal(ListQuery):
-    at: Time | None = Field(None, description="The time to recommend for; now by default")
+    at: Time | None = Field(None, description="The time to recommend for; now by default. It rewinds nothing")
     include_seen: bool = Field(False, description="Whether items in the history may be recommended")
     strategy: Strategy = Field(
         "personal",
@@ -140,10 +146,10 @@ class _Personal(ListQuery):
         "`similar` alternatives to `item`, and `together` what is had with `item`",
     )
     item: ItemIds = list_field(MAX_ITEMS, "The product on the page, or the cart's lines. They are never listed")
-    goal: Id | None = Field(None, description="Rank by the chance of an event of this type")
+    goal: Id | None = Field(None, description="Rank by the chance of an event of this type. Use it with `hide_type`")
     hide_type: list[Id] = list_field(MAX_TYPES, "Only items that the user has had with these types count as seen")
     only_type: list[Id] = list_field(MAX_TYPES, "Rank only items that the user has had with these types")
-    explore: float = Field(0, ge=0, le=1, description="The share of places for items that few users have had")
+    explore: float = Field(0, ge=0, le=1, description="The share of places for little-known items, drawn hourly")
     rotate: float = Field(0, ge=0, le=1, description="How far to lower items that the user was shown and passed over")
     weigh_by: FieldName | None = Field(None, description="Rank by the chance times this number, such as a price")
     weigh_power: float = Field(1, ge=0, le=1, description="The power that it is raised to")

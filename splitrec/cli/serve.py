@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 from threading import Thread
 from typing import Annotated
@@ -12,17 +13,19 @@ from typer import Option
 
 from splitrec.cli.flags import STORES, KeyPrefix, role_help
 from splitrec.cli.terminal import progress_bar, say
+from splitrec.demo.shop import write_shop
 from splitrec.model.bundle.bundle import verify
 from splitrec.model.bundle.starter import UNTRAINED, starter_bundle
+from splitrec.model.errors import SplitrecError
 from splitrec.model.gpu.choice import check_device
 from splitrec.model.scratch import scratch_folder
 from splitrec.model.settings import Device
 from splitrec.service.settings import ServiceSettings, settings_from
 
-_KEYS = "separated by commas. The variable keeps them out of `ps`."
+_KEYS = "separated by commas."
 _KEPT_LIST = "Separate them by commas. The store keeps them."
 AllowedHosts = Annotated[
-    str | None, Option(help="Host names that browsers may call it by while it has no keys, separated by commas.")
+    str | None, Option(help="Host names that browsers may call it by while it has no keys, separated by commas, or *.")
 ]
 VolatileStore = Annotated[bool, Option("--volatile-store", help="Start on a store that can lose acknowledged events.")]
 
@@ -47,7 +50,8 @@ def serve(
     admin_keys: Annotated[str | None, Option(help=f"Keys for every route, {_KEYS}")] = None,
     public_keys: Annotated[str | None, Option(help=f"Keys for Segment's SDKs in pages and apps, {_KEYS}")] = None,
     segment_item_key: Annotated[
-        str | None, Option(help="The property of Segment's messages that names the item. [default: product_id, or sku]")
+        str | None,
+        Option(help="The property of Segment's messages that names the item. [default: product_id, item_id or sku]"),
     ] = None,
     search_language: Annotated[
         str | None, Option(help="Whose stemmer searches use, such as german, or none. [default: english]")
@@ -59,9 +63,13 @@ def serve(
     token_fields: Annotated[
         str | None, Option(help=_help_with_default("token_fields", "What a token may read, filter, boost or cap by."))
     ] = None,
-    token_goals: Annotated[bool, Option("--token-goals", help="Let a user's token send goal events.")] = False,
+    token_goals: Annotated[
+        bool, Option("--token-goals", help="Let a token send goals, and values of returns.")
+    ] = False,
     no_auth: Annotated[bool, Option("--no-auth", help="Allow an open service on a non-loopback host.")] = False,
-    cors_origins: Annotated[str | None, Option(help="Sites whose pages may call it, separated by commas.")] = None,
+    cors_origins: Annotated[
+        str | None, Option(help="Sites whose pages may call it, separated by commas, or *.")
+    ] = None,
     allowed_hosts: AllowedHosts = None,
     goal_types: Annotated[str | None, Option(help=role_help("goal", _KEPT_LIST))] = None,
     negative_types: Annotated[str | None, Option(help=role_help("negative", _KEPT_LIST))] = None,
@@ -87,14 +95,19 @@ def serve(
     ] = None,
     volatile_store: VolatileStore = False,
     max_requests: Annotated[
-        int | None, Option(help=_help_with_default("max_requests", "Requests that a worker holds."))
+        int | None, Option(help=_help_with_default("max_requests", "Requests that a worker holds. Others get 503."))
     ] = None,
     drain_s: Annotated[
         int | None, Option(help=_help_with_default("drain_s", "How long to go on serving after SIGTERM."))
     ] = None,
-    access_log: Annotated[bool, Option("--access-log", help="Log every request.")] = False,
+    access_log: Annotated[
+        bool, Option("--access-log", help="Log every request, by its route and never its user.")
+    ] = False,
 ) -> None:
-    """Serve a model. Until one is published, it collects events and answers from trends and item content."""
+    """Serve a model. Until one is published, it collects events and answers from trends and item content.
+
+    Give keys and secrets as variables, which `ps` does not show.
+    """
     settings = settings_from(ServiceSettings, **{name: value for name, value in locals().items() if value is not False})
     manifest = starter_bundle().manifest if settings.awaits_model else settings.models.open_newest(verify)
     check_device(settings.device, manifest.settings.scoring)
@@ -116,8 +129,13 @@ def demo(
     allowed_hosts: AllowedHosts = None,
     volatile_store: VolatileStore = False,
     experiment: Annotated[bool, Option("--experiment", help="Run an experiment with simulated shoppers.")] = False,
+    files: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Only write the shop's events.csv and items.csv there.")
+    ] = None,
 ) -> None:
     """Generate a small shop, train on it, load its shoppers and serve them."""
+    if files:
+        return _write_files(files)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # it is how a demo is meant to end
     flags = {"port": port, "key_prefix": key_prefix, "allowed_hosts": allowed_hosts}
     flags["volatile_store"] = volatile_store or not store
@@ -143,3 +161,12 @@ def demo(
         if experiment:
             Thread(target=run_experiment, args=[settings], daemon=True).start()
         server.serve(settings)
+
+
+def _write_files(folder: Path) -> None:
+    for path in (folder / "events.csv", folder / "items.csv"):
+        if path.exists():
+            raise SplitrecError(f"{path} exists, and is not replaced. Name another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    shop = write_shop(folder, end_s=int(time.time()))
+    print(f"Wrote a synthetic shop: {shop.events} and {shop.items}")

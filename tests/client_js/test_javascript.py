@@ -1,7 +1,6 @@
 """The JavaScript client, installed from its packed file, against the real server: in Node, and in the manual's page."""
 
 import json
-import re
 import shutil
 import subprocess
 import time
@@ -15,10 +14,8 @@ from harness import ROOT
 from harness.servers import serving, wait_until
 from tests.conftest import program
 from tests.support.replies import ok, stored
-from tests.support.tokens import ADMIN_KEY, SECRETS, TOKEN_FLAGS, token_for
+from tests.support.tokens import ADMIN_KEY, TOKEN_FLAGS, token_for
 from tests.support.web import serving_folder
-
-MANUAL = (ROOT / "docs/experiments.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -55,37 +52,6 @@ def test_in_node_it_batches_retries_attributes_and_renews_a_token(server, projec
     result = subprocess.run([program("node"), script, *arguments], capture_output=True, text=True, timeout=60)
     assert result.returncode == 0, result.stderr
     assert (len(stored(server, user)), totals(server, "node")) == (123, [1, 1, 1, 9.5])
-
-
-def test_the_manual_from_a_script_tag_to_a_verdict(server, project, site, page, user):
-    def blocks(language):
-        found = re.findall(rf"```{language}\n(.*?)\n```", MANUAL, re.DOTALL)
-        return [block.replace("https://recs.example", server.url).replace("u1", user) for block in found]
-
-    def curl(word):
-        (command,) = (block for block in blocks("sh") if block.startswith("curl") and word in block)
-        return subprocess.check_output(f"KEY={ADMIN_KEY}; {command} -sSf", shell=True, text=True)
-
-    curl("PUT")
-    ok(server.put("/items", json={"item": "tent", "url": "/tent.html", "title": "<b>Tent</b>"}))
-    signed = {"SECRET": SECRETS[0]}
-    exec(blocks("python")[0], signed)
-    shutil.copy(project / "node_modules/splitrec-client/splitrec.js", project)
-    (project / "index.html").write_text(blocks("html")[0].replace("TOKEN", signed["token"]))
-    (project / "tent.html").write_text(blocks("html")[1].replace("TOKEN", signed["token"]))
-    scenario = ok(server.get("/scenarios/home"))
-    scenario["settings"]["pins"] = [{"item": "tent", "position": 1}]
-    ok(server.put("/scenarios/home", json=scenario))
-
-    page.goto(site)
-    page.get_by_role("link", name="<b>Tent</b>").click()
-    page.wait_for_url("**/tent.html")
-    wait_until(lambda: totals(server, "home")[:2] == [1, 1], "the click", 20)
-    page.wait_for_timeout(1000)
-    assert [event["item"] for event in stored(server, user)] == ["tent"]
-    curl("order-17")
-    assert totals(server, "home") == [1, 1, 1, 89.9]
-    assert "There is not enough data yet" in curl("results")
 
 
 def test_a_page_reports_only_what_has_come_into_view(server, project, site, page, user):

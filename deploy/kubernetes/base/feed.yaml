@@ -1,4 +1,4 @@
-# Keeps the catalog equal to a product feed. docs/operations.md says how to turn it on.
+# Keeps the catalog equal to a product feed. deploy/README.md says how to turn it on.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do before and after `kubectl apply -k`.
+# deploy/README.md says what to do before and after `kubectl apply -k`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../redis, tools.yaml, service.yaml, scaling.yaml, retraining.yaml]

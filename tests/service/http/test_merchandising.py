@@ -29,8 +29,8 @@ def put(server, item, **fields):
 def test_the_manuals_recipes(server):
     events = [{"item": "tent", "type": "view"}, {"item": "coffee-beans", "type": "purchase"}]
     ok(server.post("/events", json=[{"user": "u1", **event} for event in events]))
-    blocks = shell_blocks((ROOT / "docs/merchandising.md").read_text(encoding="utf-8"))
-    _, home, product, cart, category, again, new, why = (
+    blocks = shell_blocks((ROOT / "docs/recipes.md").read_text(encoding="utf-8"))
+    _, home, product, cart, category, again, new, found, page, why = (
         json.loads(subprocess.check_output(block.replace("localhost:8000", server.url) + " -sSf", shell=True))
         for block in blocks
     )
@@ -46,6 +46,8 @@ def test_the_manuals_recipes(server):
         "new",
         {"price": 90},
     ]
+    assert [item.removesuffix("-long") for item in items_of(found)].count("sleeping-bag") == 1
+    assert (items_of(page["lists"][0]), len(page["lists"][1]["items"])) == (["camp-stove"], 4)
     assert (why["rank"], why["removed_by"]) == (None, "filter")
 
 

@@ -169,8 +169,9 @@ def test_the_readmes_demo_and_its_curl_lines_work(tmp_path):
         running(make, port, stdout, ROOT, timeout_s=600, TMPDIR=str(tmp_path)) as client,
     ):
         curls = [["curl", "-sSf", *(word.replace(":8000", f":{port}") for word in of)] for of in in_readme("curl")]
-        sent, listed, split = (json.loads(subprocess.check_output(curl)) for curl in curls)
+        sent, listed, searched, split = (json.loads(subprocess.check_output(curl)) for curl in curls)
         assert listed["items"][0]["because"] == "tent"
+        assert "sleeping bag" in searched["items"][0]["title"]
         assert listed["items"][0]["thread"] == sent["results"][0]["thread"] == split["threads"][0]["id"]
         assert client.get("/ui").is_success
         client.delete("/users/me")
