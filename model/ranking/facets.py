@@ -12,7 +12,7 @@ from splitrec.model.attributes.filters import Filter, among, negated
 from splitrec.model.ranking.caps import keys_of, value_of_key
 from splitrec.model.ranking.explain import Row
 from splitrec.model.ranking.rules import RuleContext, search_for
-from splitrec.model.ranking.strategies import Order, Prefetched
+from splitrec.model.ranking.strategies import Order
 from splitrec.model.retrieval.search import Search
 
 Value = str | float | bool
@@ -31,23 +31,23 @@ def for_values(context: RuleContext) -> RuleContext:
     return context._replace(request=request).narrowed(Filter("exists", facet.field))
 
 
-def best_values(context: RuleContext, order: Order, search: Search) -> Iterator[tuple[Value, float, Order]]:
-    """Each with its score, and an order that has its best items at hand.
+def best_values(context: RuleContext, order: Order, search: Search) -> Iterator[tuple[Value, float]]:
+    """Each with its score.
 
     It takes what `for_values` gives, and its search. When a list runs out of values, the other values' are ranked.
     """
     assert context.request.facet
     field, found, lowest = context.request.facet.field, set[object](), 1.0
-    ranked = Prefetched.of(order, search)
-    total = np.logaddexp.reduce(ranked.found.scores, initial=-np.inf)
+    top = order.top(search)
+    total = np.logaddexp.reduce(top.scores, initial=-np.inf)
     for _ in range(2 * context.request.facet.values):
-        top, chances = ranked.found, dict[object, float]()
+        chances = dict[object, float]()
         for item, chance in zip(top.items.tolist(), np.exp(np.minimum(top.scores - total, 0)).tolist(), strict=True):
             for key in keys_of(context.catalog.fields.get(item, field)):
                 chances[key] = chances.get(key, 0) + chance
         for key in sorted(chances, key=lambda key: (-chances[key], str(key))):
-            yield value_of_key(key), (lowest := min(lowest, chances[key])), ranked
+            yield value_of_key(key), (lowest := min(lowest, chances[key]))
         if len(top.items) < search.length:
             return
         found.update(chances)
-        ranked = Prefetched.of(order, search_for(context.narrowed(negated(among(field, map(value_of_key, found))))))
+        top = order.top(search_for(context.narrowed(negated(among(field, map(value_of_key, found))))))

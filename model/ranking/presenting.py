@@ -17,7 +17,7 @@ from splitrec.model.ranking.planning import Plan, Planner
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.ranking.reranking import with_every_candidate
 from splitrec.model.ranking.rules import eligible_count, search_for
-from splitrec.model.ranking.strategies import ByRanker, Order, Prefetched
+from splitrec.model.ranking.strategies import ByRanker, Order, Prefetched, for_each
 from splitrec.model.ranking.top_k import EXPLORING, PINNED, RELATED, TopK
 
 # One row for each active thread or each value if the request asks for those, and otherwise a single row.
@@ -87,6 +87,8 @@ class Presenter:
         if not len(items):
             return top.causes
         causes = (related.completed if plan.request.strategy == "together" else related.replaced)(top.items, items)
+        if not (plan.pins or plan.explored) and causes.min(initial=0) >= 0:
+            return causes
         fillers = RELATED if isinstance(plan.order, ByRanker) else top.causes
         is_placed = (top.causes == PINNED) | (top.slots == EXPLORING)
         return np.where(is_placed, top.causes, np.where(causes < 0, fillers, causes))
@@ -106,20 +108,16 @@ class Presenter:
 
     def _by_value(self, plan: Plan, order: Order) -> Iterator[ValueRow]:
         """A value is left out if none of its items may be listed."""
-        assert plan.request.facet
-        for number, (value, score, ranked) in enumerate(
-            best_values(for_values(plan.context), order, plan.first_search)
-        ):
-            mask = search_for(plan.context.narrowed(among(plan.request.facet.field, [value]))).mask
-            if len(
-                (
-                    top := place(
-                        plan.listing(order if plan.request.rotate else ranked, plan.search._replace(mask=mask))
-                    )
-                ).items
-            ):
-                strength = float(-number) if plan.request.weighs_in_secret else round(score, 6)
-                yield ValueRow(None, None, None, self._explained(top, plan), None, strength, value)
+        facet, context = plan.request.facet, plan.context
+        assert facet
+        values = enumerate(best_values(for_values(context), order, plan.first_search))
+        while some := list(islice(values, facet.values)):
+            masks = (search_for(context.narrowed(among(facet.field, [value]))).mask for _, (value, _) in some)
+            searches = [plan.search._replace(mask=mask) for mask in masks]
+            for (number, (value, score)), search, own in zip(some, searches, for_each(order, searches), strict=True):
+                if len((top := place(plan.listing(own, search))).items):
+                    strength = float(-number) if plan.request.weighs_in_secret else round(score, 6)
+                    yield ValueRow(None, None, None, self._explained(top, plan), None, strength, value)
 
 
 def _as_found(rows: list[Row], plan: Plan) -> Found:

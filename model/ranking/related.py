@@ -28,8 +28,8 @@ class Related:
         if not (toward := self._toward(items)).any():
             return None
         price, column = None, self._catalog.fields.columns.get(PRICE)
-        if by_price and column and (prices := log_prices(column.numbers, items)).any():
-            price = prices[prices > 0].mean(keepdims=True)[None]
+        if by_price and column and (prices := list(filter(None, log_prices(column.numbers, items).tolist()))):
+            price = np.array([[sum(prices) / len(prices)]], np.float32)
         return Focus(self._policy.similar_taste * has_user, self._policy.similar_sharpness * toward, None, price)
 
     def together(self, items: Ints) -> Focus | None:
@@ -59,7 +59,10 @@ class Related:
         It must have that one's kind. If that has no kind, it is enough that the two can be compared.
         """
         kinds, categories = list(map(self._catalog.kind_of, items.tolist())), self._catalog.categories
-        links = np.ones((1, len(listed)), np.float32) if len(kinds) == 1 and kinds[0] else self._cosines(items, listed)
+        if len(kinds) == 1 and kinds[0]:  # a product's page, where no cosine is needed
+            causes = [items.item() if kinds[0] in categories[item] else NO_CAUSE for item in listed.tolist()]
+            return np.array(causes, np.int64)
+        links = self._cosines(items, listed)
         for item_links, kind in zip(links, kinds, strict=True):
             is_other = [kind not in categories[item] for item in listed.tolist()] if kind else item_links == 0
             item_links[is_other] = -np.inf
@@ -78,6 +81,8 @@ class Related:
     def _toward(self, items: Ints, weights: Floats | None = None) -> Floats:
         """[1, D] the direction of the items' weighted mean."""
         directions = self._rows.directions(items)
+        if len(items) == 1 and weights is None:
+            return directions
         return unit(directions.sum(0) if weights is None else weights @ directions)[None]
 
 

@@ -1,5 +1,6 @@
 """A strategy is one way of ordering items for one request: by the ranker, by trends, by age. Any rule works on any."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from splitrec.model.arrays import Ints
@@ -36,6 +37,14 @@ class ByRanker(NamedTuple):
 
     def parts(self, item: int) -> dict[str, float]:
         return self.ranker.parts(self.batch.take([self.row]), item)
+
+
+def for_each(order: Order, searches: Sequence[Search]) -> list[Order]:
+    """An order for each search. The ranker answers them all in one batch."""
+    if not isinstance(order, ByRanker):
+        return [order] * len(searches)
+    tops = order.ranker.top(order.batch.take([order.row] * len(searches)), searches)
+    return [order._replace(ranked=ranked) for ranked in zip(searches, tops, strict=True)]
 
 
 class Prefetched(NamedTuple):

@@ -45,11 +45,13 @@ class VisibleLinks:
                 names = categories[cause]
                 if not (names and names == categories[item] and _is_readable(names[-1])):
                     doubted.setdefault(cause, []).append(item)
-        for cause, some in doubted.items():
-            for item in compress(some, map(not_, self.to(cause, some))):
-                top = top._replace(causes=top.causes.copy())
-                top.causes[items.index(item)] = TASTE if item < self._catalog.trained else NEW
-        return top
+        unseen = [item for cause, some in doubted.items() for item in compress(some, map(not_, self.to(cause, some)))]
+        if not unseen:
+            return top
+        causes = top.causes.copy()
+        for item in unseen:
+            causes[items.index(item)] = TASTE if item < self._catalog.trained else NEW
+        return top._replace(causes=causes)
 
     def _find_neighbors(self, row: int) -> frozenset[int]:
         tables = self._catalog.rows.tables

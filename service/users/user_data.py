@@ -18,7 +18,8 @@ async def read_user(store: Store, scenarios: ScenarioReplica, user: str) -> User
     (stored,) = await store.read_histories([user])
     HistoryVersion.unpack(stored.head)  # it refuses a newer release's
     activity = Activity.unpack(*await store.read_activity([key_of(user)]))
-    await scenarios.sync()
+    if not activity.entries.keys() <= scenarios.periods.keys():
+        await scenarios.sync()
     events, damaged = await asyncio.to_thread(_events_of, stored)
     shown = [ShownList(format_time(time_us), list(items)) for time_us, items in activity.shown]
     warnings = [f"damaged stored events or blocks of them are left out: {damaged}"] if damaged else []

@@ -238,8 +238,9 @@ class RedisStore:
         return int(seconds) * 10**6 + int(microseconds)
 
     async def read_totals(self, names: Sequence[str]) -> list[float]:
-        by_shard = await self._send([("HMGET", totals, *names) for *_, totals in self._keys.activity])
-        return [sum(float(own or 0) for own in parts) for parts in zip(*by_shard, strict=True)]
+        fields = list(map(str.encode, names))  # once for all shards
+        by_shard = await self._send([("HMGET", totals, *fields) for *_, totals in self._keys.activity])
+        return [sum(map(float, filter(None, parts))) for parts in zip(*by_shard, strict=True)]
 
     async def drop_totals(self, names: Sequence[str]) -> None:
         await self._send([("HDEL", totals, *names) for *_, totals in self._keys.activity])
