@@ -67,11 +67,11 @@ class Engine:
         cache, updater, pacer, recorder = self.cache, self.updater, self.pacer, self.recorder
         self.replayer = replayer = Replayer(runtime, updater.codec, items, self._is_serving)
         self.pipeline.texts.language = settings.search_language
-        self.text_search = TextSearch(self.pipeline.texts, pacer)
         self.snapshots = snapshots = Snapshots(store, cache, updater, pacer)
         self.replays = replays = Replays(store, cache, snapshots, replayer)
         self.rewriter = Rewriter(store, cache, updater, snapshots, replayer, replays, recorder, pacer, settings, now_us)
         self.import_pacer = LowPriorityPacer(pacer, self._is_serving)
+        self.text_search = TextSearch(self.pipeline.texts, self.import_pacer)
         writers = (
             self.rewriter,
             BulkWriter(store, cache, updater, snapshots, recorder, self.import_pacer, settings, now_us),

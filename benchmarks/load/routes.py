@@ -79,6 +79,8 @@ def measure(goods: Goods) -> Result:
             is_changed |= load.path == "/events"
             if number % _PLAIN_EVERY == 0 and not is_changed:
                 plain.append(in_turn({"": shop.lists()}, 1, _SECONDS)[""]["per_s"])
+            if "query=" in load.path:  # the first search waits for the index
+                shop.service.get("/recommend/user-0?query=a", timeout=600).raise_for_status()
             found[name] = in_turn({name: load}, 1, _SECONDS)[name]["per_s"]
             print(f"  {name}: {found[name]:.0f}/s", flush=True)
     return {"items": goods.size, "per_s": {PLAIN: median(plain), **found}}

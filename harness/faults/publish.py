@@ -49,7 +49,7 @@ def publish_over_long_histories(bundle: Bundle, result: Result) -> None:
                 wait_until(lambda: server.workers_on(bundle.id), "the rollback")
                 under_writers = asyncio.run(_read(server, range(USERS - _READS, USERS)))
             _wait_for_rebuilds(server)
-            result |= traffic.audit()
+            result |= traffic.audit((f"long-{n}", event["item"]) for n, sent in enumerate(histories) for event in sent)
             for reads in (result["usual"], result["published"], under_writers):
                 result["answers"] = dict(Counter(result["answers"]) + Counter(reads["answers"]))
             for user in range(USERS):

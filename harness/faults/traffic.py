@@ -6,9 +6,10 @@ import random
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -72,7 +73,8 @@ class Traffic:
     def wait_for_refusals(self, count: int = 8) -> None:
         wait_until(lambda: self._answers["503"] >= count, "the fault to show", timeout_s=60)
 
-    def audit(self) -> Result:
+    def audit(self, others: Iterable[tuple[str, str]] = ()) -> Result:
+        """`others` are the users and items of events that were sent besides this traffic."""
         time.sleep(_COUNTS_ARRIVE_S)
         lost = extra = wrong_threads = 0
         for user, events in self._acknowledged.items():
@@ -80,6 +82,7 @@ class Traffic:
             stored = Counter(event["id"] for thread in held["threads"] for event in thread["events"])
             sent = Counter(event["id"] for event in events)
             lost, extra = lost + (sent - stored).total(), extra + (stored - sent).total()
+            wait_until(partial(self._has_exact_state, user), "a state to be rebuilt")
             # `/threads` replays the history. A list comes from the stored state, and so checks that.
             lists = (self._ask("/recommend", who | {"at": _AT_S}) for who in ({"user": user}, {"events": events}))
             wrong_threads += held["threads"] != clean["threads"] or not is_same_list(*lists)
@@ -90,17 +93,21 @@ class Traffic:
             "extra": extra,
             "wrong_threads": wrong_threads,
             "wrong_lists": self._wrong_lists,
-            **self._audit_counts(),
+            **self._audit_counts(others),
             "models": len(self._models),
             "slowest_write_s": self._slowest_write_s,
         }
 
-    def _audit_counts(self) -> Result:
+    def _audit_counts(self, others: Iterable[tuple[str, str]]) -> Result:
         """A fault may lose counts. It must never count a user twice for an item."""
         had = {(user, event["item"]) for user, events in self._acknowledged.items() for event in events}
-        due = Counter(item for _, item in had) + Counter(self._items[:30:10])
+        due = Counter(item for _, item in had.union(others)) + Counter(self._items[:30:10])
         counted = asyncio.run(_counted_users(self._auditor.store_url))
         return {"overcounted": (counted - due).total(), "counted": counted.total() / due.total()}
+
+    def _has_exact_state(self, user: str) -> bool:
+        """After a swap, or a new vector for a live item, a long history's first list says that it is provisional."""
+        return self._ask("/recommend", {"user": user})["source"] != "recent"
 
     def _ask(self, path: str, body: dict[str, Any]) -> Any:
         return self._auditor.post(path, json=body).raise_for_status().json()

@@ -3,11 +3,11 @@
 import asyncio
 
 from splitrec.model.text.index import TextIndex, TextIndexes
-from splitrec.service.pacer import Pacer
+from splitrec.service.low_priority import LowPriorityPacer
 
 
 class TextSearch:
-    def __init__(self, indexes: TextIndexes, pacer: Pacer) -> None:
+    def __init__(self, indexes: TextIndexes, pacer: LowPriorityPacer) -> None:
         self.indexes, self._pacer = indexes, pacer
         self._building: dict[frozenset[str] | None, asyncio.Task[None]] = {}
         self._syncing = asyncio.Lock()

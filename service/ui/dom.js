@@ -39,7 +39,7 @@ export const quiet = (...children) => make("span", { className: "quiet" }, ...ch
 export const note = (...children) => make("p", { className: "note", role: "status" }, ...children);
 export const empty = (...children) => make("p", { className: "empty" }, ...children);
 export const paragraph = (...children) => make("p", {}, ...children);
-export const details = (id, summary, ...children) => make("details", { id }, make("summary", {}, summary), ...children);
+export const details = (id, summary, ...children) => make("details", id ? { id } : {}, make("summary", {}, summary), ...children);
 export const card = (title, ...children) => make("section", { className: "card" }, make("h2", {}, title), ...children);
 export const labelled = (text, control) => make("label", { className: "field" }, make("span", {}, text), control);
 

@@ -61,12 +61,16 @@ def _first_lines(path: Path) -> tuple[str | None, bool]:
 
 
 def _cells(columns: Sequence[str], row: Row) -> list[str]:
-    exact = {PREFIX + name: as_exact_text(value) for name, value in row.get(ATTRIBUTES, {}).items()}
+    if ATTRIBUTES not in row:
+        return [_cell(name, row.get(name)) for name in columns]
+    exact = {PREFIX + name: as_exact_text(value) for name, value in row[ATTRIBUTES].items()}
     return [exact.get(name) or _cell(name, row.get(name)) for name in columns]
 
 
 def _cell(column: str, value: object) -> str:
     """Refuse text that would not be read back: a table's reader trims its cells, and splits categories at bars."""
+    if type(value) is str and value == value.strip() and "\r" not in value:  # nearly every cell
+        return value
     if value in (None, NEVER_SET):
         return ""
     if column == CONTEXT_COLUMN:

@@ -8,8 +8,6 @@ from typing import Any
 
 from splitrec.client import Client, ClientError
 from splitrec.model.errors import SplitrecError, quoted
-from splitrec.service.experiments.results import read_ended
-from splitrec.service.experiments.scenario import Scenario
 from splitrec.service.stores.base import Store
 from splitrec.training.data.readers.sources import naming_file, open_text
 from splitrec.training.progress import Progress
@@ -18,6 +16,10 @@ SCENARIO_COLUMNS = ("name", "settings", "variants", "past")
 
 
 async def scenario_rows(store: Store) -> AsyncIterator[dict[str, Any]]:
+    # These import FastAPI, which would slow the start of every command.
+    from splitrec.service.experiments.results import read_ended
+    from splitrec.service.experiments.scenario import Scenario
+
     try:
         stored = json.loads((await store.read_document("scenarios")).packed or b"{}")
         scenarios = [Scenario(name, fields) for name, fields in sorted(stored.items())]

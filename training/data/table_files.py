@@ -87,7 +87,7 @@ def _csv_writer(file: TextIO, columns: Iterable[str], separator: str) -> Callabl
     plain, quoting = (csv.writer(file, delimiter=separator, quoting=how) for how in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
 
     def write(row: Iterable[Any]) -> None:
-        cells = [_cell(value) for value in row]
+        cells = list(map(_cell, row))
         # A spreadsheet may split at any of these, and so make a formula of `a;=1+1`, unless the cell is in quotes.
         (quoting if _ANY_SEPARATOR.search("".join(cells)) else plain).writerow(cells)
 
@@ -96,6 +96,8 @@ def _csv_writer(file: TextIO, columns: Iterable[str], separator: str) -> Callabl
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, str | tuple):
-        return escape(value if isinstance(value, str) else "|".join(value))
+    if isinstance(value, str):
+        return escape(value)
+    if isinstance(value, tuple):
+        return escape("|".join(value))
     return "" if value is None else str(value)
