@@ -85,7 +85,7 @@ class Traffic:
             wait_until(partial(self._has_exact_state, user), "a state to be rebuilt")
             # `/threads` replays the history. A list comes from the stored state, and so checks that.
             lists = (self._ask("/recommend", who | {"at": _AT_S}) for who in ({"user": user}, {"events": events}))
-            wrong_threads += held["threads"] != clean["threads"] or not is_same_list(*lists)
+            wrong_threads += _allocation(held) != _allocation(clean) or not is_same_list(*lists)
         return {
             "events": sum(map(len, self._acknowledged.values())),
             "answers": dict(self._answers),
@@ -165,6 +165,13 @@ async def _counted_users(url: str) -> Counter[str]:
     finally:
         await store.close()
     return Counter({item: int(trends.users[row]) for item, row in trends.rows.items()})
+
+
+def _allocation(reply: Any) -> list[tuple[str, bool, list[str]]]:
+    """Without the probabilities, whose last digit may differ in a replay that starts from a checkpoint."""
+    return [
+        (thread["id"], thread["active"], [event["id"] for event in thread["events"]]) for thread in reply["threads"]
+    ]
 
 
 def is_same_list(first: Any, second: Any) -> bool:

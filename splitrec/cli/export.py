@@ -6,7 +6,6 @@ import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -162,17 +161,16 @@ async def _write(
 ) -> tuple[dict[_Output, int], str]:
     """Fill the drafts. Return the number of rows in each, and what was damaged."""
     counts = {}
-    columns: export_files.Columns
     async with using_store(settings, create=False) as store:
         exporter = Exporter(store, warn=say)
         for output, draft in drafts.items():
             if output.columns == EVENT_COLUMNS:
-                columns, rows = partial(exporter.event_columns, user), exporter.event_rows(user)
+                rows = exporter.event_rows(user)
             elif output.columns == ITEM_COLUMNS:
-                columns, rows = partial(exporter.item_columns, catalog), exporter.item_rows(catalog)
+                rows = exporter.item_rows(catalog)
             else:
-                columns, rows = output.columns, _OTHER_ROWS[output.columns](store)
-            counts[output] = await export_files.write_rows(draft, columns, rows)
+                rows = _OTHER_ROWS[output.columns](store)
+            counts[output] = await export_files.write_rows(draft, output.columns, rows)
     if exporter.left_out:
         say(f"Left out {exporter.left_out:,} events on ids that only users' tokens have sent, which are no items")
     damage = {

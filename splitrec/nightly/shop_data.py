@@ -6,6 +6,7 @@ from typing import Any
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.service.catalog.items import DELETED, filterable, is_described
 from splitrec.service.stores.base import Store
+from splitrec.training.data.readers.spreadsheet import EVENT_COLUMNS
 from splitrec.training.progress import Progress
 from splitrec.transfer import export_files
 from splitrec.transfer.exporter import Defaults, Exporter
@@ -55,7 +56,7 @@ async def export_events(
     """Writes the events on the catalog's items, and counts them."""
     exporter = Exporter(store, progress.note)
     rows = exporter.event_rows(None, catalog if catalog.has_descriptions else None, catalog.deleted, attributes)
-    count = await export_files.write_rows(out, exporter.event_columns, rows)
+    count = await export_files.write_rows(out, EVENT_COLUMNS, rows)
     if exporter.left_out:
         which = "the catalog lacks" if catalog.has_descriptions else "only users' tokens have sent"
         progress.note(f"Left out {exporter.left_out:,} events on ids that {which}. Send any real ones to PUT /items")

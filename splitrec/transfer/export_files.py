@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import pickle
+import tempfile
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 
 from splitrec.model.attributes.values import PREFIX
@@ -14,17 +16,40 @@ from splitrec.training.data.readers.spreadsheet import CONTEXT_COLUMN, EVENT_COL
 from splitrec.training.data.table_files import SEPARATORS, is_table, write_table
 from splitrec.transfer.exporter import ATTRIBUTES, FURTHER_ITEM_COLUMNS, NEVER_SET, VALUE, Row
 
-Columns = Sequence[str] | Callable[[], Awaitable[Sequence[str]]]
-
 _LONGEST_LINE = 2**20
+_ROWS_AT_ONCE = 1000
+_FURTHER_COLUMNS = (VALUE, CONTEXT_COLUMN, *FURTHER_ITEM_COLUMNS)
 
 
-async def write_rows(path: Path, columns: Columns, rows: AsyncIterator[Row]) -> int:
-    """Write the rows, and count them. Only a table needs to know its columns."""
+async def write_rows(path: Path, columns: Sequence[str], rows: AsyncIterator[Row]) -> int:
+    """Write the rows, and count them. A table has a further column only if some row needs it."""
     if not is_table(path):
-        return await write_table(path, {}, ([row] async for row in rows))
-    names = await columns() if callable(columns) else columns
-    return await write_table(path, dict.fromkeys(names, "VARCHAR"), ([_cells(names, row)] async for row in rows))
+        return await write_table(path, {}, _in_batches(rows))
+    used, batch_count = set[str](), 0
+    with tempfile.TemporaryFile() as waiting:  # until the header is known
+        async for batch in _in_batches(rows):
+            used.update(*batch, (PREFIX + name for row in batch for name in row.get(ATTRIBUTES, ())))
+            pickle.dump(batch, waiting)
+            batch_count += 1
+        attributes = sorted(name for name in used if name.startswith(PREFIX))
+        names = dict.fromkeys([*columns, *filter(used.__contains__, _FURTHER_COLUMNS), *attributes], "VARCHAR")
+
+        async def cells() -> AsyncIterator[list[list[str]]]:
+            waiting.seek(0)
+            for _ in range(batch_count):
+                yield [_cells(names, row) for row in pickle.load(waiting)]
+
+        return await write_table(path, names, cells())
+
+
+async def _in_batches(rows: AsyncIterator[Row]) -> AsyncIterator[list[Row]]:
+    batch = []
+    async for row in rows:
+        batch.append(row)
+        if len(batch) == _ROWS_AT_ONCE:
+            yield batch
+            batch = []
+    yield batch
 
 
 def is_export(path: Path, columns: Sequence[str]) -> bool:
@@ -60,7 +85,7 @@ def _first_lines(path: Path) -> tuple[str | None, bool]:
     return None if is_followed and not first else first, is_followed
 
 
-def _cells(columns: Sequence[str], row: Row) -> list[str]:
+def _cells(columns: Iterable[str], row: Row) -> list[str]:
     if ATTRIBUTES not in row:
         return [_cell(name, row.get(name)) for name in columns]
     exact = {PREFIX + name: as_exact_text(value) for name, value in row[ATTRIBUTES].items()}

@@ -70,26 +70,8 @@ class Exporter:
                 if (value := event.value) is not None:
                     row[VALUE] = value
                 if context := with_defaults(event.context, defaults.get(owner, NO_CONTEXT)):
-                    row[CONTEXT_COLUMN] = context
+                    row[CONTEXT_COLUMN] = dict(context)
                 yield row
-
-    async def event_columns(self, user: str | None = None) -> tuple[str, ...]:
-        """A table has a column of values, or of contexts, only if some event has one. The store is read to find out."""
-        needed = dict.fromkeys((VALUE, CONTEXT_COLUMN), False)
-        async for _, events in self._quietly()._histories(user):
-            needed[VALUE] = needed[VALUE] or any(event.value is not None for event in events)
-            needed[CONTEXT_COLUMN] = needed[CONTEXT_COLUMN] or any(event.context for event in events)
-            if all(needed.values()):
-                break
-        return (*EVENT_COLUMNS, *(name for name, is_needed in needed.items() if is_needed))
-
-    async def item_columns(self, catalog: Catalog | None = None) -> tuple[str, ...]:
-        """A table has a further column only if some item needs it. The catalog is read once to find those."""
-        names = set[str]()
-        async for row in self._quietly().item_rows(catalog):
-            names.update(row, (PREFIX + name for name in row.get(ATTRIBUTES, ())))
-        attributes = sorted(name for name in names if name.startswith(PREFIX))
-        return (*ITEM_COLUMNS, *(name for name in FURTHER_ITEM_COLUMNS if name in names), *attributes)
 
     async def item_rows(self, catalog: Catalog | None) -> AsyncIterator[Row]:
         async for item, stored in self._stored_items(catalog := catalog or _NO_CATALOG):

@@ -35,10 +35,8 @@ async def impression_rows(store: Store, defaults: Defaults = NO_DEFAULTS) -> Asy
     """A row for each item of each list. `defaults` fill in the users' contexts."""
     async for user, packed in _parts(store, "impressions"):
         for shown in StoredLists.unpack(packed).lists():
-            timestamp, context = (
-                format_time(shown.time_us),
-                with_defaults(shown.context, defaults.get(user, NO_CONTEXT)),
-            )
+            timestamp = format_time(shown.time_us)
+            context = dict(with_defaults(shown.context, defaults.get(user, NO_CONTEXT)))
             for item, position in zip(shown.items, shown.positions, strict=True):
                 cells = shown.id, user, timestamp, item, position or NO_POSITION, shown.recommendation, context or None
                 yield dict(zip(SHOWN_COLUMNS, cells, strict=True))
