@@ -14,19 +14,23 @@ PROCESSES ?= 3
 # The tests start many servers, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all programs s3-server bench lint check-deploy check-images install pins
+.PHONY: demo test test-slow test-all kernels programs s3-server bench lint check-deploy check-images install pins
 
 demo: install
 	$(BIN)/splitrec demo $(ARGS)
 
-test: install programs
+test: install programs kernels
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: install programs s3-server
+test-slow: install programs kernels s3-server
 	$(PYTEST) -m slow $(ARGS)
 
-test-all: install programs s3-server
+test-all: install programs kernels s3-server
 	$(PYTEST) $(ARGS)
+
+# Compiled once here, and not by every process of the tests at the same time.
+kernels: install
+	$(BIN)/python -c 'from splitrec.model.ranking.pipeline import compile_kernels; compile_kernels()'
 
 programs:
 	@.ci/install-programs || echo "*** redis-server, Chromium or Node could not be installed: the tests that need them will be SKIPPED ***"

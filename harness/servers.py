@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import socket
 import ssl
 import subprocess
@@ -19,12 +20,15 @@ import redis
 
 SPLITREC = (sys.executable, "-m", "splitrec")
 _PATIENCE_S = 120
+_PORTS = range(12_000, 32_000)
 _NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the usual ones is slow, and no URL here is https
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One that the system gives to no outgoing connection, which could take it before its server has started."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := secrets.choice(_PORTS))):
+            return port
 
 
 def wait_until(condition: Callable[[], object], what: str, timeout_s: float = _PATIENCE_S) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from datetime import datetime
+from operator import attrgetter
 from typing import Generic, Literal, TypeVar, get_args
 
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
@@ -59,10 +60,10 @@ class RunLog(Generic[Run]):
 
         async def attempt() -> bool | None:
             stamp, packed = await store.read_document(self.name)
-            others: list[Run] = [
-                _as_killed(old, run) for old in self.unpack(packed) if old.started_at != run.started_at
-            ]
-            runs = sorted([run, *others], key=lambda one: one.started_at, reverse=True)[:_KEPT]
+            runs: list[Run] = [run]
+            runs += (_as_killed(old, run) for old in self.unpack(packed) if old.started_at != run.started_at)
+            runs.sort(key=attrgetter("started_at"), reverse=True)
+            del runs[_KEPT:]
             return await store.write_document(self.name, stamp, Document.of(self._shape.dump_json(runs))) or None
 
         await retry_on_conflict(attempt)

@@ -61,6 +61,7 @@ def model(evaluated, files):
     return open_bundle(out)
 
 
+@pytest.mark.slow
 def test_evaluate_judges_reranking_and_first_lists_beside_plain_baselines(evaluated):
     reranking, first = evaluated.evaluation.reranking, evaluated.evaluation.first_lists
     assert reranking.cases == pytest.approx(288, abs=2)

@@ -39,7 +39,7 @@ def test_two_processes_write_one_bundle_that_has_learned(shop, tmp_path):
 
 
 def test_two_processes_end_with_the_same_weights(tmp_path):
-    torchrun("tests.training.test_distributed", tmp_path)
+    torchrun("tests.training.loop.test_distributed", tmp_path)
     for sparse in (False, True):
         first, second = (torch.load(tmp_path / f"{sparse}-{rank}") for rank in (0, 1))
         torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
