@@ -1,8 +1,10 @@
+import gc
 import os
 import pickle
 import shutil
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from ctypes import CDLL
 from dataclasses import replace
 from importlib import import_module
 
@@ -24,6 +26,7 @@ from splitrec.training.fit import Fitting
 from tests.support.data import write_test_shop
 
 NOT_INSTALLED = "is not installed"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -49,6 +52,22 @@ def pytest_terminal_summary(terminalreporter):
 def program(*names):
     found = next(filter(None, map(shutil.which, names)), None)
     return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} {NOT_INSTALLED}")
+
+
+@pytest.fixture(autouse=True)
+def usual_allocator():
+    """Training has glibc keep freed memory. Every later model would then fill its spare rows, and take gigabytes."""
+    with suppress(OSError):
+        libc = CDLL("libc.so.6")
+        libc.mallopt(M_MMAP_THRESHOLD, 2**21)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**25)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def freed_memory():
+    gc.collect()
+    with suppress(OSError):
+        CDLL("libc.so.6").malloc_trim(0)
 
 
 @pytest.fixture(scope="module")
