@@ -17,6 +17,8 @@ from tests.support.replies import ok, stored
 from tests.support.tokens import ADMIN_KEY, TOKEN_FLAGS, token_for
 from tests.support.web import serving_folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):

@@ -16,6 +16,8 @@ from tests.support.pipelines import batch_of
 from tests.support.replies import items_of, ok, path_of, post, recommend, stored, wait_for_counts
 from tests.support.workers import Worker
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def put(own_service, bundle):
@@ -44,7 +46,6 @@ def every_list(server, user, thread):
     ]
 
 
-@pytest.mark.slow
 def test_field_case_12_an_unavailable_item_is_gone_from_every_route_and_worker(own_service, put, user):
     thread = post(own_service, user, "tent", "capo")["results"][0]["thread"]
     with serving(own_service.bundle_path, own_service.store_url) as other:
@@ -122,7 +123,6 @@ def test_beyond_the_limit_of_live_items_a_new_one_is_refused_and_none_is_forgott
     assert caught.value.position == 2
 
 
-@pytest.mark.slow
 def test_the_first_of_very_many_live_items_keep_their_rules():
     pipeline = Pipeline.of(starter_bundle())
     for number in range(100_100):

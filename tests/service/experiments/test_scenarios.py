@@ -22,6 +22,8 @@ from tests.support.commands import assert_fails, output_of, splitrec
 from tests.support.data import SHOP_ITEMS
 from tests.support.replies import items_of, ok, post, recommend
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ("--workers", 2, "--goal-types", "purchase")
 HALVES = [{"name": "personal", "share": 0.5}, {"name": "best", "share": 0.5, "settings": {"strategy": "trending"}}]
 FIGURES = ("users", "lists", "clicks", "goals", "value")
@@ -215,7 +217,6 @@ def test_pages_agree_when_rotate_remembers_all_that_it_can(server, user):
         assert not set(items_of(first)) & set(items_of(second))
 
 
-@pytest.mark.slow
 def test_scenarios_are_exported_and_imported(server, bundle_path, tmp_path, user):
     save(server, user, variants=HALVES[::-1])
     recommend(server, user, scenario=user)
@@ -244,7 +245,6 @@ def test_scenarios_are_exported_and_imported(server, bundle_path, tmp_path, user
         assert_fails(splitrec("import", "--scenarios", file, "--url", other.url), "'x' was refused.*'k'")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "redis", "cluster"])
 def test_the_counts_equal_the_simulators_own_record(request, bundle, tmp_path, kind):
     url = f"sqlite:///{tmp_path}/store.db" if kind == "sqlite" else request.getfixturevalue(f"{kind}_url")

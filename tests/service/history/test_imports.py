@@ -19,6 +19,8 @@ from tests.support.data import SHOP_ITEMS, T0
 from tests.support.replies import assert_same_list, ok, recommend, statuses, stored, threads
 from tests.support.workers import Worker, assert_cache_equals_replay, count_steps, in_order
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "/events/import"
 ITEMS = [*SHOP_ITEMS[::3], *["unknown"] * 8]
 
@@ -89,7 +91,6 @@ def post_after_first_read(worker, monkeypatch, live):
 
 
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.slow
 def test_an_import_stores_what_posting_would(worker, monkeypatch, seed):
     """Each user has a twin who is only ever posted to."""
     rng, users, ingestion, write = random.Random(seed), list("abcde"), worker.engine.ingestion, worker.store.write
@@ -137,7 +138,6 @@ def test_imports_and_live_events_at_once_lose_and_double_nothing(bundle, any_sto
             assert_same_list(worker.recommend(name).items, worker.recommend(user).items)
 
 
-@pytest.mark.slow
 def test_the_model_runs_only_when_a_state_is_needed(bundle, store_url, user, monkeypatch):
     with Worker(bundle, store_url) as worker:
         worker.send(user + "posted", in_order(1300))
@@ -207,7 +207,6 @@ def events_of(user, length):
     ]
 
 
-@pytest.mark.slow
 def test_the_route_answers_and_stores_as_posting_does(service, user):
     posted = ok(service.post("/events", json=events_of(user + "posted", 250)))
     body = json.dumps(columns_of(events_of(user, 250))).encode()

@@ -28,6 +28,8 @@ from tests.support.data import SHOP_ITEMS, T0
 from tests.support.replies import assert_same_list, ok, recommend, stored, threads, wait_for_counts
 from tests.support.streams import write_log
 
+pytestmark = pytest.mark.slow
+
 HISTORIES = {1: ["tent", "tarp"], 2: ["capo"], 3: SHOP_ITEMS, 4: ["unheard-of"], 5: ["coffee-beans", "tent"]}
 ROWS = [(user, item, T0 + at) for user, items in HISTORIES.items() for at, item in enumerate(items)]
 AT, FIELDS = T0 + 1000, ("item", "score", "thread", "because", "reason", "title")
@@ -173,7 +175,6 @@ def test_a_model_gives_the_services_alternatives_and_its_vectors(server, bundle_
         model.similar("nothing")
 
 
-@pytest.mark.slow
 def test_evaluate_judges_a_fitted_model_and_given_lists(shop):
     events = pd.read_csv(shop.events, dtype={"user": str, "item": str}, keep_default_na=False).sort_values("timestamp")
     early, late = events[: len(events) * 9 // 10], events[len(events) * 9 // 10 :]
@@ -208,7 +209,6 @@ def test_the_client_takes_tables_and_their_values(server, user):
     ok(server.delete(f"/users/{user}"))
 
 
-@pytest.mark.slow
 def test_the_example_notebook_inside_an_event_loop(capsys):
     cells, names = json.loads((ROOT / "docs/example.ipynb").read_text())["cells"], {}
 
@@ -222,7 +222,6 @@ def test_the_example_notebook_inside_an_event_loop(capsys):
     shutil.rmtree(names["folder"])
 
 
-@pytest.mark.slow
 def test_evaluate_gives_what_the_command_prints(output, shop):
     found = splitrec.evaluate(
         pl.read_csv(shop.events, infer_schema=False).head(1000), epochs=1, width=8, progress=False

@@ -19,6 +19,8 @@ from tests.support.commands import assert_fails
 from tests.support.files import lines_of, write
 from tests.support.web import serving_files
 
+pytestmark = pytest.mark.slow
+
 HEADER = "id,title,availability,price,sale_price,link\n"
 FEED = HEADER + "".join(f"p{n},Thing {n},in stock,{n}.50 EUR,{'1.00 EUR' * (n == 1)},/p{n}\n" for n in range(9))
 
@@ -107,7 +109,6 @@ def test_after_any_feed_the_catalog_equals_it(sync, server):
         assert "Wrote 0 items" in sync(lines_of(feed), name="feed.jsonl").stdout
 
 
-@pytest.mark.slow
 def test_the_manuals_way_from_segment_and_a_feed_to_a_list(cli):
     """The page's own commands and code run, on a free port."""
     page = (ROOT / "docs/connecting.md").read_text(encoding="utf-8").partition("\n## ")[0]

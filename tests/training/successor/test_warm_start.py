@@ -23,6 +23,8 @@ from splitrec.training.successor.warm_start import WarmFitting
 from tests.support.data import histories_from
 from tests.support.pipelines import similar_to
 
+pytestmark = pytest.mark.slow
+
 OLD = [(start + np.arange(6)) % 40 for start in np.random.default_rng(0).integers(40, size=150)]
 NEW = [[5, 6, 40, 41]] * 60
 FORMAT_1 = ROOT / "tests/formats" / "1" / "models"
@@ -54,7 +56,6 @@ def start(tmp_path_factory):
     return open_bundle(folder)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("old", [OLD, []], ids=["whole log", "new events alone"])
 def test_new_items_are_learned_and_old_habits_are_kept(start, old):
     histories = later(histories_from(old + NEW), len(old)).compacted()
@@ -102,7 +103,6 @@ def test_the_spans_hold_every_new_event_and_never_cross_into_another_history(see
     assert covered >= set(np.flatnonzero(is_new))
 
 
-@pytest.mark.slow
 def test_an_id_that_is_given_to_another_product_loses_its_old_neighbors_for_good(tmp_path):
     """Even items are televisions and odd ones are drills, and users keep to one kind. Then item 0 becomes a drill."""
     rng = np.random.default_rng(0)
