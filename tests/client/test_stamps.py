@@ -1,13 +1,14 @@
 """The times that the client gives to events, and its replies, against a scripted service."""
 
 import json
-import threading
 import time
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from splitrec_client import Client, ClientError
+
+from tests.support.web import web_server
 
 TENT = {"user": "u", "item": "tent"}
 YEAR_S = 365 * 86_400
@@ -44,11 +45,9 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def service():
-    with HTTPServer(("127.0.0.1", 0), Scripted) as server:
+    with web_server(Scripted) as server:
         server.bodies, server.statuses, server.extra, server.ahead_s, server.gets = [], [], {}, 0, 0
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 """A reverse proxy in front of a test's own server."""
 
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import httpx
+
+from tests.support.web import send_reply, web_server
 
 
 @contextmanager
@@ -21,17 +22,9 @@ def proxy_to(server, passed_on, prefix=""):
                 reply = httpx.Response(404)
             elif self.path != "/page":
                 reply = server.request(self.command, self.path.removeprefix(prefix), headers=headers, content=body)
-            self.send_response_only(reply.status_code)
-            for header in reply.headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(reply.content)
+            send_reply(self, reply.status_code, reply.headers, reply.content)
 
         do_POST = do_GET
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
-        try:
-            yield proxy.server_port
-        finally:
-            proxy.shutdown()
+    with web_server(Proxy) as proxy:
+        yield proxy.server_port

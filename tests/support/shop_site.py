@@ -1,16 +1,16 @@
 """A shop's site for a real browser, and a gateway to the service that can fail. The gateway notes every list."""
 
 import json
-import threading
 import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
 import httpx
 
 from harness import ROOT
 from tests.support.tokens import token_for
+from tests.support.web import send_reply, web_server
 
 PAGE = """<!doctype html><div id="picks"></div><script type="module">
 import { Splitrec } from "/splitrec.js";
@@ -40,20 +40,13 @@ def _serving(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if reply := answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0)))):
-                status, headers, body = reply
                 with suppress(ConnectionError):
-                    self.send_response_only(status)
-                    for header in headers.items():
-                        self.send_header(*header)
-                    self.end_headers()
-                    self.wfile.write(body)
+                    send_reply(self, *reply)
 
         do_POST = do_OPTIONS = do_GET
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with web_server(Handler) as server:
         yield f"http://localhost:{server.server_port}"
-        server.shutdown()
 
 
 @contextmanager

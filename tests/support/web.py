@@ -1,9 +1,28 @@
-"""A web server on a free loopback port, for a shop's feeds and pages."""
+"""A web server on a free loopback port, for a shop's feeds and pages, proxies and scripted services."""
 
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+
+
+@contextmanager
+def web_server(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def send_reply(request, status, headers, body):
+    """Sends these headers and no others."""
+    request.send_response_only(status)
+    for header in headers.items():
+        request.send_header(*header)
+    request.end_headers()
+    request.wfile.write(body)
 
 
 @contextmanager
@@ -22,16 +41,12 @@ def serving_files(files):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with web_server(Handler) as server:
         yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @contextmanager
 def serving_folder(folder):
     """Gives its URL, whose origin is not the service's."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with web_server(partial(SimpleHTTPRequestHandler, directory=folder)) as server:
         yield f"http://localhost:{server.server_port}"
-        server.shutdown()
