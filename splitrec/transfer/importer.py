@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import httpx
 import numpy as np
-import orjson
 
 from splitrec.client import Client, ClientError, EventColumns, ItemChange
 from splitrec.model.arrays import Ints
@@ -197,5 +196,6 @@ def describe_refusal(error: ClientError, line_of: Callable[[int], int]) -> str:
         return f"the service refused line {line_of(position)}: {' '.join([*field[:1], problem['msg']])}"
     if error.status in (401, 403):
         return "the service needs --key or SPLITREC_KEY: a write key for events, or an admin key for items"
-    body = error.body if error.status else orjson.dumps({"detail": f"the connection failed ({error.detail})"}).decode()
-    return f"the service answered {error.status or 503}: {body[:200]!r}"
+    if error.status is None:
+        return f"the connection to the service failed: {error.detail}"
+    return f"the service answered {error.status}: {error.body[:200]!r}"

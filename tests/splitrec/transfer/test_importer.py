@@ -1,8 +1,7 @@
 """The importer's batches, retries and messages, against a scripted service."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -11,6 +10,7 @@ from splitrec.training.data.readers.events import read_log
 from splitrec.training.progress import Progress
 from splitrec.transfer import importer
 from tests.support.data import T0
+from tests.support.web import web_server
 
 DROP = None  # the connection closes with no reply
 
@@ -38,10 +38,8 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server():
-    with HTTPServer(("127.0.0.1", 0), Scripted) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with web_server(Scripted) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -75,7 +73,7 @@ def test_an_unavailable_service_is_tried_again(send):
         ([403], "needs --key"),
         ([502], 'answered 502: .{"detail": "no"}'),
         ([503] * 7, "answered 503"),
-        ([DROP] * 7, "answered 503: .*the connection failed"),
+        ([DROP] * 7, "^the connection to the service failed: RemoteProtocolError"),
     ],
 )
 def test_a_failure_says_how_far_the_import_came(send, statuses, message):
