@@ -20,7 +20,8 @@ _MAX_BATCH = 10_000
 _ITEMS_IN_A_PAGE = 1000
 _OBJECTS = {"filter", "boosts", "pins", "caps", "context"}
 _LISTS = {"exclude", "category", "candidates", "hide_type", "only_type", "item", "fields", "boosts", "pins"}
-_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "weigh_power", "per_value", "query")
+# For these, an empty value or a zero does not mean the same as leaving them out.
+_EVEN_IF_EMPTY = ("k", "at", "thread", "candidates", "events", "item", "weigh_power", "per_value", "query")
 
 
 class Client:

@@ -48,6 +48,11 @@ def test_every_route(client, bundle, user):
     assert client.send_events([])["results"] == []
 
 
+def test_a_list_can_do_without_its_pages_item(client, user):
+    own = client.page(user, item="tent", lists=[{"item": [], "candidates": ["tent", "tarp"]}])["lists"][0]
+    assert {entry["item"] for entry in own["items"]} == {"tent", "tarp"}
+
+
 @pytest.mark.parametrize("name", [".", "..", "org/42", "a?b#c", "%2F", " é\n", "/"])
 def test_any_id_is_safe_in_a_path(client, name):
     assert client.put_items([{"item": name, "title": name}]) == {"updated": 1, "not_in_model": 1}
