@@ -1,6 +1,7 @@
 """A publish over many long histories, none of which has a state for the new model. It needs Linux and two cores."""
 
 import asyncio
+import json
 import os
 import tempfile
 import time
@@ -9,7 +10,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 
 from harness import Result
@@ -86,7 +86,7 @@ async def _read(server: Server, users: range) -> Result:
         took_ms.append(1000 * (time.perf_counter() - due_s))
         writer.close()
         answers[head.split()[1].decode()] += 1
-        sources[httpx.Response(200, content=body).json().get("source", "none")] += 1
+        sources[json.loads(body).get("source", "none")] += 1
 
     cores, started_s = os.sched_getaffinity(0), time.perf_counter()
     os.sched_setaffinity(0, {LOAD_CORE})

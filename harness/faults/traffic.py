@@ -20,7 +20,7 @@ from harness.servers import Server, wait_until
 from splitrec.model.counts.counting import CountBatch
 from splitrec.model.counts.trends import Trends
 from splitrec.service.settings import StoreSettings
-from splitrec.service.stores import open_store
+from splitrec.service.stores import using_store
 
 BROKEN = "broken connection"
 USERS = 40
@@ -155,15 +155,13 @@ class Traffic:
 
 
 async def _counted_users(url: str) -> Counter[str]:
-    store, trends, cursor = open_store(StoreSettings(store=url)), Trends(), 0
-    try:
+    trends, cursor = Trends(), 0
+    async with using_store(StoreSettings(store=url)) as store:
         while (log := await store.read_counts(cursor)).batches or log.snapshot:
             trends = Trends.unpack(log.snapshot) if log.snapshot else trends
             for _, batch in log.batches:
                 trends.add(CountBatch.unpack(batch))
             cursor = log.batches[-1][0] if log.batches else log.snapshot_number
-    finally:
-        await store.close()
     return Counter({item: int(trends.users[row]) for item, row in trends.rows.items()})
 
 

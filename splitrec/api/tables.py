@@ -13,7 +13,6 @@ from typing import Any
 import duckdb
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
 from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import type_code
@@ -78,11 +77,7 @@ def events_file(histories: Histories, database: Database) -> Path:
     if histories.types is not None:
         names = {type_code(name): name for name in histories.type_names}
         columns["type"] = np.array(list(map(names.get, histories.types.tolist())), object)
-    return columns_file(columns, database)
-
-
-def columns_file(columns: Mapping[str, NDArray[Any]], database: Database) -> Path:
-    database.connection.register("columns", dict(columns))
+    database.connection.register("columns", columns)
     database.connection.table("columns").write_parquet(str(path := database.folder / "columns.parquet"))
     return path
 

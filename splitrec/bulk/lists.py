@@ -85,8 +85,10 @@ class Lists:
                 self._queries[own].request(user, self._now_us) for user, own in zip(users, variants, strict=True)
             ]
             if self._candidates is not None:
-                filters = (request.filters._replace(candidates=self._candidates) for request in requests)
-                requests = [request._replace(filters=next(filters)) for request in requests]
+                requests = [
+                    request._replace(filters=request.filters._replace(candidates=self._candidates))
+                    for request in requests
+                ]
             if engine.recommender.takes_profiles:
                 profiles = (record.profile for record in await engine.store.read(users))
                 requests = list(map(engine.recommender.personalized, requests, profiles))

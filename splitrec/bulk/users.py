@@ -56,7 +56,7 @@ async def engine_over(
 
 
 async def import_log(engine: Engine, log: Log, progress: Progress = SILENT) -> None:
-    """Stores what `splitrec import` would."""
+    """Stores the events as `splitrec import` would, but without their contexts, which no thread depends on."""
     progress.stage("Loading the histories")
     order = np.lexsort((log.time_us, log.users.index))
     for start in range(0, len(order), _EVENTS_AT_ONCE):

@@ -13,7 +13,7 @@ from splitrec.service.engine import Engine
 from splitrec.service.errors import ConflictError
 from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.settings import ServiceSettings
-from splitrec.service.stores import open_store
+from splitrec.service.stores import using_store
 from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.readers.events import Log
 from splitrec.training.progress import Progress
@@ -73,12 +73,10 @@ def prepare(folder: Path, settings: ServiceSettings, progress: Progress) -> str:
 
 
 async def _load(log: Log, settings: ServiceSettings) -> None:
-    engine = Engine(settings.models.open_newest(open_bundle), open_store(settings), settings)
-    try:
+    async with using_store(settings) as store:
+        engine = Engine(settings.models.open_newest(open_bundle), store, settings)
         await import_log(engine, log)
         for name, chosen in _SCENARIOS.items():
             given = {"settings": chosen, "variants": []}
             with suppress(ConflictError):  # a store that lasts keeps what its user has made of them
                 await engine.tracker.scenarios.put(name, ScenarioBody.model_validate(given), given, expected="")
-    finally:
-        await engine.store.close()
