@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.data_sets import shuffled_files
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
 from splitrec.model.arrays import Bools, Ints
@@ -17,7 +18,7 @@ from splitrec.model.ranking.audience import audience_scores, recency
 from splitrec.model.ranking.request import RecommendRequest, ThreadedHistory
 from splitrec.model.settings import Settings
 from splitrec.model.times import DAY_US
-from splitrec.training.data.dataset import DataFiles, read_dataset
+from splitrec.training.data.dataset import read_dataset
 from splitrec.training.data.histories import Histories
 from splitrec.training.data.splits import live_start_us
 from splitrec.training.export.onnx_export import exported_pipeline
@@ -31,7 +32,7 @@ _HALF_LIVES_DAYS = (30, 180, 10**6)
 
 
 def measure(folder: Path, one_in: int, is_validation: bool) -> Result:
-    dataset = read_dataset(DataFiles(next(folder.glob("events.*")), next(folder.glob("items.*"), None), ties="shuffle"))
+    dataset = read_dataset(shuffled_files(folder))
     whole = dataset.histories.where(dataset.histories.users % one_in == 0).compacted()
     if is_validation:
         whole = whole.where(whole.time_us <= live_start_us(whole)).compacted()

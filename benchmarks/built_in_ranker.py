@@ -18,7 +18,6 @@ from splitrec.model.bundle.starter import starter_bundle
 from splitrec.model.ranker.weights import Layers
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.settings import Settings
-from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.splits import live_start_us, split_for_test, tail_start_us
 from splitrec.training.fit import Fitting
 from splitrec.training.ranker import cases
@@ -44,7 +43,7 @@ _DIGITS = 4
 
 def examples_of(data_set: DataSet, data: Path) -> list[Examples]:
     """No event that a benchmark tests on is among them."""
-    dataset = read_dataset(DataFiles(data_set.events(data), data_set.items(data), ties="shuffle"))
+    dataset = data_set.read(data)
     histories = dataset.histories
     end_us = live_start_us(histories)
     if data_set in sets.ALL + sets.PUBLISHED:

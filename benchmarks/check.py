@@ -14,6 +14,7 @@ from pathlib import Path
 from rich import print as show
 from rich.table import Table
 
+from benchmarks.data_sets import shuffled_files
 from benchmarks.generated import write_log
 from benchmarks.load.ratios import event_loads, main_loads
 from benchmarks.load.shop import Goods, open_shop
@@ -35,7 +36,7 @@ _ROUNDS, _SECONDS = 3, 1
 
 def measure(data: Path | None, scratch: Path) -> Result:
     if data:
-        files, settings = DataFiles(next(data.glob("events.csv*")), data / "items.csv", ties="shuffle"), Settings()
+        files, settings = shuffled_files(data), Settings()
     else:
         write_log(scratch / "events.csv", _GENERATED_EVENTS)
         files, settings = DataFiles(scratch / "events.csv"), Settings(epochs=_GENERATED_EPOCHS)

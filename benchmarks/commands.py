@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 import splitrec
+from benchmarks.data_sets import events_in, items_in
 from benchmarks.generated import write_log
 from benchmarks.results import Result
 from harness.rig import SERVER_CORE, Load, in_turn, redis_server, server
@@ -27,8 +28,8 @@ from splitrec.training.data.readers.events import read_log
 
 def files_of(folder: Path) -> list[object]:
     """A data set's files, as `splitrec train` takes them."""
-    items = next(folder.glob("items.csv*"), None)
-    return [next(folder.glob("events.csv*")), *(["--items", items] if items else [])]
+    items = items_in(folder)
+    return [events_in(folder), *(["--items", items] if items else [])]
 
 
 def run(*arguments: object, may_fail: bool = False, is_pinned: bool = False) -> dict[str, float]:
@@ -52,6 +53,22 @@ def run(*arguments: object, may_fail: bool = False, is_pinned: bool = False) -> 
 def train(out: Path, *arguments: object) -> Result:
     found = run("train", *arguments, "--out", out, "--device", "cpu")
     return found | {name: verify(out).training[name] for name in ("events", "items", "epochs")}
+
+
+def trained_bundle(out: Path, folder: Path, *flags: object) -> Path:
+    """Trains on the data set in this folder, unless `out` is there already."""
+    if not out.exists():
+        train(out, *files_of(folder), *flags)
+    return out
+
+
+def retrain(models: Path, store: str) -> "subprocess.CompletedProcess[str]":
+    """Runs the nightly job on one thread. A model that is not published is no failure."""
+    command = [*SPLITREC, "retrain", "--models", str(models), "--store", store]
+    done = subprocess.run(command, env=clean_environment(OMP_NUM_THREADS="1"), capture_output=True, text=True)
+    if done.returncode not in (0, 3, 4):
+        raise RuntimeError(done.stderr)
+    return done
 
 
 def train_on_generated(events: int, scratch: Path) -> Result:

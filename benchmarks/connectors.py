@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import commands
+from benchmarks.data_sets import events_in
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
 from harness.kafka_cluster import MockCluster
@@ -48,9 +49,15 @@ def _run(service: Server, *arguments: object) -> Result:
     return {"seconds": time.monotonic() - started_s, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
 
 
+@contextmanager
+def _empty_service(bundle: Path) -> Iterator[Server]:
+    with redis_server() as store, server(bundle, store, "splitrec", "serve") as service:
+        yield service
+
+
 def measure_sync(bundle: Path, events: Path, scratch: Path) -> Result:
     feeds = write_feed(scratch / "a.xml"), write_feed(scratch / "b.xml", 100)
-    with redis_server() as store, server(bundle, store, "splitrec", "serve") as service:
+    with _empty_service(bundle) as service:
         _run(service, "import", events)
         first, second = (_run(service, "import", "--items", feed, "--replace", "--force") for feed in feeds)
         lists = Load(service, "/recommend/1<user>", users=8000, connections=4)
@@ -67,12 +74,6 @@ def _messages(log: Log, as_segment: bool) -> Iterator[tuple[str, str]]:
         user, item, time_ms = log.users[row] or "", log.items[row], log.time_us.item(row) // 1000
         track = {"type": "track", "event": "Product Viewed", "userId": user, "properties": {"product_id": item}}
         yield user, json.dumps((track if as_segment else {"user": user, "item": item}) | {"timestamp": time_ms})
-
-
-@contextmanager
-def _empty_service(bundle: Path) -> Iterator[Server]:
-    with redis_server() as store, server(bundle, store, "splitrec", "serve") as service:
-        yield service
 
 
 def measure_consume(bundle: Path, events: Path) -> Result:
@@ -122,9 +123,8 @@ def main() -> None:
     add_results_flags(parser)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bundle, events = flags.bundle or Path(scratch, "bundle"), next((flags.data / _LOG).glob("events.csv*"))
-        if not bundle.exists():
-            commands.train(bundle, *commands.files_of(flags.data / _LOG))
+        bundle = commands.trained_bundle(flags.bundle or Path(scratch, "bundle"), flags.data / _LOG)
+        events = events_in(flags.data / _LOG)
         run = partial(results_from(flags).get_or_run, "connectors")
         print(run("sync", partial(measure_sync, bundle, events, Path(scratch))))
         print(run("consume", partial(measure_consume, bundle, events)))

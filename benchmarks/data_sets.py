@@ -3,6 +3,21 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from splitrec.training.data.dataset import DataFiles, Dataset, read_dataset
+
+
+def events_in(folder: Path) -> Path:
+    return next(folder.glob("events.csv*"))
+
+
+def items_in(folder: Path) -> Path | None:
+    return next(folder.glob("items.csv*"), None)
+
+
+def shuffled_files(folder: Path) -> DataFiles:
+    """Events that share a time are shuffled, because some logs sort them by item, which a model could learn."""
+    return DataFiles(events_in(folder), items_in(folder), ties="shuffle")
+
 
 @dataclass(frozen=True)
 class DataSet:
@@ -20,10 +35,13 @@ class DataSet:
         return range(3 if self.is_small else 1)
 
     def events(self, data: Path) -> Path:
-        return next((data / self.name).glob("events.csv*"))
+        return events_in(data / self.name)
 
     def items(self, data: Path) -> Path | None:
-        return next((data / self.name).glob("items.csv*"), None)
+        return items_in(data / self.name)
+
+    def read(self, data: Path) -> Dataset:
+        return read_dataset(shuffled_files(data / self.name))
 
 
 GARDEN = DataSet("amazon-garden", "amazon-garden")

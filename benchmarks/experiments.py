@@ -44,7 +44,7 @@ _NULLS = {
 
 
 def simulate(seed: int, shop: Shop, users: int, looks: int) -> Iterator[tuple[int, list[dict[str, Lift]]]]:
-    """At each look, the users so far and each later variant's lifts. Each look has so many times the last one's visits.
+    """At each look, the users so far and each later variant's lifts. The looks are spaced geometrically, by visits.
 
     Some users come far more often than others.
     """

@@ -23,7 +23,7 @@ from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.live import evaluate_live, live_lists
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, in_time_order
 from splitrec.training.export.onnx_export import exported_pipeline, write_bundle
-from splitrec.training.features.content import describe
+from splitrec.training.train import known_by_then
 
 _COUNTS_ARRIVE_S = 0.35
 _HTTP_EVENTS = 1500
@@ -34,7 +34,7 @@ def replay(dataset: Dataset, settings: Settings, goals: Sequence[str], with_http
     whole, items = dataset.histories, dataset.items
     live = split_for_test(whole, "live")
     started_s = time.process_time()
-    fitting = feature_groups.KeepingExamples(live.early, settings, items and describe(live.early.item_ids, items))
+    fitting = feature_groups.KeepingExamples(live.early, settings, known_by_then(live.early, items))
     trained = fitting.run()
     result: Result = {"training_s": time.process_time() - started_s, "epochs": trained.report["epochs"], "goals": {}}
     result["replay"] = evaluate_live(exported_pipeline(trained), live, items, keep_seen=False).model_dump()

@@ -23,17 +23,17 @@ _WITHHELD_SHARE, _CASES = 0.1, 3000
 _HALF_LIVES = (1, 4, 16, 10**6)  # in events, of a past item's weight in the TF-IDF profile. The best is shown
 
 
-def withhold(whole: Histories, seed: int = 0) -> Split:
+def withhold(whole: Histories) -> Split:
     """Holds out every event on a tenth of the items. The targets are those that follow an event on another item."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     is_withheld = (rng.random(len(whole.item_ids)) < _WITHHELD_SHARE)[whole.items]
     follows_other = (whole.steps > 0) & ~np.roll(is_withheld, 1)
     targets = np.sort(rng.permutation(np.flatnonzero(is_withheld & follows_other & ~whole.is_repeat))[:_CASES])
     return Split(whole, whole.where(~is_withheld).compacted(), targets)
 
 
-def measure(whole: Histories, items: Catalog, fit: Callable[[Histories, Catalog], Trained], seed: int = 0) -> Result:
-    split = withhold(whole, seed)
+def measure(whole: Histories, items: Catalog, fit: Callable[[Histories, Catalog], Trained]) -> Result:
+    split = withhold(whole)
     trained = fit(split.early, describe(split.early.item_ids, items))
     new = describe([item for item in whole.item_ids if item not in trained.catalog.index], items)
     pipeline, both = trained.pipeline, trained.catalog.extended(new)

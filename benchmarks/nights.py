@@ -7,7 +7,6 @@ next period. In the other arm it runs on an empty folder, and so trains afresh o
 import argparse
 import resource
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,15 +16,15 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import commands
 from benchmarks import data_sets as sets
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
-from harness.servers import SPLITREC, Server, clean_environment, serving
+from harness.servers import Server, serving
 from splitrec.model.arrays import Ints
 from splitrec.model.bundle.bundle import open_bundle
 from splitrec.model.bundle.locations import registry_at
 from splitrec.model.times import DAY_US, format_time
-from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.splits import split_at
 from splitrec.training.successor.gate import as_served, ndcgs
 
@@ -49,8 +48,7 @@ class Shop:
     """A log and its catalog, cut into periods. An item arrives with its first event."""
 
     def __init__(self, schedule: Schedule, data: Path) -> None:
-        files = DataFiles(schedule.data_set.events(data), schedule.data_set.items(data), ties="shuffle")
-        dataset = read_dataset(files)
+        dataset = schedule.data_set.read(data)
         assert dataset.items
         self.log, self.histories, self.items = dataset.log, dataset.histories, dataset.items
         time_us, items = self.histories.time_us, self.histories.items
@@ -124,10 +122,8 @@ def live(schedule: Schedule, data: Path, arm: str, keep_in: Path | None) -> Resu
 
 def _retrain(models: Path, store: str) -> Result:
     """The time is the whole command's, on one thread."""
-    command, before_s = [*SPLITREC, "retrain", "--models", str(models), "--store", store], _children_cpu_s()
-    done = subprocess.run(command, env=clean_environment(OMP_NUM_THREADS="1"), capture_output=True, text=True)
-    if done.returncode not in (0, 3, 4):
-        raise RuntimeError(done.stderr)
+    before_s = _children_cpu_s()
+    done = commands.retrain(models, store)
     is_afresh = "Starting afresh" in done.stderr
     return {"cpu_s": _children_cpu_s() - before_s, "status": done.returncode, "is_afresh": is_afresh}
 

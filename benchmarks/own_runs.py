@@ -20,7 +20,7 @@ from splitrec.training.data.dataset import Dataset
 from splitrec.training.data.histories import Histories, Ties, arrange
 from splitrec.training.data.readers.events import Log, read_log
 from splitrec.training.data.readers.items import read_items
-from splitrec.training.data.splits import VALIDATION_USERS, split_for_test
+from splitrec.training.data.splits import VALIDATION_USERS, Split, SplitKind, split_for_test
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.evaluate import evaluate
 from splitrec.training.evaluation.judge import Judge
@@ -48,7 +48,7 @@ class OwnRuns:
         """Saves the test metrics. File order is for the paper's table, which needs seen items both removed and kept."""
 
         def run() -> Result:
-            parts = split_for_test(arrange(self._log, ties)[0], "last")
+            parts = self._split("last", ties)
             trained = self._trained(settings, ties)
             modes = [False, True] if ties == "file" else [self._data_set.keep_seen]
             with_baselines = ties == "shuffle" and settings == Settings()
@@ -65,7 +65,7 @@ class OwnRuns:
         """Asks 30 s after each user's previous event, so that the model is not told when the user came back."""
 
         def run() -> Result:
-            parts = split_for_test(arrange(self._log, ties)[0], "last")
+            parts = self._split("last", ties)
             trained, cases = self._fitting(parts.early, settings).run(), parts.cases
             asked = [replace(case, at_us=int(case.history.time_us[-1]) + 30 * SECOND_US) for case in cases]
             lists = top_lists(trained.pipeline, asked, keep_seen=False)
@@ -73,7 +73,7 @@ class OwnRuns:
 
         self._saved(name, run)
 
-    def validate(self, name: str, settings: Settings) -> Result:
+    def validate(self, name: str, settings: Settings) -> None:
         """Saves the validation metrics, by which variants are compared. They take half the training of a test."""
 
         def run() -> Result:
@@ -89,7 +89,7 @@ class OwnRuns:
                 "curve": search.curve,
             }
 
-        return self._saved(name, run)
+        self._saved(name, run)
 
     def tune(
         self, name: str, start: Settings, budget_s: float | None, users: int = VALIDATION_USERS, **limits: int
@@ -132,13 +132,13 @@ class OwnRuns:
         """Saves the rival's figures, for the very cases that `live` judges."""
 
         def run() -> Result:
-            return rankers.replay(split_for_test(arrange(self._log, "shuffle")[0], "live"), self._items)
+            return rankers.replay(self._split("live"), self._items)
 
         self._saved("rival", run)
 
     def diversity(self) -> None:
         def run() -> Result:
-            parts = split_for_test(arrange(self._log, "shuffle")[0], "last")
+            parts = self._split("last")
             trained = self._trained(Settings(), "shuffle")
             return by_diversity(trained.pipeline, parts.cases_for(trained.catalog.ids))
 
@@ -148,7 +148,7 @@ class OwnRuns:
         """Saves the judge's figures, the cost of `variety`, and what a pause does to an interest."""
 
         def run() -> Result:
-            parts = split_for_test(arrange(self._log, "shuffle")[0], "last")
+            parts = self._split("last")
             trained = self._trained(Settings(), "shuffle")
             pipeline, cases = trained.pipeline, parts.cases_for(trained.catalog.ids)
             judge = Judge(trained.catalog, parts.early)
@@ -164,8 +164,7 @@ class OwnRuns:
 
     def together(self) -> None:
         def run() -> Result:
-            whole = arrange(self._log, "shuffle")[0]
-            parts = split_for_test(whole, "time")
+            parts = self._split("time")
             return completing_baskets(self._fitting(parts.early, Settings()).run().pipeline, parts)
 
         self._saved("together", run)
@@ -173,9 +172,12 @@ class OwnRuns:
     def _trained(self, settings: Settings, ties: Ties) -> Trained:
         """A model of all but each user's last event. Several parts need the same one, so it is kept."""
         if (settings, ties) not in self._models:
-            early = split_for_test(arrange(self._log, ties)[0], "last").early
+            early = self._split("last", ties).early
             self._models[settings, ties] = self._fitting(early, settings).run()
         return self._models[settings, ties]
+
+    def _split(self, kind: SplitKind, ties: Ties = "shuffle") -> Split:
+        return split_for_test(arrange(self._log, ties)[0], kind)
 
     def _fitting(self, histories: Histories, settings: Settings, users: int = VALIDATION_USERS) -> Fitting:
         return Fitting(histories, settings, self._items, progress=_Printed(), validation_users=users)
@@ -191,4 +193,4 @@ class OwnRuns:
 
     @cached_property
     def _early(self) -> Histories:
-        return split_for_test(arrange(self._log, "shuffle")[0], "last").early
+        return self._split("last").early

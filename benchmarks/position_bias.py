@@ -5,7 +5,6 @@ the real `retrain` see only the impressions and the clicks. One arm reports no p
 """
 
 import argparse
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import commands
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
-from harness.servers import SPLITREC, Server, clean_environment, serving, wait_until
+from harness.servers import Server, serving, wait_until
 
 DATA_SET = "position-bias"
 ARMS = {"With positions": True, "Without": False}
@@ -106,11 +106,8 @@ def simulate(seed: int, reports_positions: bool) -> Result:
 
 
 def _retrain(models: Path, server: Server) -> int:
-    command = [*SPLITREC, "retrain", "--models", str(models), "--store", server.store_url]
     before = server.get("/model").json()["id"]
-    done = subprocess.run(command, env=clean_environment(OMP_NUM_THREADS="1"), capture_output=True, text=True)
-    if done.returncode not in (0, 3, 4):
-        raise RuntimeError(done.stderr)
+    done = commands.retrain(models, server.store_url)
     wait_until(lambda: done.returncode or server.get("/model").json()["id"] != before, "the new model")
     return done.returncode
 

@@ -14,7 +14,6 @@ from splitrec.model.attributes.weighing import Weighing
 from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.settings import Settings
-from splitrec.training.data.dataset import DataFiles, read_dataset
 from splitrec.training.data.splits import split_for_test
 from splitrec.training.evaluation.live_replay import LiveReplay
 from splitrec.training.export.onnx_export import exported_pipeline
@@ -26,7 +25,7 @@ POWERS = (0, 0.25, 0.5, 1)
 
 
 def measure(data: Path) -> Result:
-    dataset = read_dataset(DataFiles(REES46.events(data), REES46.items(data), ties="shuffle"))
+    dataset = REES46.read(data)
     split = split_for_test(dataset.histories, "live")
     pipeline = exported_pipeline(Fitting(split.early, Settings(), known_by_then(split.early, dataset.items)).run())
     catalog, hits, values = pipeline.catalog, np.zeros(len(POWERS)), np.zeros(len(POWERS))

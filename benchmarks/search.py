@@ -16,6 +16,7 @@ import numpy as np
 import tantivy
 
 from benchmarks import commands
+from benchmarks.data_sets import events_in, shuffled_files
 from benchmarks.load.shop import Goods, open_shop
 from benchmarks.pages import table
 from benchmarks.results import Result, Results, add_results_flags, results_from
@@ -27,7 +28,7 @@ from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import NO_HISTORY, RecommendRequest
 from splitrec.model.settings import Settings
-from splitrec.training.data.dataset import DataFiles, read_dataset
+from splitrec.training.data.dataset import read_dataset
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.data.readers.items import read_items
@@ -105,11 +106,10 @@ def known_items(catalog: Catalog, seed: int) -> Result:
     }
 
 
-def next_items(folder: Path, is_validation: bool = False) -> Result:
+def next_items(folder: Path) -> Result:
     """NDCG@10 of a user's next item for a word of its title, in a live replay of the log's newest tenth."""
-    dataset = read_dataset(DataFiles(next(folder.glob("events.csv*")), folder / "items.csv", ties="shuffle"))
+    dataset = read_dataset(shuffled_files(folder))
     split = split_for_test(dataset.histories, "live")
-    split = split_for_test(split.early, "live") if is_validation else split
     split = replace(split, targets=split.targets[:: 1 + len(split.targets) // _QUERIES])
     assert dataset.items
     pipeline = exported_pipeline(Fitting(split.early, Settings(), known_by_then(split.early, dataset.items)).run())
@@ -143,7 +143,7 @@ def speed(data: Path, trained: Path, size: int, scratch: Path) -> Result:
     for words in rng.choices(by_title, k=max(_MIXES.values())):
         start = rng.randrange(len(words))
         queries.append(quote(" ".join(words[start : start + rng.choice([1, 2, 2, 3])])))
-    log = arrange(read_log(next((data / _RETAIL).glob("events.csv*"))))[0]
+    log = arrange(read_log(events_in(data / _RETAIL)))[0]
     with open_shop(Goods(trained, log, size, out)) as shop:
         shop.fill()
         loads, before_mb, started_s = {"plain": shop.lists()}, shop.service.memory_mb()["private_mb"], time.monotonic()
@@ -186,8 +186,7 @@ def main() -> None:
     for name in (_MUSIC, _RETAIL):
         print(run(name, partial(next_items, flags.data / name)))
     with tempfile.TemporaryDirectory() as scratch:
-        if not (bundle := flags.bundle or Path(scratch, "bundle")).exists():
-            commands.train(bundle, *commands.files_of(flags.data / _RETAIL))
+        bundle = commands.trained_bundle(flags.bundle or Path(scratch, "bundle"), flags.data / _RETAIL)
         for size in _SIZES:
             print(run(f"{size} items", partial(speed, flags.data, bundle, size, Path(scratch))))
 

@@ -26,7 +26,7 @@ from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Facet, RecommendRequest
 from splitrec.model.settings import Settings
 from splitrec.model.times import SECOND_US
-from splitrec.training.data.dataset import DataFiles, Dataset, read_dataset
+from splitrec.training.data.dataset import Dataset
 from splitrec.training.data.splits import Case, Split, split_at
 from splitrec.training.evaluation.live_replay import LiveCases, LiveReplay
 from splitrec.training.evaluation.ranking import rows_for
@@ -50,7 +50,7 @@ _FACETS = {
 
 def electronics(data: Path) -> Result:
     """The model is trained on the log's first half, as its newest tenth has too few buyers who come back."""
-    dataset = _read(sets.REES46, data)
+    dataset = sets.REES46.read(data)
     start_us = int(np.median(dataset.histories.time_us))
     split = split_at(dataset.histories, start_us, with_repeats=True, most=_FACET_CASES)
     trained = Fitting(split.early, Settings(), known_by_then(split.early, dataset.items)).run()
@@ -115,7 +115,7 @@ def facets(trained: Trained, split: Split, dataset: Dataset) -> Result:
 
 
 def alternatives(data: Path) -> Result:
-    dataset = _read(sets.MUSIC, data)
+    dataset = sets.MUSIC.read(data)
     pipeline = exported_pipeline(Fitting(dataset.histories, Settings(), dataset.items).run())
     catalog, items = pipeline.catalog, np.arange(pipeline.catalog.trained)
     others = [min(catalog.category_sizes[names[0]] - 1, _LENGTH) if names else 0 for names in catalog.categories]
@@ -134,10 +134,6 @@ def _own_kind(pipeline: Pipeline, items: Ints, types: list[str], like: Recommend
         listed = catalog.indexes([entry.item for entry in row.items])
         is_same += [catalog.categories[other] == catalog.categories[item] for other in listed]
     return float(np.mean(is_same))
-
-
-def _read(data_set: sets.DataSet, data: Path) -> Dataset:
-    return read_dataset(DataFiles(data_set.events(data), data_set.items(data), ties="shuffle"))
 
 
 def _ranked(pipeline: Pipeline, cases: LiveCases, requests: Sequence[RecommendRequest]) -> Iterable[list[Row]]:

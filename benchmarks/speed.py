@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import commands
+from benchmarks.data_sets import events_in
 from benchmarks.load import live_items, ratios, routes
 from benchmarks.load.shop import Goods
 from benchmarks.results import Result, add_results_flags, results_from
@@ -44,16 +45,14 @@ class Bench:
         }
 
     def _train(self, name: str) -> Result:
-        epochs = ["--epochs", 4] if name == GAMES else []
-        return commands.train(self._work / name, *commands.files_of(self._data / name), *epochs)
+        return commands.train(self._work / name, *commands.files_of(self._data / name))
 
     def _bundle(self, name: str) -> Path:
-        if not (self._work / name).exists():
-            self._train(name)
-        return self._work / name
+        epochs = ["--epochs", 4] if name == GAMES else []
+        return commands.trained_bundle(self._work / name, self._data / name, *epochs)
 
     def _events(self, name: str) -> Path:
-        return next((self._data / name).glob("events.csv*"))
+        return events_in(self._data / name)
 
     def _goods(self, name: str, size: int | None = None) -> Goods:
         log = arrange(read_log(self._events(name)))[0]

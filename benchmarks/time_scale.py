@@ -10,14 +10,14 @@ from benchmarks.results import Result
 from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
-from splitrec.model.times import SECOND_US
+from splitrec.model.times import DAY_US, SECOND_US
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.ranking import rank, rows_for
 from splitrec.training.evaluation.reason_metrics import returning_users
 
 PAUSES_DAYS = (1, 30, 400)
-_DAY_US, _NEW_EVENTS = 86_400 * SECOND_US, 3
+_NEW_EVENTS = 3
 
 
 def by_pause(pipeline: Pipeline, judge: Judge, cases: Sequence[Case]) -> Result:
@@ -35,7 +35,7 @@ def _rejoins(pipeline: Pipeline, users: Sequence[Case], days: int) -> float:
         if len(joins := np.flatnonzero(own.threads != np.arange(len(own.threads)))):
             history, thread = case.history.take(np.arange(joins[-1] + 1)), own.threads[joins[-1]]
             idle_since_us = history.time_us[:-1][own.threads[: joins[-1]] == thread][-1]
-            history.time_us[-1] = idle_since_us + days * _DAY_US
+            history.time_us[-1] = idle_since_us + days * DAY_US
             if history.time_us[-1] >= history.time_us[-2]:
                 paused.append(replace(case, history=history))
                 threads.append(thread)
@@ -51,11 +51,11 @@ def _old_share(pipeline: Pipeline, judge: Judge, users: Sequence[Case], days: in
     """
     moved_on, ids = [], pipeline.catalog.ids
     for case, other in pairwise(users):
-        start_us = case.history.time_us[-1] + days * _DAY_US
+        start_us = case.history.time_us[-1] + days * DAY_US
         new = replace(
             other.history.take(slice(_NEW_EVENTS)), time_us=start_us + 60 * SECOND_US * np.arange(_NEW_EVENTS)
         )
-        moved_on.append(replace(case, history=History.join([case.history, new]), at_us=int(start_us + _DAY_US)))
+        moved_on.append(replace(case, history=History.join([case.history, new]), at_us=int(start_us + DAY_US)))
     fits = []
     for case, (row,) in zip(moved_on, rows_for(pipeline, moved_on, RecommendRequest(None, 0)), strict=True):
         parts = np.split(case.history.items, [-_NEW_EVENTS])
