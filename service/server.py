@@ -39,7 +39,7 @@ def check_surroundings(settings: ServiceSettings) -> None:
     try:
         asyncio.run(_check_store(settings))
     except UnavailableError as error:
-        if not settings.store.startswith("redis"):
+        if settings.sqlite_file:
             raise
         raise SplitrecError(
             f"{error}\nsplitrec needs Redis 7 or later: start one with `redis-server --appendonly yes`, name "

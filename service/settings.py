@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
@@ -19,6 +20,7 @@ from splitrec.model.times import MAX_FUTURE_S
 
 ENV_PREFIX = "SPLITREC_"
 DEFAULT_MODELS = "models"
+SQLITE_PREFIX = "sqlite:///"
 Scope = Literal["read", "write", "admin", "public"]
 
 _KEY = re.compile(r"[!-~]{16,256}")
@@ -45,6 +47,12 @@ class StoreSettings(BaseSettings):
         if not _KEY_PREFIX.fullmatch(text):
             raise ValueError("a prefix is 1 to 64 letters, digits, '_', '.', ':' and '-'")
         return text
+
+    @property
+    def sqlite_file(self) -> Path | None:
+        """None unless the store's URL names a SQLite file."""
+        name = self.store.removeprefix(SQLITE_PREFIX)
+        return None if name in (self.store, "", ":memory:") else Path(name)
 
 
 class ServiceSettings(StoreSettings):

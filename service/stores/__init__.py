@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from splitrec.model.errors import SplitrecError
 from splitrec.service.settings import StoreSettings
@@ -14,10 +13,9 @@ from splitrec.service.stores.sqlite.store import SqliteStore
 
 def open_store(settings: StoreSettings, create: bool = True) -> Store:
     """Without `create`, a SQLite file must exist, and is only read."""
-    scheme, _, rest = settings.store.partition("://")
-    if scheme in SCHEMES:
+    if settings.store.partition("://")[0] in SCHEMES:
         return RedisStore(settings)
-    if scheme != "sqlite" or not rest.startswith("/") or rest[1:] in ("", ":memory:"):
+    if not (path := settings.sqlite_file):
         raise SplitrecError(
             "--store must be redis://, rediss://, redis+cluster://, redis+sentinel:// or sqlite:///FILE"
         )
@@ -25,7 +23,6 @@ def open_store(settings: StoreSettings, create: bool = True) -> Store:
         raise SplitrecError("--wait-replicas needs Redis: SQLite has no replicas")
     if settings.key_prefix != StoreSettings.model_fields["key_prefix"].default:
         raise SplitrecError("--key-prefix needs Redis: with SQLite, give each deployment a file of its own")
-    path = Path(rest[1:])
     if not create and not path.is_file():
         raise SplitrecError(f"there is no SQLite file {path.absolute()}")
     return SqliteStore(path, settings, read_only=not create)

@@ -19,7 +19,7 @@ from splitrec.model.bundle.locations import registry_at
 from splitrec.model.errors import SplitrecError, quoted
 from splitrec.model.gpu.choice import check_device
 from splitrec.model.settings import Device
-from splitrec.service.settings import ServiceSettings, settings_from
+from splitrec.service.settings import ServiceSettings, StoreSettings, settings_from
 from splitrec.training.data import table_files
 from splitrec.training.data.readers.events import read_log
 from splitrec.training.progress import Progress
@@ -146,7 +146,7 @@ def _run(job: JobFlags, events: Path | None, write: Callable[[Path, Progress], C
     if not (events or job.store):
         raise SplitrecError("give a log, or --store")
     table_files.check_name(job.out, takes_parquet=True)
-    check_output(job.out, "--out", [events, Path((job.store or "").removeprefix("sqlite:///"))])
+    check_output(job.out, "--out", [events, settings_from(StoreSettings, store=job.store).sqlite_file])
     check_replaceable(job.out, "--out", "an earlier list", table_files.is_ranking)
     with drafting(job.out) as draft, progress_bar() as progress:
         summary = asyncio.run(write(draft, progress))

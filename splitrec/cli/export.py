@@ -97,7 +97,7 @@ def export(
     for output in outputs:
         check_name(output.path)
         check_output(
-            output.path, output.flag, [_sqlite_file(settings), *(other.path for other in outputs if other != output)]
+            output.path, output.flag, [settings.sqlite_file, *(other.path for other in outputs if other != output)]
         )
     catalog = _catalog_of(model) if model and items else None
 
@@ -121,7 +121,7 @@ def _export_user(settings: StoreSettings, user: str, out: Path | None) -> None:
             return await read_user(store, ScenarioReplica(store, lambda: 0), user)
 
     if out:
-        check_output(out, "--out", [_sqlite_file(settings)])
+        check_output(out, "--out", [settings.sqlite_file])
         check_replaceable(out, "--out", "an earlier export of a user", _is_export_of_user)
     reply = asyncio.run(read())
     text = json.dumps(asdict(reply), indent=2)
@@ -136,10 +136,6 @@ def _export_user(settings: StoreSettings, user: str, out: Path | None) -> None:
 def _is_export_of_user(path: Path) -> bool:
     with path.open("rb") as file:
         return bool(re.match(rb'{\n  "user": .*\n  "events": ', file.read(4096)))
-
-
-def _sqlite_file(settings: StoreSettings) -> Path | None:
-    return Path(settings.store.removeprefix("sqlite:///")) if settings.store.startswith("sqlite:///") else None
 
 
 def reading_settings(store: str | None, key_prefix: str | None) -> StoreSettings:
