@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from splitrec.model.bundle.bundle import Bundle
 from splitrec.model.event_types import NamedTypes, Roles
 from splitrec.model.ranking.pipeline import Pipeline
+from splitrec.model.times import SECOND_US
 from splitrec.service.card import open_link
 from splitrec.service.catalog.replica import CatalogReplica
 from splitrec.service.catalog.text_search import TextSearch
@@ -89,6 +90,10 @@ class Engine:
     @property
     def device(self) -> str:
         return "cuda" if self.card and self.card.is_up else "cpu"
+
+    def latest_us(self) -> int:
+        """The latest time that a request may give for something that has happened."""
+        return self.now_us() + self.settings.max_future_s * SECOND_US
 
     async def visit(self, events: Sequence[IncomingEvent]) -> Replay:
         """Replays an anonymous visitor's events as a new user's. Nothing is stored."""

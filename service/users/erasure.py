@@ -25,7 +25,7 @@ async def erase_user(engine: Engine, user: str, asked_us: int | None = None) -> 
         events = all_events(read_archive(stored.archive), read_events(stored.events).events)
         # An event that comes just after the erasure may give its time in whole seconds.
         until_us = min(asked_us, now_us) if asked_us else now_us // SECOND_US * SECOND_US - 1
-        newest_us = min(events[-1].time_us, now_us + engine.settings.max_future_s * SECOND_US) if events else 0
+        newest_us = min(events[-1].time_us, engine.latest_us()) if events else 0
         return remembered.after_erasure(user, events, max(until_us, newest_us))
 
     await engine.tracker.erase(user)

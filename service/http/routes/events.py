@@ -11,8 +11,6 @@ from fastapi import Header, HTTPException
 from pydantic import TypeAdapter
 
 from splitrec.model.ids import MAX_ID_LENGTH
-from splitrec.model.times import SECOND_US
-from splitrec.service.engine import Engine
 from splitrec.service.event_notes import note_events
 from splitrec.service.events import IncomingEvent
 from splitrec.service.history.outcomes import warnings_of
@@ -39,10 +37,6 @@ _COLUMNS = TypeAdapter(EventColumns)
 _KEY: TypeAdapter[str] = TypeAdapter(IdempotencyKey)
 
 
-def _latest_us(engine: Engine) -> int:
-    return engine.now_us() + engine.settings.max_future_s * SECOND_US
-
-
 async def _read_batch(
     shape: TypeAdapter[list[Entry]], request: LimitedRequest
 ) -> tuple[LimitedRequest, list[Entry], str]:
@@ -50,7 +44,7 @@ async def _read_batch(
     key = request.raw_headers.get(b"idempotency-key", b"").decode("latin-1")
     key = key and validated(_KEY, key, "header", "idempotency-key")
     engine.ingestion.check_room()
-    return request, await request.load_batch(shape, _latest_us(engine)), key
+    return request, await request.load_batch(shape, engine.latest_us()), key
 
 
 @router.post("/events", **examples.docs(examples.EVENTS_REPLY, body=examples.EVENTS))
@@ -97,7 +91,8 @@ def _check_users(request: LimitedRequest, users: Sequence[str], noun: str) -> No
 
 
 async def _read_columns(request: LimitedRequest) -> tuple[LimitedRequest, EventColumns]:
-    return request, await request.load_table(_COLUMNS, _latest_us(await writing_engine(request)))
+    engine = await writing_engine(request)
+    return request, await request.load_table(_COLUMNS, engine.latest_us())
 
 
 @router.post("/events/import", **examples.docs(examples.IMPORT_REPLY, body=examples.COLUMNS))

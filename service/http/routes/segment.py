@@ -11,7 +11,6 @@ from fastapi import Body, HTTPException
 
 from splitrec.model import segment
 from splitrec.model.segment import Meaning, Track, UnusableError
-from splitrec.model.times import SECOND_US
 from splitrec.service import metrics
 from splitrec.service.http import examples
 from splitrec.service.http.request import LimitedRequest
@@ -108,7 +107,7 @@ def _messages_in(body: Any, call: str) -> list[Any]:
 def _meanings(request: LimitedRequest, messages: Sequence[Any], start: int) -> list[Meaning | Refusal]:
     engine, found = request.engine, list[Meaning | Refusal]()
     now_us, item_key = engine.now_us(), engine.settings.segment_item_key
-    latest_us = now_us + engine.settings.max_future_s * SECOND_US
+    latest_us = engine.latest_us()
     for position, message in enumerate(messages, start):
         try:
             meaning = segment.meaning_of(message, (item_key,) if item_key else segment.ITEM_KEYS, now_us)

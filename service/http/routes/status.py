@@ -66,7 +66,7 @@ async def stats(engine: CurrentEngine, days: DayCount = 30) -> StatsReply:
 @admin_router.post("/syncs", **examples.docs(examples.SYNC, body=examples.SYNC))
 async def report_sync(engine: CurrentEngine, sync: Sync) -> Sync:
     """Note how a sync of the catalog went, for `GET /stats`. `import --replace` does so itself. Safe to repeat."""
-    if sync.started_at.timestamp() > engine.now_us() / SECOND_US + engine.settings.max_future_s:
+    if sync.started_at.timestamp() * SECOND_US > engine.latest_us():
         raise invalid(["body", "started_at"], "is in the future", "value_error")
     await SYNCS.record(engine.store, sync)
     return sync
