@@ -17,6 +17,7 @@ from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.times import LATEST_US
 from splitrec.service.errors import UnavailableError
 
+BACKLOG_EVENTS = 1000  # so many events at once are a backlog, which is stored without building each user's state
 VERSION_SIZE = 8
 FORMAT = 3  # a head's first byte. It rises when an older release would misread the history
 HEADER = struct.Struct("<qHH")  # an event's time, and the sizes of its id and its item

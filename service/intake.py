@@ -9,7 +9,7 @@ from splitrec.model.impressions import UNKNOWN_POSITION, Impression
 from splitrec.model.segment import Delete, Identify, Meaning, Track
 from splitrec.service.engine import Engine
 from splitrec.service.event_notes import note_events
-from splitrec.service.events import IncomingEvent, as_strangers, fields_of, read_events
+from splitrec.service.events import BACKLOG_EVENTS, IncomingEvent, as_strangers, fields_of, read_events
 from splitrec.service.history.markers import erased_until_us
 from splitrec.service.history.outcomes import Outcome, warnings_of
 from splitrec.service.profiles.changes import TooManyAttributesError, change_attributes
@@ -18,8 +18,6 @@ from splitrec.service.profiles.impressions import IncomingList
 from splitrec.service.profiles.records import StoredLists
 from splitrec.service.users.erasure import erase_user
 from splitrec.service.users.merge import merge_users
-
-_BULK_FROM = 1000  # so many events at once are a backlog, which is stored without building each user's state
 
 
 class Intake:
@@ -33,8 +31,7 @@ class Intake:
     @property
     def statuses(self) -> Counter[str]:
         """Of the events and the lists."""
-        lists = {"allocated" if verdict == "stored" else verdict: n for verdict, n in self._list_verdicts.items()}
-        return Counter(outcome.status for outcome in self._outcomes) + Counter(lists)
+        return self._list_verdicts + Counter(outcome.status for outcome in self._outcomes)
 
     @property
     def unusable(self) -> int:
@@ -66,7 +63,7 @@ class Intake:
                 list_ids += [track.recommendation] * len(track.lines)
         if events:
             events = events if self._is_trusted else as_strangers(events, engine.pipeline.catalog.find)
-            is_backlog = len(events) >= _BULK_FROM and all(event.time_us for event in events)
+            is_backlog = len(events) >= BACKLOG_EVENTS and all(event.time_us for event in events)
             ingest = engine.ingestion.import_events if is_backlog else engine.ingestion.ingest
             outcomes = await store_events(engine, ingest, events, list_ids)
             await note_events(engine, events, list_ids, outcomes)
@@ -80,7 +77,6 @@ class Intake:
             # If this request is a retry, what the visitor did after logging out is stored already, and stays theirs.
             tracks = (track for track in later if isinstance(track, Track) and track.user == visitor)
             await merge_users(engine, visitor, user, {line.id for track in tracks for line in track.lines})
-            await engine.tracker.merge(visitor, user)
         if attributes and not (time_us and time_us <= await erased_until_us(engine.store, user)):
             with suppress(TooManyAttributesError):
                 await change_attributes(engine.store, user, attributes)

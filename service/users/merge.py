@@ -1,4 +1,4 @@
-"""Merging one user's history into another's.
+"""Merging one user's history, profile and part in experiments into another's.
 
 The two may lie on different nodes, so the events are copied, and the source is then erased only if it has not
 changed. A crash between the two leaves the events in both, and a repeat ends the merge.
@@ -20,13 +20,13 @@ async def merge_users(engine: Engine, source: str, target: str, left_out: Contai
     """Gives how many events the target gained. The source's events and lists with `left_out` ids are only erased."""
     snapshots, gained = engine.snapshots, 0
 
-    async def attempt() -> int | None:
+    async def attempt() -> bool | None:
         nonlocal gained
         await merge_profiles(engine.store, source, target, left_out)
         moving = await snapshots.with_events(source)
         if moving.head is None:
             # This may be the retry of a merge whose erasure no replica got. Only a write can wait for one.
-            return gained if await engine.store.delete(source, NO_HISTORY) else None
+            return await engine.store.delete(source, NO_HISTORY) or None
         cached = engine.cache.find((await engine.store.read([target]))[0])
         staying = await snapshots.with_events(target, cached.slot, cached.state)
         incoming = await asyncio.to_thread(lambda: _as_events_of(target, moving.all_events(), staying.all_events()))
@@ -37,9 +37,12 @@ async def merge_users(engine: Engine, source: str, target: str, left_out: Contai
             return None
         gained += sum(outcome.status == "stored" for outcome in outcomes)
         marker = Remembered.unpack(*await engine.store.read_markers([source])).after_merge(engine.now_us())
-        return gained if await engine.store.delete(source, moving.head, marker) else None
+        return await engine.store.delete(source, moving.head, marker) or None
 
-    return 0 if source == target else await retry_on_conflict(attempt)
+    if source != target:
+        await retry_on_conflict(attempt)
+        await engine.tracker.merge(source, target)
+    return gained
 
 
 def _as_events_of(target: str, events: Sequence[Event], staying: Sequence[Event]) -> list[IncomingEvent]:

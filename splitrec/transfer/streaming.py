@@ -15,6 +15,7 @@ from splitrec.client import Client, ClientError, Event, EventColumns
 from splitrec.model.errors import SplitrecError
 from splitrec.model.segment import Cause
 from splitrec.model.times import format_time
+from splitrec.service.events import BACKLOG_EVENTS
 from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.messages import CAUSES
 from splitrec.training.data.readers.tables import Record
@@ -24,7 +25,6 @@ Numbered = tuple[int, Record]  # what a `StreamReader` gives, after its line's n
 
 _QUEUED = 4000
 _BATCH_SIZE, _BULK_SIZE = 1000, 5000
-_BULK_FROM = 1000  # so many events at once are a backlog, which is stored without building each user's state
 
 
 class Sender:
@@ -64,7 +64,7 @@ class Sender:
                 if are_messages:
                     self._send_messages(batch)
                 else:
-                    rest = self._after_bulk(batch) if len(batch) >= _BULK_FROM else batch
+                    rest = self._after_bulk(batch) if len(batch) >= BACKLOG_EVENTS else batch
                     for start in range(0, len(rest), _BATCH_SIZE):
                         self._send_events(rest[start : start + _BATCH_SIZE])
             except ClientError as error:

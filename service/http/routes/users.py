@@ -75,10 +75,7 @@ async def merge(request: LimitedRequest, engine: WritingEngine, body: Merge) -> 
     if request.grant and body.source != request.grant.merge_from:
         raise HTTPException(403, "a token can merge only the user in its `merge_from`")
     await request.queue_for(MERGES, engine.store.node_of(body.into))
-    moved = await merge_users(engine, body.source, body.into)
-    if body.source != body.into:
-        await engine.tracker.merge(body.source, body.into)
-    return MergeReply(body.into, moved)
+    return MergeReply(body.into, await merge_users(engine, body.source, body.into))
 
 
 @router.get("/users/{user:text}", response_model=UserReply, **examples.docs(examples.USER, 422))
