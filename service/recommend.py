@@ -37,7 +37,7 @@ from splitrec.service.responses import (
 )
 from splitrec.service.state.cache import CacheEntry, StateCache
 from splitrec.service.state.user_state import EMPTY, StateUpdater, UserState
-from splitrec.service.stores.base import Profile, Store
+from splitrec.service.stores.base import NO_PROFILE, Profile, Store
 
 Reply = RecommendReply | RowsReply | FacetsReply
 Answers = list[Reply | NotFoundError]
@@ -118,12 +118,9 @@ class Recommender:
             request = request._replace(impressions=StoredLists.unpack(profile.impressions).newest(request.at_us, items))
         return request
 
-    async def with_stored_profile(self, request: RecommendRequest) -> RecommendRequest:
-        """For a caller that brings the user's state itself."""
-        if not request.user:
-            return request
-        (record,) = await self._store.read([request.user])
-        return self.personalized(request, record.profile)
+    async def profile_of(self, user: str | None) -> Profile:
+        """For a caller that brings the user's state itself, and so must call `personalized` too."""
+        return (await self._store.read([user]))[0].profile if user else NO_PROFILE
 
     async def similar(self, item: str, request: RecommendRequest) -> SimilarReply:
         """The item's alternatives, with scores on the scale of a cosine."""

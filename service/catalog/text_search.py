@@ -20,6 +20,12 @@ class TextSearch:
             await asyncio.shield(task)
         return self.indexes.by_fields[fields]
 
+    async def current(self) -> TextIndex:
+        """The index of all fields with the catalog's latest changes, so that an editor finds what they have saved."""
+        index = await self.ready(None)
+        await self.sync()
+        return index
+
     async def sync(self) -> None:
         async with self._syncing:
             for index in list(self.indexes.by_fields.values()):

@@ -158,8 +158,7 @@ async def similar(
 ) -> SimilarReply:
     """The alternatives to this item."""
     wanted, variant = await _wanted(request, query, None)
-    if wanted.cost >= _COSTLY_FROM:
-        await request.queue_for(COSTLY_LISTS)
+    await _admit(request, None, [wanted])
     reply = request.with_warnings(await engine.recommender.similar(item, wanted))
     return _counted(engine, reply, query, wanted, variant, engine.now_us())
 
@@ -170,7 +169,7 @@ async def why_not(request: LimitedRequest, engine: ReadyEngine, body: WhyNotBody
     asked = body.request
     replay = await replay_of(request, asked)
     wanted, _ = await _wanted(request, asked, asked.user)
-    wanted = await engine.recommender.with_stored_profile(wanted)
+    wanted = engine.recommender.personalized(wanted, await engine.recommender.profile_of(asked.user))
     if wanted.query:
         await engine.text_search.ready(None)
     await request.pacer.wait()

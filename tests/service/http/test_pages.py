@@ -135,3 +135,18 @@ def test_the_shops_context_wins_over_a_tokens_in_a_scenarios_rule(shop_server, c
     ok(shop_server.put(f"/users/{camper}", json={"attributes": {"market": "A"}}))
     assert markets({}, {"market": "B"}) == markets({}, crowd) == {"A"}
     assert markets({"filter": {"cost": {"$lt": {"$context": "most"}}}}, {"most": "5"}) == 403
+
+
+def test_a_preview_takes_the_users_attributes_and_the_most_popular_available_item(shop_server, camper, bundle):
+    ok(shop_server.put(f"/users/{camper}", json={"attributes": {"market": "B"}}))
+    scenario = {
+        "settings": {"strategy": "similar", "filter": {"market": {"$eq": {"$context": "market"}}}},
+        "variants": [{"name": f"{k} items", "share": 0.5, "settings": {"k": k}} for k in (3, 5)],
+    }
+    first, second = (bundle.catalog.ids[at] for at in np.argsort(-bundle.tables.popularity, kind="stable")[:2])
+    for available, popular in ((False, second), (True, first)):
+        ok(shop_server.put("/items", json={"item": first, "available": available}))
+        reply = ok(shop_server.post("/ui/preview", json={"name": "new", "scenario": scenario, "user": camper}))
+        assert reply["item"] == ok(shop_server.get("/ui/setup"))["item"] == popular
+        markets = [["AB"[SHOP_ITEMS.index(item) % 2] for item in items_of(one["list"])] for one in reply["lists"]]
+        assert markets == [["B"] * 3, ["B"] * 5]

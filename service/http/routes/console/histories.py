@@ -34,7 +34,8 @@ async def history(request: LimitedRequest, engine: ReadyEngine, body: HistoryBod
     replay = await replay_of(request, body)
     threads = await described_threads(request, body.user, replay, explain=True)
     at_us = replay.events[-1].time_us if body.after_last_event and replay.events else engine.now_us()
-    wanted = await engine.recommender.with_stored_profile(body.request(body.user, at_us))
+    profile = await engine.recommender.profile_of(body.user)
+    wanted = engine.recommender.personalized(body.request(body.user, at_us), profile)
     listed = await engine.recommender.recommend(wanted, replay.state)
     items = {event.item for event in replay.events}
     flaws = [(item, flaw) for item in items if (flaw := _flaw_of(item, engine.pipeline.catalog))]

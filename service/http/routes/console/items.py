@@ -53,7 +53,7 @@ async def find_items(
     """Unavailable items are found too. With no words it gives all. An offset past the end gives the last page."""
     await request.queue_for(ITEM_SEARCHES)
     await engine.replica.sync()
-    rows = (await _matches(engine, q)).best_first if q.strip() else await by_popularity(engine)
+    rows = (await _matches(engine, q)).best_first if q.strip() else await _by_popularity(engine)
     offset = min(offset, max(len(rows) - 1, 0) // _PAGE_OF_ITEMS * _PAGE_OF_ITEMS)
     catalog = engine.pipeline.catalog
     items = [
@@ -63,12 +63,21 @@ async def find_items(
     return {"items": items, "total": len(rows), "offset": offset, "page": _PAGE_OF_ITEMS}
 
 
-async def by_popularity(engine: Engine) -> Ints:
+async def _by_popularity(engine: Engine) -> Ints:
     """The rows of all items but the deleted. The live ones come last."""
     catalog = engine.pipeline.catalog
     trained = await asyncio.to_thread((-engine.bundle.tables.popularity).argsort, kind="stable")
     rows = np.concatenate([trained, np.fromiter(catalog.live_items.row_of.values(), np.int64)])
     return rows[~np.isin(rows, catalog.indexes(list(catalog.deleted)))]
+
+
+def popular_item(engine: Engine) -> str | None:
+    """The available item that was most popular in training, or else any available live one."""
+    catalog = engine.pipeline.catalog
+    is_available = catalog.available[: catalog.trained]
+    if is_available.any():
+        return catalog.ids[np.where(is_available, engine.bundle.tables.popularity, -np.inf).argmax()]
+    return next((item for item, at in catalog.live_items.row_of.items() if catalog.available[at]), None)
 
 
 @router.post("/ui/matching", include_in_schema=False)
@@ -81,9 +90,7 @@ async def matching(engine: ReadyEngine, body: MatchingBody) -> list[str]:
 
 
 async def _matches(engine: Engine, text: str) -> Matches:
-    """An editor finds what they have just saved."""
-    index = await engine.text_search.ready(None)
-    await engine.text_search.sync()
+    index = await engine.text_search.current()
     return index.find(text.lstrip())
 
 

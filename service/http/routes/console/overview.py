@@ -13,16 +13,14 @@ from splitrec.service.http.admission import SCRAPES
 from splitrec.service.http.errors import json_response
 from splitrec.service.http.request import LimitedRequest
 from splitrec.service.http.routes.console.histories import some_users
-from splitrec.service.http.routes.console.items import by_popularity
+from splitrec.service.http.routes.console.items import popular_item
 from splitrec.service.http.routes.status import model, stats
 from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router, ready_engine
 from splitrec.service.requests.list_requests import RecommendQuery
-from splitrec.service.settings import ServiceSettings
+from splitrec.service.settings import SQLITE_PREFIX, ServiceSettings
 from splitrec.service.state.user_state import EMPTY
 
 router = guarded_router("admin")
-
-_SQLITE = "sqlite:///"
 
 
 @router.get("/ui/overview", include_in_schema=False)
@@ -50,11 +48,10 @@ async def overview(request: LimitedRequest, engine: CurrentEngine, days: DayCoun
 async def setup(request: LimitedRequest, engine: ReadyEngine) -> object:
     await request.queue_for(SCRAPES)
     settings, done = engine.settings, await _steps_done(engine)
-    rows = (await by_popularity(engine))[:1].tolist()
     follows_models = settings.awaits_model or settings.models.is_published()
     return {
         "done": done,
-        "item": engine.pipeline.catalog.ids[rows[0]] if rows else None,
+        "item": popular_item(engine),
         "store": _store_without_secrets(settings),
         "key_prefix": settings.key_prefix,
         "models": _absolute(str(settings.models)) if follows_models else None,
@@ -79,8 +76,8 @@ async def _steps_done(engine: Engine) -> dict[str, bool]:
 
 def _store_without_secrets(settings: ServiceSettings) -> str | None:
     """None for a URL that may hold a password."""
-    if settings.store.startswith(_SQLITE):
-        return _SQLITE + _absolute(settings.store.removeprefix(_SQLITE))
+    if settings.sqlite_file:
+        return f"{SQLITE_PREFIX}{settings.sqlite_file.absolute()}"
     return None if {"@", "?"} & set(settings.store) else settings.store
 
 

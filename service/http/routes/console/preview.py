@@ -7,13 +7,12 @@ from pydantic import Field
 from splitrec.model.attributes.filters import OF_ITEM
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from splitrec.model.ranking.request import ITEM_STRATEGIES
-from splitrec.service.engine import Engine
 from splitrec.service.experiments.scenario import Experiment, Scenario, Variant
 from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.http.admission import THREADS
 from splitrec.service.http.errors import json_response
 from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routes.console.items import by_popularity
+from splitrec.service.http.routes.console.items import popular_item
 from splitrec.service.http.routes.recommendations import full_request
 from splitrec.service.http.routing import ReadyEngine, guarded_router
 from splitrec.service.requests.common import Context, Id, StrictBody
@@ -41,16 +40,17 @@ async def preview(request: LimitedRequest, engine: ReadyEngine, body: PreviewBod
     experiment = Experiment.of(body.scenario, engine.now_us())
     scenario = Scenario(body.name, {"version": "", "given": given, "experiment": experiment})
     needs_item = any(map(_needs_item, scenario.variants))
-    item = body.item or (await _popular_item(engine) if needs_item else None)
+    item = body.item or (popular_item(engine) if needs_item else None)
     asked: dict[str, Any] = {"item": item and [item], "query": body.query, "context": body.context}
     query = RecommendQuery.model_construct(None, **{name: value for name, value in asked.items() if value})
     state = (await engine.replays.replay(body.user)).state if body.user else EMPTY
+    profile = await engine.recommender.profile_of(body.user)
+    requests = {variant: await full_request(engine, query, body.user, variant) for variant in scenario.variants}
+    if any(wanted.query for wanted in requests.values()):
+        await engine.text_search.current()
     lists, named = [], {item}
-    for variant in scenario.variants:
-        wanted = await engine.recommender.with_stored_profile(await full_request(engine, query, body.user, variant))
-        if wanted.query:
-            await engine.text_search.ready(None)
-            await engine.text_search.sync()
+    for variant, wanted in requests.items():
+        wanted = engine.recommender.personalized(wanted, profile)
         listed: Any = await engine.recommender.recommend(wanted, state)
         verdict = engine.recommender.why_not(body.why_not, wanted, state) if body.why_not else None
         lists.append({"variant": variant.name, "list": listed, "why_not": verdict})
@@ -63,11 +63,6 @@ def _needs_item(variant: Variant) -> bool:
     wanted = variant.settings.request(None, 0)
     refers_to_it = any(part.reference and part.reference.source == OF_ITEM for part in wanted.conditions())
     return not wanted.items and (wanted.strategy in ITEM_STRATEGIES or refers_to_it)
-
-
-async def _popular_item(engine: Engine) -> str | None:
-    catalog, rows = engine.pipeline.catalog, await by_popularity(engine)
-    return next((catalog.ids[at] for at in rows[catalog.available[rows]][:1].tolist()), None)
 
 
 def _product(item: str, catalog: LiveCatalog) -> dict[str, Any]:
