@@ -26,7 +26,6 @@ from splitrec.training.fit import Fitting
 from tests.support.data import write_test_shop
 
 NOT_INSTALLED = "is not installed"
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -54,17 +53,9 @@ def program(*names):
     return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} {NOT_INSTALLED}")
 
 
-@pytest.fixture(autouse=True)
-def usual_allocator():
-    """Training has glibc keep freed memory. Every later model would then fill its spare rows, and take gigabytes."""
-    with suppress(OSError):
-        libc = CDLL("libc.so.6")
-        libc.mallopt(M_MMAP_THRESHOLD, 2**21)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**25)
-
-
 @pytest.fixture(scope="module", autouse=True)
 def freed_memory():
+    """The pipelines that a module has made hold hundreds of megabytes each, in cycles."""
     gc.collect()
     with suppress(OSError):
         CDLL("libc.so.6").malloc_trim(0)

@@ -45,10 +45,11 @@ from splitrec.training.features.log_counts import count_log
 from splitrec.training.features.spectral import spectral_vectors
 from splitrec.training.loop import distributed
 from splitrec.training.loop.checkpoints import Checkpoint, generator_states, restore_generators, run_id
-from splitrec.training.loop.devices import keep_freed_memory, pick_device
+from splitrec.training.loop.devices import pick_device
 from splitrec.training.loop.early_stopping import EarlyStopping
+from splitrec.training.loop.memory import keeping_freed_memory
 from splitrec.training.loop.trainer import Trainer
-from splitrec.training.progress import Progress
+from splitrec.training.progress import SILENT, Progress
 from splitrec.training.ranker import cases
 from splitrec.training.ranker.examples import Examples
 from splitrec.training.ranker.learning import fit_ranker
@@ -77,12 +78,11 @@ class Fitting:
         settings: Settings,
         items: Catalog | None = None,
         device: str = "cpu",
-        progress: Progress | None = None,
+        progress: Progress = SILENT,
         validation_users: int = VALIDATION_USERS,
     ) -> None:
         _check_size(histories)
-        keep_freed_memory()
-        self._histories, self._settings, self._progress = histories, settings, progress or Progress()
+        self._histories, self._settings, self._progress = histories, settings, progress
         self._items = items
         self._checkpoint: Checkpoint | None = None
         self._device = pick_device(device, self._progress)
@@ -98,6 +98,7 @@ class Fitting:
         # Where repeats are common, validation ranks seen items too, so that predicting them counts.
         self._keep_seen = bool(np.mean([case.is_repeat for case in self.validation.cases]) >= 0.1)
 
+    @keeping_freed_memory()
     def run(self, checkpoint: Path | None = None) -> Trained:
         """Train a model on every event. The run is saved to `checkpoint` after each epoch, and resumes from it."""
         trainer, stopping = self._resume(checkpoint)
@@ -148,6 +149,7 @@ class Fitting:
             habits=self._habits(),
         )
 
+    @keeping_freed_memory()
     def search(self) -> Search:
         """Find the best epoch, and stop there without training on the validation events."""
         return self._search(self._new_trainer(), EarlyStopping())
@@ -295,12 +297,10 @@ class Fitting:
         if settings.scoring == "softmax":
             directions = spectral_vectors(self.validation.early, settings.width, settings.seed)
             network.items.start_from(torch.from_numpy(directions))
-        return Trainer(network.to(self._device), self._content, topical=self._topical)
+        return Trainer(network.to(self._device), self._content, self._topical)
 
     def _known_types(self) -> KnownTypes:
-        if self._settings.types and self._settings.scoring == "softmax":
-            return known_types(self._histories)
-        return KnownTypes(low_ratings=self._histories.low_ratings)
+        return known_types(self._histories, self._settings)
 
     def _neighbors(self, ease: Ease) -> Neighbors:
         return ease.neighbors(self._settings.neighbors)

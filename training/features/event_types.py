@@ -6,15 +6,17 @@ import numpy as np
 
 from splitrec.model.event_types import type_code
 from splitrec.model.inference.event_inputs import KnownTypes
+from splitrec.model.settings import Settings
 from splitrec.training.data.histories import Histories
 
 MAX_TYPES = 16
 _FEWEST_EVENTS = 20  # a rarer type counts as the most common one
 
 
-def known_types(histories: Histories) -> KnownTypes:
-    """It has no names if types and values tell no two events apart."""
-    if histories.types is None or histories.values is None:
+def known_types(histories: Histories, settings: Settings) -> KnownTypes:
+    """It has no names if the settings allow none, or if types and values tell no two events apart."""
+    are_learned = settings.types and settings.scoring == "softmax"
+    if not are_learned or histories.types is None or histories.values is None:
         return KnownTypes(low_ratings=histories.low_ratings)
     codes, sizes = np.unique(histories.types, return_counts=True)
     counts = Counter(dict(zip(codes.tolist(), sizes.tolist(), strict=True)))

@@ -1,24 +1,12 @@
 """Choosing the device to train on."""
 
 import os
-from contextlib import suppress
-from ctypes import CDLL
 
 import torch
 
 from splitrec.model.errors import SplitrecError
 from splitrec.model.gpu.card import why_kernels_fail
 from splitrec.training.progress import SILENT, Progress
-
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h
-
-
-def keep_freed_memory() -> None:
-    """Have glibc keep what a batch frees. If it hands that back, the next batch faults every page in again."""
-    with suppress(OSError):
-        libc = CDLL("libc.so.6")
-        libc.mallopt(_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_TRIM_THRESHOLD, 2**30)
 
 
 def pick_device(name: str, progress: Progress = SILENT) -> torch.device:

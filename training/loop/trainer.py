@@ -47,18 +47,18 @@ class Trainer:
         self,
         network: Network,
         content: Content,
+        topical: Content,
         schedule: Callable[[int], float] = lambda _: 1,
-        topical: Content | None = None,
     ) -> None:
-        """`schedule` gives each update's share of the learning rate.
+        """`topical` is the part of the content that a thread should keep to.
 
-        `topical` is the part of the content that a thread should keep to. By default it is all of it.
+        `schedule` gives each update's share of the learning rate.
         """
         self.network, self._schedule, settings = network, schedule, network.settings
         self._settings, self._device = settings, network.items.ids.device
         self.rng = np.random.default_rng(settings.seed)
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
-        self._topics = topics_of(topical or content, len(network.items.features))
+        self._topics = topics_of(topical, len(network.items.features))
         self.averaged_share = 1 / 4  # the average spans about this share of the updates so far
         self.updates = self._averaged_updates = 0
         self._embeddings = Embeddings(self.network.items, content)

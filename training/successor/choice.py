@@ -48,13 +48,12 @@ def _of_settings(serving: Bundle, dataset: Dataset, settings: Settings) -> Itera
 
 
 def _of_events(serving: Bundle, histories: Histories, settings: Settings) -> Iterator[str]:
-    if settings.types and settings.scoring == "softmax":
-        old, new = serving.runtime.types, known_types(histories)
-        if names := [name for name in new.names if name not in old.names]:
-            yield f"the serving model has not learned the event type {quoted(names[-1])}"
-        for name, deviation in zip(new.names, new.deviations, strict=True):
-            if deviation and not old.deviations[old.names.index(name)]:
-                yield f"events of the type {quoted(name)} have values now"
+    old, new = serving.runtime.types, known_types(histories, settings)
+    if names := [name for name in new.names if name not in old.names]:
+        yield f"the serving model has not learned the event type {quoted(names[-1])}"
+    for name, deviation in zip(new.names, new.deviations, strict=True):
+        if deviation and not old.deviations[old.names.index(name)]:
+            yield f"events of the type {quoted(name)} have values now"
     lineage, unseen = lineage_of(serving), int(unseen_events(serving, histories).sum())
     if unseen > _MOST_UNSEEN_SHARE * len(histories):
         yield f"{unseen:,} of the {len(histories):,} events are new to the serving model"

@@ -1,5 +1,6 @@
 """A warm start: going on from a bundle's weights, with the events and items that are new to it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -154,7 +155,7 @@ class WarmFitting(Fitting):
         network = Network(self._settings, time_encoding, *sizes, self._known_types()).to(self._device)
         self._load_weights(network)
         return Trainer(
-            network, self._content, lambda update: _RATE_SHARE * min(1, update / _WARM_UP_UPDATES), self._topical
+            network, self._content, self._topical, lambda update: _RATE_SHARE * min(1, update / _WARM_UP_UPDATES)
         )
 
     def _known_types(self) -> KnownTypes:
@@ -193,11 +194,12 @@ class WarmFitting(Fitting):
         """Give the network the bundle's weights. An item's id embedding is what its vector has beyond its content."""
         weights, items = dict(self._weights), network.items
         items.features.zero_()  # a feature that the bundle lacks says nothing yet
-        _copy_rows(items.features, self._features, weights.pop("items.features"), self._stored(bundle.FEATURES))
+        _copy_rows(items.features, self._features, weights.pop("items.features"), self._start.content.features)
         users, old_users = network.tracker.users, weights.pop("tracker.users")
         users[:] = old_users[0]
         if self._settings.user_vector == "id":
-            _copy_rows(users[1:], self._histories.user_ids, old_users[1:], self._stored(bundle.USERS))
+            old_ids = orjson.loads((self._start.folder / bundle.USERS).read_bytes())
+            _copy_rows(users[1:], self._histories.user_ids, old_users[1:], old_ids)
         network.load_state_dict(weights, strict=False)
 
         old_rows, tables = _places(self._catalog.ids, self._start.catalog.ids), self._start.tables
@@ -241,15 +243,12 @@ class WarmFitting(Fitting):
 
     def _trained_items(self) -> list[str]:
         """The bundle's items, less those that it knows by their content alone."""
-        catalog, features = self._start.catalog, self._stored(bundle.FEATURES)
+        catalog, features = self._start.catalog, self._start.content.features
         if not features:
             return catalog.ids
         by_content = content_of(catalog, features, torch.device("cpu")).add_up(self._weights["items.features"])
         cosines = cosine_similarity(by_content[:, :-1], torch.tensor(self._start.tables.vectors))
         return [item for item, cosine in zip(catalog.ids, cosines.tolist(), strict=True) if cosine < 0.9999]
-
-    def _stored(self, name: str) -> list[str]:
-        return orjson.loads((self._start.folder / name).read_bytes())
 
 
 def _merged(old: Catalog, items: Catalog | None) -> Catalog:
@@ -263,12 +262,12 @@ def _merged(old: Catalog, items: Catalog | None) -> Catalog:
     return replace(merged, unavailable=merged.unavailable | (old.unavailable - items.available))
 
 
-def _places(names: list[str], among: list[str]) -> Ints:
+def _places(names: Sequence[str], among: Sequence[str]) -> Ints:
     index = {name: at for at, name in enumerate(among)}
     return np.array([index.get(name, -1) for name in names], np.int64)
 
 
-def _copy_rows(table: Tensor, names: list[str], old_table: Tensor, old_names: list[str]) -> None:
+def _copy_rows(table: Tensor, names: list[str], old_table: Tensor, old_names: Sequence[str]) -> None:
     places = _places(names, old_names)
     table[np.flatnonzero(places >= 0)] = old_table[places[places >= 0]].to(table.device)
 
