@@ -19,7 +19,10 @@ from splitrec.training.loop import distributed
 def run_id(histories: Histories, catalog: Catalog, settings: Settings) -> str:
     """Hash the data and the settings, so that a checkpoint resumes only the run that wrote it."""
     described = [version("splitrec"), distributed.size(), settings.model_dump(), catalog.stored()]
-    digest = hashlib.sha256(orjson.dumps(described))
+    described += [list(catalog.embeddings), len(histories.shown), histories.contexts and histories.contexts.distinct]
+    digest = hashlib.sha256(orjson.dumps(described, default=dict))
+    for embedding in catalog.embeddings.values():
+        digest.update(embedding.tobytes())
     for column in (histories.users, histories.items, histories.time_us, histories.types, histories.values):
         digest.update(b"" if column is None else column.tobytes())
     return digest.hexdigest()
