@@ -20,7 +20,7 @@ MakeGiven = Callable[[Histories], Given]  # it takes the events that a recommend
 
 def read_lists(path: Path, options: LogOptions) -> ByUser:
     """The columns are `user`, `item` and `rank`. Without the last, the rows' order counts."""
-    rows = read_impressions(path, replace(options, time_col=None, time_format=IN_ORDER, context_cols=()))
+    rows = read_impressions(path, replace(options, time_col="", time_format=IN_ORDER, context_cols=()))
     lists: dict[str, list[str]] = {}
     for row in range(len(rows)) if rows.values is None else rows.values.argsort(kind="stable").tolist():
         lists.setdefault(rows.users[row] or "", []).append(rows.items[row] or "")

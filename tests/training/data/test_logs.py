@@ -14,8 +14,11 @@ from splitrec.model.ids import timed_event_id
 from splitrec.training.data.histories import arrange
 from splitrec.training.data.readers import spreadsheet
 from splitrec.training.data.readers.events import read_log
+from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.items import read_item_changes, read_items
 from splitrec.training.data.readers.log_columns import LogOptions
+from splitrec.training.data.readers.stream import StreamReader
+from splitrec.training.evaluation.given_lists import read_lists
 from tests.support.data import ODD_ITEMS, T0
 
 T1 = T0 + 15 * 86_400 + 5 * 3600  # 2026-01-20T15:00:00Z
@@ -191,6 +194,31 @@ def test_items_file(tmp_path):
         ["A; B", None],
         [["x", "y", "z"], []],
     )
+
+
+@pytest.mark.parametrize(
+    ("cell", "categories"),
+    [
+        (r'["Fun \ud83d\ude00", "Home\/Garden"]', ["Fun 😀", "Home/Garden"]),
+        (r"""['Caf\xe9', "Men's", '12" \'x\'', 'a\\b']""", ["Café", "Men's", "12\" 'x'", "a\\b"]),
+    ],
+)
+def test_a_list_of_categories_is_read_as_json_or_python_wrote_it(tmp_path, cell, categories):
+    with (tmp_path / "items.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("item", "categories"), ("a", cell)])
+    assert read_items(tmp_path / "items.csv").categories == [categories]
+
+
+def test_a_stream_leaves_out_the_same_guests_as_a_log():
+    reader = StreamReader(LogOptions(missing=["", "0"]), faults := Faults(), lambda _: None)
+    records = [{"user": user, "item": "a"} for user in (None, "", 0, "ann")]
+    assert [event["user"] for record in records for event in reader.read(1, record)] == ["ann"]
+    assert faults.counts == {"the user or the item is missing": 3}
+
+
+def test_another_recommenders_lists_may_say_when_they_were_made(tmp_path):
+    (tmp_path / "lists.csv").write_text("user,item,rank,created_at\nann,b,2,2026-01-05\nann,a,1,2026-01-05\n")
+    assert read_lists(tmp_path / "lists.csv", LogOptions()) == {"ann": ["a", "b"]}
 
 
 def test_an_items_file_that_says_nothing_is_refused(tmp_path):

@@ -135,8 +135,15 @@ def saved_list(cell: str) -> list[str] | None:
     """The texts of a list as pandas, numpy or JSON write it: `['Camping', 'Outdoor']`."""
     if not _SAVED_LIST.fullmatch(cell):
         return None
-    texts = [single or double for single, double in re.findall(_QUOTED, cell)]
-    return [text.encode("latin-1", "backslashreplace").decode("unicode_escape", "replace") for text in texts]
+    return [_unescaped(single or double) for single, double in re.findall(_QUOTED, cell)]
+
+
+def _unescaped(text: str) -> str:
+    """JSON may escape a slash, and writes an emoji as two escapes. Python has other escapes, which JSON refuses."""
+    try:
+        return json.loads(f'"{text}"')
+    except ValueError:
+        return text.encode("latin-1", "backslashreplace").decode("unicode_escape", "replace")
 
 
 def as_exact_text(value: Any) -> str:

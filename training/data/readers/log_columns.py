@@ -77,6 +77,8 @@ def impression_columns(options: LogOptions) -> list[Column]:
         replace(column, names=f"{plain_name(column.chosen or '')} {column.names}", chosen=None, flag=None)
         for column in log_columns(options)
     ]
+    if options.time_col == "" and options.time_format == IN_ORDER:  # any column of times is to be disregarded
+        columns[TIME] = replace(columns[TIME], chosen="")
     columns[ID] = Column("list", "list listid impressionid", False)
     columns[TYPE] = Column("recommendation", "recommendation", False)
     columns[THREAD] = replace(columns[THREAD], chosen="")

@@ -12,12 +12,16 @@ from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.nested import flattened, paths_of
 from splitrec.training.data.readers.tables import Records, Table
 
+Picker = Callable[[list[Any]], Sequence[Any]]
+
+
+def picker_for(columns: Sequence[Column], keys: Sequence[str]) -> Picker:
+    """It takes a record's values followed by None, and gives a value for each column."""
+    return itemgetter(*(-1 if at is None else at for at in locate(columns, keys, may_lack_optional=True)))
+
 
 def rows_of(records: Records, columns: Sequence[Column], faults: Faults) -> Iterator[Row]:
-    @lru_cache(256)
-    def picker(keys: tuple[str, ...]) -> Callable[[list[Any]], Any]:
-        return itemgetter(*(-1 if at is None else at for at in locate(columns, keys, may_lack_optional=True)))
-
+    picker = lru_cache(256)(partial(picker_for, columns))
     pick = None
     for line, record in records:
         try:

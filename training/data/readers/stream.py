@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,14 @@ from splitrec.model.errors import SplitrecError
 from splitrec.model.event_types import MAX_VALUE
 from splitrec.model.ids import derived_id, parse_id
 from splitrec.training.data.readers.cells import as_cell, value_of
-from splitrec.training.data.readers.columns import describe_columns, locate
+from splitrec.training.data.readers.columns import describe_columns
 from splitrec.training.data.readers.contexts import context_of
 from splitrec.training.data.readers.dates import day_comes_first, read_time
 from splitrec.training.data.readers.faults import Faults
-from splitrec.training.data.readers.log_columns import CONTEXT, ITEM, LogOptions, log_columns, suited_to
+from splitrec.training.data.readers.log_columns import CONTEXT, ITEM, USER, LogOptions, log_columns, suited_to
 from splitrec.training.data.readers.messages import item_keys
 from splitrec.training.data.readers.nested import flattened
-from splitrec.training.data.readers.records import item_test
+from splitrec.training.data.readers.records import Picker, item_test, picker_for
 from splitrec.training.data.readers.tables import Record
 
 _KINDS_OF_RECORD = 256
@@ -33,7 +32,7 @@ class StreamReader:
         self._columns = log_columns(options, needs_time=False)
         self._has_item = item_test(self._columns[ITEM])
         self._passes_messages = item_keys(options) == segment.ITEM_KEYS
-        self._pickers: dict[tuple[str, ...], Callable[[list[Any]], Sequence[Any]]] = {}
+        self._pickers: dict[tuple[str, ...], Picker] = {}
         self._first_items: dict[tuple[object, ...], str] = {}  # by an event's user, id and time
         self._latest = deque[tuple[object, ...]]()
 
@@ -48,18 +47,22 @@ class StreamReader:
                 self._faults.leave_out([line], "the event is about no item")
                 continue
             try:
-                event = self._event(fields, record, line)
+                row = self._row(fields)
+                if self._options.missing and self._is_missing(row):
+                    self._faults.leave_out([line], "the user or the item is missing")
+                    continue
+                event = self._event(row, fields, record, line)
             except (ValueError, SplitrecError) as error:
                 problem = str(error).removeprefix(f"line {line}: ")
                 self._faults.add(line, "the event is not valid", f"line {line}: {problem}")
                 continue
-            if event["user"] in self._options.missing or event["item"] in self._options.missing:
-                self._faults.leave_out([line], "the user or the item is missing")
-            else:
-                yield self._without_shared_id(event) if event["id"] else event
+            yield self._without_shared_id(event) if event["id"] else event
 
-    def _event(self, fields: Record, record: Record, line: int) -> Record:
-        row, options = self._row(fields), self._options
+    def _is_missing(self, row: Sequence[Any]) -> bool:
+        return any((as_cell(row[column]) or "") in self._options.missing for column in (USER, ITEM))
+
+    def _event(self, row: Sequence[Any], fields: Record, record: Record, line: int) -> Record:
+        options = self._options
         user, item, kind, event_id, _, time, clock, value, context = row[: CONTEXT + 1]
         if isinstance(time, str):
             time = f"{time} {clock}" if clock and ":" not in time else time
@@ -88,7 +91,7 @@ class StreamReader:
     def _row(self, fields: Record) -> Sequence[Any]:
         if not (pick := self._pickers.get(keys := tuple(fields))):
             columns = suited_to(self._columns, [fields])
-            pick = itemgetter(*(-1 if at is None else at for at in locate(columns, keys, may_lack_optional=True)))
+            pick = picker_for(columns, keys)
             if not self._pickers:
                 with suppress(SplitrecError):  # an optional field may come only later
                     self._note(describe_columns(columns, keys))
