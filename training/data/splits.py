@@ -114,7 +114,7 @@ def split_for_test(histories: Histories, kind: SplitKind, delay_s: float = DELAY
         early = histories.where(np.delete(np.arange(len(histories)), targets))
     else:
         late = histories.time_us > live_start_us(histories)
-        drawn = np.random.default_rng(_SAMPLE_SEED).permutation(np.flatnonzero(late & (histories.steps > 0)))
+        drawn = shuffled(late & (histories.steps > 0))
         targets = drawn[np.unique(histories.users[drawn], return_index=True)[1]]
         early = histories.where(~late)
     early = early.compacted()
@@ -166,8 +166,17 @@ def split_at(
         if goal not in histories.type_names:
             raise SplitrecError(f"--goal: no row has the type {quoted(goal)}")
         is_target &= histories.types == type_code(goal)
-    targets = np.sort(np.random.default_rng(_SAMPLE_SEED).permutation(np.flatnonzero(is_target))[:most])
-    return Split(histories, histories.where(~is_late).compacted(), targets, kind="live")
+    return Split(histories, histories.where(~is_late).compacted(), drawn_cases(is_target, most), kind="live")
+
+
+def shuffled(is_chosen: Bools) -> Ints:
+    """The chosen positions, in a random order that is the same for every model."""
+    return np.random.default_rng(_SAMPLE_SEED).permutation(np.flatnonzero(is_chosen))
+
+
+def drawn_cases(is_possible: Bools, most: int = LIVE_CASES) -> Ints:
+    """Up to so many of the possible positions, in rising order."""
+    return np.sort(shuffled(is_possible)[:most])
 
 
 def _last_events(histories: Histories) -> Ints:

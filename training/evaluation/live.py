@@ -6,7 +6,6 @@ import numpy as np
 
 from splitrec.model.arrays import Ints
 from splitrec.model.catalog.catalog import Catalog
-from splitrec.model.errors import NotFoundError
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import Filters, RecommendRequest
 from splitrec.model.times import HOUR_US
@@ -26,7 +25,7 @@ from splitrec.training.evaluation.given_lists import Given
 from splitrec.training.evaluation.judge import Judge
 from splitrec.training.evaluation.live_baselines import VARIANTS, rival_lists
 from splitrec.training.evaluation.live_replay import CATCH_UP_EVENTS, LiveReplay
-from splitrec.training.evaluation.ranking import Ranked
+from splitrec.training.evaluation.ranking import Ranked, listed_ids
 from splitrec.training.evaluation.reason_metrics import ReasonMetrics, reason_metrics
 from splitrec.training.evaluation.thread_metrics import thread_metrics
 from splitrec.training.features.clicks import ClickedLists
@@ -55,11 +54,9 @@ def live_lists(
         for row, event in enumerate(cases.events.tolist()):
             if clicked and (shown := clicked.our_list_of(event)):
                 cases.requests[row] = cases.requests[row]._replace(filters=Filters(candidates=shown.items))
-        for event, rows, history in zip(
-            cases.events.tolist(), pipeline.recommend(*cases[2:5]), cases.histories, strict=True
-        ):
-            assert not isinstance(rows, NotFoundError)  # no request names a thread
-            listed = np.array([index.setdefault(each.item, len(index)) for each in rows[0].items], np.int64)
+        lists = listed_ids(pipeline, cases.requests, cases.states, cases.histories)
+        for event, ids, history in zip(cases.events.tolist(), lists, cases.histories, strict=True):
+            listed = np.array([index.setdefault(item, len(index)) for item in ids], np.int64)
             ranked[event] = Ranked(listed, np.asarray(history.threads, np.int64))
         progress.advance(len(ranked) / len(split.targets))
     return [ranked[event] for event in split.targets.tolist()]

@@ -1,9 +1,9 @@
 """Ranking for held-out cases through the service's pipeline, in batches of bounded size."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from splitrec.model.ranking.request import NO_FILTERS, Filters, RecommendRequest
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.metrics import DEPTH
 from splitrec.training.progress import SILENT, Progress
+
+T = TypeVar("T")
 
 _USERS_AT_ONCE = 512
 
@@ -32,6 +34,10 @@ class Batch(NamedTuple):
     states: States
     histories: list[ThreadedHistory]
 
+    def requests(self, like: RecommendRequest) -> list[RecommendRequest]:
+        """One like this from each case's user, at the case's time."""
+        return [like._replace(user=case.user, at_us=case.at_us) for case in self.cases]
+
 
 def batches(runtime: Runtime, cases: Sequence[Case]) -> Iterator[Batch]:
     for start in range(0, len(cases), _USERS_AT_ONCE):
@@ -46,14 +52,38 @@ def by_length(cases: Sequence[Case]) -> list[int]:
     return sorted(range(len(cases)), key=lambda at: len(cases[at].history))
 
 
+def for_each_case(
+    runtime: Runtime,
+    cases: Sequence[Case],
+    answer: Callable[[Batch, list[int]], Iterable[T]],
+    progress: Progress = SILENT,
+) -> list[T]:
+    """Answer the cases in batches of like lengths. `answer` is also given the places of a batch's cases among all."""
+    order, answers = by_length(cases), list[T]()
+    for batch in batches(runtime, [cases[at] for at in order]):
+        places = order[len(answers) : len(answers) + len(batch.cases)]
+        answers += answer(batch, places)
+        progress.advance(len(answers) / len(cases))
+    return [answers[at] for at in np.argsort(order)]
+
+
+def listed_ids(
+    pipeline: Pipeline, requests: Sequence[RecommendRequest], states: States, histories: Sequence[ThreadedHistory]
+) -> Iterator[list[str]]:
+    """The items of each request's one list."""
+    for rows in pipeline.recommend(requests, states, histories):
+        assert not isinstance(rows, NotFoundError)  # no request names a thread
+        yield [entry.item for entry in rows[0].items]
+
+
 def rows_for(pipeline: Pipeline, cases: Sequence[Case], like: RecommendRequest) -> list[list[Row]]:
     """The pipeline's answer to a request like this one from each case's user, at the case's time."""
-    order, answers = by_length(cases), []
-    for batch in batches(pipeline.runtime, [cases[at] for at in order]):
-        requests = [like._replace(user=case.user, at_us=case.at_us) for case in batch.cases]
-        for rows in pipeline.recommend(requests, batch.states, batch.histories):
-            answers.append([] if isinstance(rows, NotFoundError) else rows)
-    return [answers[at] for at in np.argsort(order)]
+
+    def answer(batch: Batch, _: list[int]) -> Iterator[list[Row]]:
+        for rows in pipeline.recommend(batch.requests(like), batch.states, batch.histories):
+            yield [] if isinstance(rows, NotFoundError) else rows
+
+    return for_each_case(pipeline.runtime, cases, answer)
 
 
 def rank(
@@ -63,34 +93,31 @@ def rank(
     filters: Filters = NO_FILTERS,
     progress: Progress = SILENT,
 ) -> list[Ranked]:
-    order, ranked = by_length(cases), []
+    like = RecommendRequest(None, 0, DEPTH, include_seen=keep_seen, filters=filters)
+
+    def answer(batch: Batch, _: list[int]) -> Iterator[Ranked]:
+        lists = listed_ids(pipeline, batch.requests(like), batch.states, batch.histories)
+        for ids, history in zip(lists, batch.histories, strict=True):
+            yield Ranked(pipeline.catalog.indexes(ids), np.asarray(history.threads, np.int64))
+
     with _no_garbage_collection():
-        for batch in batches(pipeline.runtime, [cases[at] for at in order]):
-            requests = [RecommendRequest(case.user, case.at_us, DEPTH, 0, keep_seen, filters) for case in batch.cases]
-            rankings = pipeline.recommend(requests, batch.states, batch.histories)
-            for rows, history in zip(rankings, batch.histories, strict=True):
-                assert not isinstance(rows, NotFoundError)  # no request names a thread
-                items = pipeline.catalog.indexes([each.item for each in rows[0].items])
-                ranked.append(Ranked(items, np.asarray(history.threads, np.int64)))
-            progress.advance(len(ranked) / len(cases))
-    return [ranked[at] for at in np.argsort(order)]
+        return for_each_case(pipeline.runtime, cases, answer, progress)
 
 
 def top_lists(pipeline: Pipeline, cases: Sequence[Case], keep_seen: bool, filters: Filters = NO_FILTERS) -> list[Ints]:
-    return [each.items for each in rank(pipeline, cases, keep_seen, filters)]
+    return [ranked.items for ranked in rank(pipeline, cases, keep_seen, filters)]
 
 
 def best_items(pipeline: Pipeline, cases: Sequence[Case], keep_seen: bool) -> list[Ints]:
     """What `top_lists` gives for cases that have histories, in a catalog with no variants, without finding reasons."""
-    order, found = by_length(cases), []
-    for batch in batches(pipeline.runtime, [cases[at] for at in order]):
-        requests = [RecommendRequest(case.user, case.at_us, DEPTH, 0, keep_seen) for case in batch.cases]
-        queries = pipeline.queries(requests, batch.states, batch.histories)
+
+    def answer(batch: Batch, _: list[int]) -> list[Ints]:
+        requests = batch.requests(RecommendRequest(None, 0, DEPTH, include_seen=keep_seen))
+        queries = pipeline.runtime.finished(pipeline.queries(requests, batch.states, batch.histories))
         searches = list(map(pipeline.search, requests, batch.histories))
-        found += [
-            top.items for top in pipeline.ranker.top(pipeline.runtime.finished(queries), searches, with_causes=False)
-        ]
-    return [found[at] for at in np.argsort(order)]
+        return [top.items for top in pipeline.ranker.top(queries, searches, with_causes=False)]
+
+    return for_each_case(pipeline.runtime, cases, answer)
 
 
 @contextmanager

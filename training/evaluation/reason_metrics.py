@@ -1,6 +1,6 @@
 """Metrics of reasons and rows: whether they fit by the judge, and whether the event that is named is a real cause."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.model.times import DAY_US
 from splitrec.training.data.splits import Case
 from splitrec.training.evaluation.judge import Judge
-from splitrec.training.evaluation.ranking import batches, by_length, rows_for
+from splitrec.training.evaluation.ranking import Batch, for_each_case, rows_for
 
 ABSENCE_DAYS = 30  # lists are asked for so long after the user's last event, which is when rows tend to drift
 LENGTH, ENOUGH = 5, 3  # a list's length, and how many of a row's items must fit
@@ -92,15 +92,15 @@ def _falls(pipeline: Pipeline, cases: Sequence[Case], named: list[tuple[int, str
 
 def _standings(pipeline: Pipeline, cases: Sequence[Case], hiding: Sequence[Case]) -> list[dict[int, tuple[int, float]]]:
     """The rank and the log-probability of each case's best items, among those that its twin in `hiding` has not had."""
-    order, found = by_length(cases), list[dict[int, tuple[int, float]]]()
-    for batch in batches(pipeline.runtime, [cases[at] for at in order]):
-        own = order[len(found) : len(found) + len(batch.cases)]
-        searches = [Search(MAX_RANK, pipeline.catalog.matches.of(AVAILABLE), hiding[at].history.items) for at in own]
-        requests = [RecommendRequest(case.user, case.at_us) for case in batch.cases]
-        for top in pipeline.ranker.top(pipeline.queries(requests, batch.states, batch.histories), searches):
+
+    def answer(batch: Batch, places: list[int]) -> Iterator[dict[int, tuple[int, float]]]:
+        searches = [Search(MAX_RANK, pipeline.catalog.matches.of(AVAILABLE), hiding[at].history.items) for at in places]
+        queries = pipeline.queries(batch.requests(RecommendRequest(None, 0)), batch.states, batch.histories)
+        for top in pipeline.ranker.top(queries, searches):
             chances = top.scores - np.logaddexp.reduce(top.scores, initial=-np.inf)
-            found.append(dict(zip(top.items[:LENGTH].tolist(), enumerate(chances.tolist()), strict=False)))
-    return [found[at] for at in np.argsort(order)]
+            yield dict(zip(top.items[:LENGTH].tolist(), enumerate(chances.tolist()), strict=False))
+
+    return for_each_case(pipeline.runtime, cases, answer)
 
 
 def _spread(cases: Sequence[Case], count: int) -> list[Case]:

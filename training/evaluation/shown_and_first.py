@@ -10,14 +10,15 @@ from pydantic import BaseModel
 from splitrec.model.arrays import Ints
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.context_values import MAX_KEYS
-from splitrec.model.errors import NotFoundError, quoted
+from splitrec.model.errors import quoted
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.times import SECOND_US
 from splitrec.training.data.histories import Histories
-from splitrec.training.data.splits import LIVE_CASES, Split
+from splitrec.training.data.splits import Split, drawn_cases
 from splitrec.training.evaluation import metrics
 from splitrec.training.evaluation.live_replay import LiveCases, LiveReplay
+from splitrec.training.evaluation.ranking import listed_ids
 from splitrec.training.features.clicks import ClickedLists
 from splitrec.training.progress import SILENT, Progress
 
@@ -46,7 +47,7 @@ def judge_reranking(
     """The mean reciprocal rank of the first click, in the lists that were shown after the split."""
     whole, clicked = split.whole, ClickedLists(split.whole)
     is_late = np.array([shown.impression.time_us for shown in clicked.lists]) > split.early.time_us.max()
-    numbers = _drawn(np.flatnonzero(is_late & (clicked.first_clicks >= 0)))
+    numbers = drawn_cases(is_late & (clicked.first_clicks >= 0))
     if not len(numbers):
         return None
     ranks, places, events = [], [], []
@@ -66,7 +67,7 @@ def judge_first_lists(
     """The NDCG@10 of users' first events after the split, beside plain counts in all and for each key's values."""
     whole = split.whole
     is_late = whole.time_us > split.early.time_us.max()
-    targets = _drawn(np.flatnonzero(is_late & (whole.steps == 0) & whole.has_context))
+    targets = drawn_cases(is_late & (whole.steps == 0) & whole.has_context)
     if not len(targets):
         return None
     ranks: dict[int, float] = {}
@@ -82,17 +83,9 @@ def judge_first_lists(
     return Comparison.of(own, others, whole.users[targets])
 
 
-def _drawn(cases: Ints) -> Ints:
-    return np.sort(np.random.default_rng(0).permutation(cases)[:LIVE_CASES])
-
-
 def _ranks(pipeline: Pipeline, cases: LiveCases, answers: Sequence[str]) -> list[float]:
-    ranks = []
-    for rows, answer in zip(pipeline.recommend(cases.requests, cases.states, cases.histories), answers, strict=True):
-        assert not isinstance(rows, NotFoundError)  # no request names a thread
-        listed = [entry.item for entry in rows[0].items]
-        ranks.append(1 + listed.index(answer) if answer in listed else np.inf)
-    return ranks
+    lists = listed_ids(pipeline, cases.requests, cases.states, cases.histories)
+    return [1 + ids.index(answer) if answer in ids else np.inf for ids, answer in zip(lists, answers, strict=True)]
 
 
 def _ranks_by_counts(histories: Histories, targets: Ints, key: str | None) -> metrics.PerCase:

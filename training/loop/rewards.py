@@ -32,8 +32,7 @@ def shaping_rewards(rollout: Rollout, items: Tensor, settings: Settings) -> Tens
 
 
 def responsibilities(log_likelihoods: Tensor, rollout: Rollout, topics: Tensor, settings: Settings) -> Tensor:
-    """Return the allocator's soft target [S, K + 1]: a thread that predicted the item or shares its topic, or a new
-    one.
+    """Return the allocator's soft target [S, K + 1]: a thread that predicts the item or has its topic, or a new one.
 
     The slots' gates are left out. With them, a thread that has absorbed two interests would never split.
     """

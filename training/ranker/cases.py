@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from splitrec.model.arrays import Bools, Floats, Ints
+from splitrec.model.arrays import Floats, Ints
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.content import ContentModel
 from splitrec.model.catalog.tables import blank_tables
@@ -29,7 +29,7 @@ from splitrec.model.ranking.request import RecommendRequest
 from splitrec.model.settings import Settings
 from splitrec.model.state_layout import FIELDS
 from splitrec.training.data.histories import Histories
-from splitrec.training.data.splits import Split
+from splitrec.training.data.splits import Split, shuffled
 from splitrec.training.evaluation.live_replay import LiveReplay
 from splitrec.training.evaluation.ranking import batches, by_length
 from splitrec.training.features.clicks import ClickedLists
@@ -121,9 +121,9 @@ def _replayed(
     is_late = histories.time_us > start_us
     clicked = ClickedLists(histories)
     is_free = is_late & ~clicked.are_on_our_lists(np.arange(len(histories)))
-    possible = _shuffled(is_free & (histories.steps > 0))
-    firsts = _shuffled(is_free & (histories.steps == 0) & histories.has_context)[: most // 3]
-    lists = _shuffled((clicked.first_clicks >= 0) & is_late[clicked.first_clicks])[: most // 2]
+    possible = shuffled(is_free & (histories.steps > 0))
+    firsts = shuffled(is_free & (histories.steps == 0) & histories.has_context)[: most // 3]
+    lists = shuffled((clicked.first_clicks >= 0) & is_late[clicked.first_clicks])[: most // 2]
     if not (len(possible) or len(lists)):
         return None
     # Most lists hide what the user has had, so repeats are drawn less often than they occur.
@@ -149,10 +149,6 @@ def _replayed(
             requests, cases.states.take(rows), [cases.histories[row] for row in rows], cases.targets[rows], repeat_rate
         )
     return collector.examples()
-
-
-def _shuffled(is_chosen: Bools) -> Ints:
-    return np.random.default_rng(0).permutation(np.flatnonzero(is_chosen))
 
 
 def _goal_cases(histories: Histories, possible: Ints, pipeline: Pipeline) -> dict[int, str]:

@@ -56,6 +56,12 @@ class Examples(NamedTuple):
         bits *= np.array(places) >= 0
         return self._replace(names=names, features=features)
 
+    @staticmethod
+    def join(sets: Sequence["Examples"], names: list[str]) -> "Examples":
+        """All of their cases, with these features. One that a set lacks is zero there."""
+        _, *columns = zip(*(examples.with_features(names) for examples in sets), strict=True)
+        return Examples(names, *map(np.concatenate, columns))
+
 
 class Collector:
     """Gathers the examples of one pipeline's cases."""

@@ -49,10 +49,10 @@ def _mixed_with_network(start: RankerWeights, sets: Sequence[Examples]) -> Ranke
     start = start.with_features(sorted({*start.names, *alone.names}))
     parts = start.layers, alone.with_features(start.names).layers
     some = [examples.take(np.arange(0, examples.size, 1 + examples.size // 2000)) for examples in sets]
-    features = np.concatenate([examples.with_features(start.names).features for examples in some]).astype(np.float32)
+    joined = Examples.join(some, start.names)
+    features = joined.features.astype(np.float32)
     scores = torch.from_numpy(np.stack([layers.scores(features) for layers in parts], -1))
-    offsets = torch.from_numpy(np.concatenate([examples.offsets for examples in some]))
-    is_found = torch.from_numpy(np.concatenate([examples.is_found for examples in some]))
+    offsets, is_found = torch.from_numpy(joined.offsets), torch.from_numpy(joined.is_found)
     usual = torch.tensor([1.0, 0.0])
     mix = usual.clone().requires_grad_()
     optimizer = torch.optim.LBFGS([mix], line_search_fn="strong_wolfe")
@@ -87,9 +87,8 @@ def learn(
 ) -> RankerWeights:
     generator = torch.Generator().manual_seed(seed)
     names = sorted({name for examples in sets for name in examples.names} | set(start.names if start else ()))
-    features = torch.from_numpy(np.concatenate([examples.with_features(names).features for examples in sets]))
-    offsets = torch.from_numpy(np.concatenate([examples.offsets for examples in sets]))
-    is_found = torch.from_numpy(np.concatenate([examples.is_found for examples in sets]))
+    joined = Examples.join(sets, names)
+    features, offsets, is_found = map(torch.from_numpy, (joined.features, joined.offsets, joined.is_found))
     groups = np.array([name.partition(":")[0] for name in names])
     is_live = torch.from_numpy(np.isin(groups, LIVE_GROUPS))
     every = slice(None, None, 1 + len(features) // 2000)
@@ -117,8 +116,7 @@ def learn(
             optimizer.step()
             schedule.step()
 
-    totals = np.concatenate([examples.totals for examples in sets])
-    totals = totals[totals.any(1)]
+    totals = joined.totals[joined.totals.any(1)]
     usual = np.median(totals, 0) if len(totals) else np.zeros(totals.shape[1], np.float32)
     return RankerWeights(names, Layers(*(weight.detach().numpy() for weight in learner.layers())), usual)
 
