@@ -8,17 +8,16 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from splitrec.model.arrays import Bools
 from splitrec.model.attributes.filters import Filter
 from splitrec.model.attributes.masks import Boosts, Mask
-from splitrec.model.attributes.table import FieldTable
+from splitrec.model.attributes.table import FieldTable, combined
 from splitrec.model.attributes.weighing import BitPlanes, Weighing
 
 _SPARE_ROWS = 256  # a mask has room for some more live items
-# Up to 8 bytes a row are derived from a whole filter's mask, and a part of a filter takes one.
-_MASK_ROWS_KEPT, _PARTS_PER_MASK = 12_000_000, 5
-_FEWEST_KEPT, _MOST_KEPT = 8, 256
-_FILTER_BYTES_KEPT = 8 * 2**20  # in each of the three caches. One legal filter can take as much
+_MOST_KEPT = 1024
+# Each of the three caches has room for the largest legal filter, and for so many more bytes for each row.
+_FILTER_BYTES, _BYTES_PER_ROW = 8 * 2**20, 48
+_DERIVED_BYTES = 8  # about so many are derived from a whole filter's mask, for each of its items
 
 _NO_PLANES = BitPlanes([], [])
 
@@ -27,11 +26,11 @@ Value = TypeVar("Value")
 
 
 class _Recent(Generic[Key, Value]):
-    """A cache that drops the least recently used entries beyond a count, and beyond a size of their keys."""
+    """A cache that drops the least recently used entries beyond a count, and beyond a size."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, most_bytes: int) -> None:
         self._entries: OrderedDict[Key, tuple[Value, int]] = OrderedDict()
-        self._most, self._size_bytes = most, 0
+        self._most, self._most_bytes, self._size_bytes = most, most_bytes, 0
 
     def get(self, key: Key) -> Value | None:
         if (entry := self._entries.get(key)) is None:
@@ -42,7 +41,7 @@ class _Recent(Generic[Key, Value]):
     def put(self, key: Key, value: Value, size_bytes: int) -> None:
         self._size_bytes += size_bytes - self._entries.pop(key, (None, 0))[1]
         self._entries[key] = value, size_bytes
-        while len(self._entries) > self._most or self._size_bytes > _FILTER_BYTES_KEPT:
+        while len(self._entries) > self._most or self._size_bytes > self._most_bytes:
             self._size_bytes -= self._entries.popitem(last=False)[1][1]
 
 
@@ -51,9 +50,12 @@ class Boost(NamedTuple):
     factor: float
 
 
+_BoostsKey = tuple[Boost | Weighing | None, ...]
+
+
 @dataclass
 class _Matches:
-    mask: Mask  # a new one whenever its array has changed
+    mask: Mask
     changes_seen: int
 
 
@@ -63,13 +65,13 @@ class MatchCache:
         self._start_afresh(table.first_rows + _SPARE_ROWS)
 
     def _start_afresh(self, rows: int) -> None:
-        self._rows, limit = rows, min(max(_MASK_ROWS_KEPT // rows, _FEWEST_KEPT), _MOST_KEPT)
+        self._rows, most_bytes = rows, _FILTER_BYTES + _BYTES_PER_ROW * rows
         self._changed: list[int] = []
         # Parts are kept apart, so that they outlast the filters that differ on every request.
-        self._wholes = _Recent[Filter, _Matches](limit)
-        self._parts = _Recent[Filter, _Matches](_PARTS_PER_MASK * limit)
-        self._boosts = _Recent[tuple[Boost | Weighing | None, ...], Boosts](max(limit // 4, 4))
-        self._planes = _Recent[str, tuple[int, BitPlanes]](4)  # with how many of the changes they have
+        self._wholes = _Recent[Filter, _Matches](_MOST_KEPT, most_bytes)
+        self._parts = _Recent[Filter, _Matches](_MOST_KEPT, most_bytes)
+        self._boosts = _Recent[_BoostsKey, Boosts](_MOST_KEPT, most_bytes)
+        self._planes = _Recent[str, tuple[int, BitPlanes]](4, _FILTER_BYTES)  # with how many of the changes they have
 
     def note_changes(self, rows: Sequence[int]) -> None:
         """Once there have been many changes, testing every item again costs no more than testing those."""
@@ -80,9 +82,9 @@ class MatchCache:
     def of(self, filter: Filter) -> Mask:
         return self._kept(filter, self._wholes)
 
-    def once(self, filter: Filter) -> Bools:
+    def once(self, filter: Filter) -> Mask:
         """For a filter that is unlikely to come again."""
-        return self._table.matches(filter, slice(self._rows))
+        return Mask.of(self._table.matches(filter, slice(self._rows)))
 
     def boosts(self, boosts: Sequence[Boost], weighing: Weighing | None = None) -> Boosts | None:
         planes, power = (self._bit_planes(weighing.field), weighing.power) if weighing else (_NO_PLANES, 0)
@@ -93,7 +95,9 @@ class MatchCache:
         if kept is None or kept.masks != masks:
             gains = [*(math.log(boost.factor) for boost in boosts), *(power * gain for gain in planes.gains)]
             kept = Boosts(masks, gains)
-            self._boosts.put(key, kept, sum(boost.filter.size_bytes for boost in boosts))
+            self._boosts.put(
+                key, kept, sum(boost.filter.size_bytes for boost in boosts) + len(masks) * len(masks[0].bits)
+            )
         return kept
 
     def _bit_planes(self, field: str) -> BitPlanes:
@@ -107,15 +111,14 @@ class MatchCache:
         return self._kept(filter, self._parts)
 
     def _kept(self, filter: Filter, kept: _Recent[Filter, _Matches]) -> Mask:
-        table = self._table
         if (found := kept.get(filter)) is None:
-            array = table.matches(filter, slice(self._rows), lambda part: self._part(part).array)
-            found = _Matches(Mask(array), len(self._changed))
-            kept.put(filter, found, filter.size_bytes)
+            mask = combined(filter, map(self._part, filter.parts)) if filter.parts else self.once(filter)
+            found = _Matches(mask, len(self._changed))
+            derived_bytes = _DERIVED_BYTES * mask.count if kept is self._wholes else 0
+            kept.put(filter, found, filter.size_bytes + len(mask.bits) + derived_bytes)
         elif found.changes_seen < len(self._changed):
-            rows, array = np.array(self._changed[found.changes_seen :]), found.mask.array
+            rows = np.unique(self._changed[found.changes_seen :])
             found.changes_seen = len(self._changed)
-            if ((now := table.matches(filter, rows)) != array[rows]).any():
-                array[rows] = now
-                found.mask = Mask(array)
+            if len(toggled := rows[self._table.matches(filter, rows) != found.mask.has(rows)]):
+                found.mask = found.mask.toggled(toggled)
         return found.mask

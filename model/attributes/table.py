@@ -1,8 +1,10 @@
 """Every item's fields as they stand now, by the model's rows, and which rows a filter matches."""
 
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,7 +12,17 @@ from splitrec.model.arrays import Bools, Ints
 from splitrec.model.attributes.column import Column, Rows, as_tuples
 from splitrec.model.attributes.filters import Filter
 from splitrec.model.attributes.groups import Groups
+from splitrec.model.attributes.masks import Mask
 from splitrec.model.attributes.values import CATEGORY, GROUP, ITEM, RESERVED_NAMES, Value
+
+Matches = TypeVar("Matches", Bools, Mask)
+
+
+def combined(filter: Filter, of_parts: Iterator[Matches]) -> Matches:
+    """What a filter matches, given what each of its parts does."""
+    if filter.kind == "not":
+        return ~next(of_parts)
+    return reduce(operator.and_ if filter.kind == "and" else operator.or_, of_parts)
 
 
 class FieldTable:
@@ -54,19 +66,14 @@ class FieldTable:
                 del self.columns[name]
         return has_changed
 
-    def matches(self, filter: Filter, rows: Rows, of_part: Callable[[Filter], Bools] | None = None) -> Bools:
-        """A new array. `of_part` gives the matches of a filter's parts, where the caller has them at hand."""
+    def matches(self, filter: Filter, rows: Rows) -> Bools:
         if filter.kind == "available":
-            return self._available[rows].copy()
+            return self._available[rows]
         if filter.field:
             return self._meets(filter, rows)
-        parts = [of_part(part) if of_part else self.matches(part, rows) for part in filter.parts]
-        if filter.kind == "not":
-            return ~parts[0]
-        found = parts[0].copy() if parts else np.ones_like(self._available[rows])
-        for part in parts[1:]:
-            (np.logical_and if filter.kind == "and" else np.logical_or)(found, part, out=found)
-        return found
+        if not filter.parts:
+            return np.ones_like(self._available[rows])
+        return combined(filter, (self.matches(part, rows) for part in filter.parts))
 
     def _meets(self, condition: Filter, rows: Rows) -> Bools:
         if condition.field == ITEM:

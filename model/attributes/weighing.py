@@ -35,4 +35,5 @@ class BitPlanes(NamedTuple):
         if not step:
             return BitPlanes([], [])
         steps = np.rint(np.log(np.maximum(numbers / lowest, 1)) / step).astype(np.uint16)
-        return BitPlanes([Mask(steps >> bit & 1 > 0) for bit in range(_BITS)], [step * 2**bit for bit in range(_BITS)])
+        masks = [Mask.of(steps >> bit & 1 > 0) for bit in range(_BITS)]
+        return BitPlanes(masks, [step * 2**bit for bit in range(_BITS)])

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitrec.model.attributes.filters import Filter, negated
-from splitrec.model.attributes.masks import Mask
+from splitrec.model.attributes.filters import Filter
 from splitrec.model.ranking.caps import Tally
 from splitrec.model.ranking.rules import RuleContext
 from splitrec.model.ranking.strategies import Order
@@ -103,9 +102,7 @@ class Placer:
         search = self._listing.search.hiding(tally.listed())
         if not (full := tuple(tally.full_values())):
             return search
-        return search._replace(
-            mask=Mask(search.mask.array & self._catalog.matches.once(negated(Filter("or", parts=full))))
-        )
+        return search._replace(mask=search.mask & ~self._catalog.matches.once(Filter("or", parts=full)))
 
     def _varied(self, order: Order) -> Stream:
         """Variety reorders the list that the caps leave. That is done anew, and longer, if others take its places."""

@@ -160,7 +160,7 @@ def rule_against(item: int, context: RuleContext) -> tuple[str, str] | None:
     mask = context.catalog.matches.of(AVAILABLE)
     for restrict in RESTRICTIONS:
         mask = restrict(context, mask)
-        if not mask.array[item]:
+        if not mask.has(np.array([item])).item():
             return _DESCRIPTIONS[restrict]
     return next((_DESCRIPTIONS[exclude] for exclude in EXCLUSIONS if item in exclude(context)), None)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from splitrec.model.arrays import Bytes, Floats, Ints, TieBreaks
-from splitrec.model.attributes.masks import Mask
-from splitrec.model.compiling import ByteMatrix, FloatMatrix, IntMatrix, helper, inlined, kernel
+from splitrec.model.attributes.masks import Mask, has
+from splitrec.model.compiling import ByteMatrix, FloatMatrix, IntMatrix, helper, kernel
 from splitrec.model.entries import Marks
 from splitrec.model.retrieval.search import Search, by_rules
 from splitrec.model.topk import best_places
@@ -44,9 +44,9 @@ class BatchRules(NamedTuple):
 def _stacked(masks: Sequence[Mask]) -> Bytes:
     if len(masks) == 1:
         return masks[0].bits[None]
-    bits = np.zeros((len(masks), max(len(mask.bits) for mask in masks)), np.uint8)
+    bits = np.empty((len(masks), max(len(mask.bits) for mask in masks)), np.uint8)
     for row, mask in zip(bits, masks, strict=True):
-        row[: len(mask.bits)] = mask.bits
+        row[: len(mask.bits)], row[len(mask.bits) :] = mask.bits, 0
     return bits
 
 
@@ -58,12 +58,6 @@ def _own_gains(searches: Sequence[Search]) -> tuple[Ints, Ints, Floats]:
         if count := len(search.lowered):
             gains[start : start + count] = -search.penalties
     return np.array(bounds), items, gains
-
-
-@inlined
-def has(bits: Bytes, item: Any) -> Any:
-    """1 or 0. The last byte stands for all later items."""
-    return bits[min(np.uint64(item >> 3), np.uint64(len(bits) - 1))] >> (item & 7) & 1
 
 
 @helper

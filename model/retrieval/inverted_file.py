@@ -3,6 +3,8 @@
 A list's level says how far its center's score lies below the best list's. An item's level is its list's, less its
 boosts, so a boosted item is found from any depth. The items on the best levels get a first estimate from one product,
 with a blend of the user's queries that suits their list. The best of those get one with every query.
+
+A narrow mask has an item or two in each list, so its items are taken from `Members`, and need no first estimate.
 """
 
 from typing import Any, NamedTuple
@@ -10,15 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from splitrec.model.arrays import Bytes, Codes, Floats, Ints, TieBreaks
-from splitrec.model.compiling import ByteMatrix, FloatMatrix, helper, inlined, kernel
+from splitrec.model.attributes.masks import has
+from splitrec.model.compiling import ByteMatrix, FloatMatrix, IntMatrix, helper, inlined, kernel
 from splitrec.model.elementwise import rough_exp, rough_log, rough_logsumexp
 from splitrec.model.entries import Marks
-from splitrec.model.retrieval.batch_rules import BatchRules, gains_for, has
+from splitrec.model.retrieval.batch_rules import BatchRules, gains_for
 from splitrec.model.retrieval.scan import Slots
 from splitrec.model.topk import best_places, leading_places
 
 _LEVELS, _LEVELS_PER_NAT = 1024, 32
 _LARGEST_QUERY_CODE = 4095  # a product with a vector of codes then fits 32 bits
+
+
+class Members(NamedTuple):
+    """Where a file has the items of a batch's narrow masks, one mask after another."""
+
+    spans: IntMatrix  # [B, 2] each user's start and end in the next two, or -1 if their mask is not narrow
+    positions: Codes
+    lists: Codes
 
 
 class InvertedFile(NamedTuple):
@@ -34,12 +45,12 @@ class InvertedFile(NamedTuple):
     code_of_zero: int
 
     def search(
-        self, slots: Slots, rules: BatchRules, depths: Ints, count: int, ties: TieBreaks, marks: Marks
+        self, slots: Slots, rules: BatchRules, members: Members, depths: Ints, count: int, ties: TieBreaks, marks: Marks
     ) -> tuple[Ints, Floats]:
         """[B, count] the best eligible items and their scores, from among about so many for each user."""
         products = slots.queries @ self.centers.T
         list_scores = rough_logsumexp(products, slots.gates, slots.bounds, slots.bias_weight * self.center_biases)
-        return _search(list_scores, products, self, slots, rules, depths, count, ties, marks)
+        return _search(list_scores, products, self, slots, rules, members, depths, count, ties, marks)
 
 
 @kernel
@@ -49,6 +60,7 @@ def _search(
     file: InvertedFile,
     slots: Slots,
     rules: BatchRules,
+    members: Members,
     depths: Ints,
     count: int,
     ties: TieBreaks,
@@ -61,21 +73,47 @@ def _search(
         own = slice(slots.bounds[user], slots.bounds[user + 1])
         wanted = count + count // 4 + rules.own_bounds[user + 1] - rules.own_bounds[user]
         depth = max(depths[user], 4 * wanted)
-        lists, ends = _walk(file, list_scores[user], rules, user, depth, positions, shortfalls)
         queries, unit = _in_code_units(slots.queries[own], file.step)
-        looked_at, scores = positions[: ends[-1]], shortfalls[: ends[-1]]
-        _estimate(
-            file, lists, ends, queries, unit, products[own], slots.gates[own], slots.bias_weight, looked_at, scores
-        )
+        gates, bias_weight = slots.gates[own], slots.bias_weight
+        if members.spans[user, 0] < 0:
+            lists, ends = _walk(file, list_scores[user], rules, user, depth, positions, shortfalls)
+            looked_at, scores = positions[: ends[-1]], shortfalls[: ends[-1]]
+            _estimate(file, lists, ends, queries, unit, products[own], gates, bias_weight, looked_at, scores)
+        else:
+            looked_at = _in_likeliest_lists(file, list_scores[user], members, rules, user, depth)
+            scores = _scores(file, looked_at, queries, unit, gates, bias_weight)
+            _add_boosts(scores, file, looked_at, rules, user)
 
         shortlist = looked_at[leading_places(scores, wanted)]
         items = file.items[shortlist].astype(np.int64)
-        scores = _scores(file, shortlist, queries, unit, slots.gates[own], slots.bias_weight)
+        scores = _scores(file, shortlist, queries, unit, gates, bias_weight)
         for at, gain in enumerate(gains_for(rules, user, items, marks)):
             scores[at] += gain
         for rank, at in enumerate(best_places(scores, items, ties, count)):
             best_items[user, rank], best_scores[user, rank] = items[at], scores[at]
     return best_items, best_scores
+
+
+@inlined
+def _in_likeliest_lists(
+    file: InvertedFile, list_scores: Floats, members: Members, rules: BatchRules, user: int, depth: int
+) -> Any:
+    """The positions of about so many of the user's members, by their lists' scores and their boosts."""
+    own = slice(members.spans[user, 0], members.spans[user, 1])
+    positions, lists = members.positions[own].view(np.uint32), members.lists[own]
+    scores = np.empty(len(lists), np.float32)
+    for at in range(len(lists)):
+        scores[at] = list_scores[np.uint32(lists[at])]
+    _add_boosts(scores, file, positions, rules, user)
+    return positions[leading_places(scores, depth)]
+
+
+@inlined
+def _add_boosts(scores: Floats, file: InvertedFile, positions: Any, rules: BatchRules, user: int) -> None:
+    for boost, gain in enumerate(rules.boost_gains[user]):
+        boosted = rules.bits[rules.masks[user, 1 + boost]]
+        for at in range(len(positions) if gain else 0):
+            scores[at] += gain * np.float32(has(boosted, file.items[positions[at]]))
 
 
 @inlined

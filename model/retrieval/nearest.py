@@ -12,6 +12,7 @@ from splitrec.model.inference.query import QueryBatch
 from splitrec.model.retrieval.batch_rules import BatchRules, gains_of
 from splitrec.model.retrieval.index import CODE_OF_ZERO, Index, decoded
 from splitrec.model.retrieval.inverted_file import InvertedFile
+from splitrec.model.retrieval.members import MemberFinder
 from splitrec.model.retrieval.own_index import OwnIndex
 from splitrec.model.retrieval.scan import Slots, unbounded_scan
 from splitrec.model.retrieval.search import Search, by_rules
@@ -19,10 +20,13 @@ from splitrec.model.topk import best_of_rows
 
 # With fewer items allowed, a depth reaches further down the lists, so less of it is needed: down to this share.
 _LEAST_DEPTH = 0.25
-# In so large a catalog, a mask with under one in so many of the items is scanned, and not looked for in the lists.
+# In so large a catalog with no index, a mask with under one in so many of the items is scanned by itself.
 _LARGE, _NARROW = 50_000, 128
 
 Found = tuple[Ints, Floats]  # [B, count] items and their scores, as `best_of_rows` gives them
+Files = dict[
+    str, tuple[InvertedFile, int]
+]  # the stored one and the worker's own, if they are in use, with their depths
 
 
 class Nearest:
@@ -39,6 +43,7 @@ class Nearest:
         self._stored_items = self._stored.items if self._stored else NO_ITEMS
         self._replaced = NO_ITEMS  # the items that the stored file has been cleared of
         self._checked_version = 0
+        self._finders: dict[str, MemberFinder] = {}  # of the stored file and of the worker's own
         self._own = OwnIndex(rows, index is None, float(settings.sharpness)) if self._is_bounded else None
         self.is_exhaustive = False  # whether to scan every item, to measure what the indexes miss
 
@@ -48,9 +53,10 @@ class Nearest:
         if any(len(search.by_match) for search in searches):  # it would look one item deeper for each that is lowered
             searches = [search.without_match_order() for search in searches]
             rules = BatchRules.of(searches)
-        narrow = [rows for (mask, _), rows in by_rules(searches).items() if mask.count * _NARROW < used > _LARGE]
-        if not narrow:
-            return self._merged(list(self._in_catalog(batch, searches, rules, count)), count)
+        files = self._files()
+        groups = by_rules(searches) if used > _LARGE and not files else {}
+        if not (narrow := [rows for (mask, _), rows in groups.items() if mask.count * _NARROW < used]):
+            return self._merged(list(self._in_catalog(batch, searches, rules, files, count)), count)
         found = np.full((batch.size, count), self._rows.blank)
         if others := sorted(set(range(batch.size)).difference(*narrow)):
             some = [searches[row] for row in others]
@@ -61,25 +67,31 @@ class Nearest:
                 found[rows] = self._scanned(batch.take(rows), own_rules, items, self._rows.vectors(items), count)[0]
         return found
 
+    def _files(self) -> Files:
+        if self.is_exhaustive or not (own := self._own):
+            return {}
+        files = {"stored": (self._stored_file(), self._index.depth)} if self._index else {}
+        return files | {"own": (own.file(), own.depth)} if own.is_useful else files
+
     def _in_catalog(
-        self, batch: QueryBatch, searches: Sequence[Search], rules: BatchRules, count: int
+        self, batch: QueryBatch, searches: Sequence[Search], rules: BatchRules, files: Files, count: int
     ) -> Iterator[Found]:
-        rows, own = self._rows, None if self.is_exhaustive else self._own
-        files = [(self._stored_file(), self._index.depth)] if self._index and own else []
-        if own and own.is_useful:
-            files.append((own.file(), own.depth))
-        else:
+        rows = self._rows
+        if "own" not in files:
             if rows.trained and not files:
                 yield self._scanned(batch, rules, rows.bundled_items.astype(np.int64), rows.tables.vectors, count)
             if rows.own_size > 1:
                 in_use = slice(1, rows.own_size)
                 yield self._scanned(batch, rules, rows.own_items[in_use], rows.all_vectors.own[in_use], count)
         if files:
-            slots = Slots.of(batch)
-            shares = [min(max(search.mask.count / rows.used, _LEAST_DEPTH), 1) for search in searches]
-            for file, depth in files:
+            slots, masks = Slots.of(batch), [search.mask for search in searches]
+            shares = [min(max(mask.count / rows.used, _LEAST_DEPTH), 1) for mask in masks]
+            for name, (file, depth) in files.items():
+                if name not in self._finders or self._finders[name].file is not file:
+                    self._finders[name] = MemberFinder(file, rows.blank)
+                members = self._finders[name].of(masks, rows.used)
                 depths = np.array([int(depth * share) for share in shares])
-                yield file.search(slots, rules, depths, count, rows.tie_breaks, self._marks)
+                yield file.search(slots, rules, members, depths, count, rows.tie_breaks, self._marks)
 
     def _scanned(self, batch: QueryBatch, rules: BatchRules, items: Ints, vectors: Floats, count: int) -> Found:
         rows, biases = self._rows, self._rows.biases.take(items)

@@ -40,7 +40,7 @@ def call(request):
 
 def any_searches(rng):
     def mask(share):
-        return Mask(np.append(rng.random(rng.choice([20, BLANK])) < share, False))
+        return Mask.of(rng.random(rng.choice([20, BLANK])) < share)
 
     def search():
         boosts = Boosts([mask(0.3), mask(0.3)][: (count := rng.integers(1, 3))], [1.5, -2][:count])

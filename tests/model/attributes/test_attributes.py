@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from splitrec.model.attributes.column import Column
 from splitrec.model.attributes.filters import FilterError, parse_filter
+from splitrec.model.attributes.masks import Mask
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.catalog.live_catalog import LiveCatalog
 from tests.support.plain_rules import matches, pick, random_fields, random_filter
@@ -26,9 +27,9 @@ def test_kept_filters_and_groups_follow_every_change(seed):
             catalog.put(item, None, categories, True, fields[item])
             fields[item] |= {"category": tuple(categories)} if categories else {}
         for source in sources:
-            mask = catalog.matches.of(parse_filter(source)).array
+            found = catalog.matches.of(parse_filter(source)).items
             expected = {item for item, own in fields.items() if matches(own | {"item": item}, source)}
-            assert {item for item in fields if mask[catalog.find(item)]} == expected, source
+            assert {item for item in fields if catalog.find(item) in found} == expected, source
         some = rng.choice(list(fields), 3).tolist()
         groups = {fields[item].get("group") for item in some} - {None}
         found = {catalog.ids[at] for at in catalog.fields.groups.with_variants(catalog.indexes(some))}
@@ -36,6 +37,21 @@ def test_kept_filters_and_groups_follow_every_change(seed):
     assert {item: repr(sorted(catalog.fields.of_item(catalog.find(item)).items())) for item in fields} == {
         item: repr(sorted(own.items())) for item, own in fields.items()
     }
+
+
+@given(st.integers(0, 10**6), st.integers(1, 130))
+def test_masks_combine_as_sets_do(seed, rows):
+    rng = np.random.default_rng(seed)
+    (first, second), some = rng.random((2, rows)) < 0.5, rng.integers(rows, size=9)
+    cases = [
+        (Mask.of(first) & ~Mask.of(second), first & ~second),
+        (Mask.of(first) | Mask.of(second), first | second),
+        (Mask.of(first).among(np.append(some, 999)), first & np.isin(np.arange(rows), some)),
+        (Mask.of(first).toggled(second.nonzero()[0]), first ^ second),
+    ]
+    for mask, expected in cases:
+        assert (mask.count, mask.items.tolist()) == (expected.sum(), expected.nonzero()[0].tolist())
+        assert mask.has(np.arange(1000)).nonzero()[0].tolist() == mask.items.tolist()
 
 
 def test_values_that_no_item_has_any_longer_are_freed():

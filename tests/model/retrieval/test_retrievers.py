@@ -17,6 +17,7 @@ from splitrec.model.history import History
 from splitrec.model.ranking.pipeline import Pipeline
 from splitrec.model.retrieval import sources
 from splitrec.model.retrieval.batch_rules import BatchRules
+from splitrec.model.retrieval.ordering import Ordering
 from splitrec.model.retrieval.search import MAX_RANK, Search
 from splitrec.training.export.refresh import write_with_items
 from tests.support.data import T0
@@ -60,7 +61,7 @@ def queries_of(runtime, rng, users, longest=40):
 
 
 def mask_of(rng, size):
-    return Mask(np.append(rng.permutation(SIZE) < size, False))
+    return Mask.of(rng.permutation(SIZE) < size)
 
 
 def any_search(rng, length):
@@ -171,3 +172,25 @@ def test_a_source_that_is_added_in_one_place_nominates_under_the_rules(pipeline,
     nominated = Entries(np.array([[others[0], 8001]]), np.ones((1, 2), np.float32))
     monkeypatch.setitem(sources.SOURCES, "new", lambda *_: nominated)
     assert np.isin(nominated.items[0], pipeline.ranker.candidates(context, searches, 128)).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_narrow_masks_items_are_found_alike_alone_and_among_other_masks(bundles, is_stored):
+    rng, pipeline = np.random.default_rng(0), Pipeline.of(bundles[is_stored])
+    batch, find = queries_of(pipeline.runtime, rng, 5), pipeline.ranker.nearest.find
+    searches = [Search(10, mask_of(rng, size)) for size in (200, SIZE, 0, 40)]
+    searches.append(searches[0])
+    for row, together in enumerate(find(batch, searches, BatchRules.of(searches), 32)):
+        own = searches[row : row + 1]
+        assert together.tolist() == find(batch.take([row]), own, BatchRules.of(own), 32)[0].tolist()
+        assert own[0].mask.has(together).sum() == min(32, own[0].mask.count)
+
+
+@given(seeds, st.sampled_from([-9, -0.01, 2]), st.sampled_from([5, 4000, SIZE]))
+def test_an_ordering_gives_the_first_by_their_boosted_scores(bundles, seed, gain, boosted):
+    rng, rows = np.random.default_rng(seed), bundles[0].runtime.rows
+    items, scores = rng.permutation(SIZE)[:3000], rng.random(3000, np.float32)
+    ordering, boosts = Ordering(items, scores, rows), Boosts([mask_of(rng, boosted)], [gain])
+    best_first = items[np.lexsort((rows.tie_breaks[items], -(scores + boosts.of(items))))]
+    for mask in (mask_of(rng, size) for size in (SIZE, 900, 30)):
+        assert ordering.first(20, mask, boosts).tolist() == best_first[mask.has(best_first)][:20].tolist()
