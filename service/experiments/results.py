@@ -1,7 +1,8 @@
 """An experiment's results, from the store's totals, and a verdict that claims no more than they show."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -9,22 +10,33 @@ from splitrec.model.times import format_time
 from splitrec.service.experiments.reports import Attributed, Finished, Lift, Results, VariantResult
 from splitrec.service.experiments.scenario import Experiment, Scenario
 from splitrec.service.experiments.statistics import ERROR_RATE, Sums, is_split_wrong, lift, most_capped
-from splitrec.service.experiments.totals import FIGURES, SUMS, UNBANDED, all_bands, bands, total_name, total_names
+from splitrec.service.experiments.totals import FIGURES, NEGATIVE, SUMS, UNBANDED, all_bands, bands, total_names
 from splitrec.service.stores.base import Store
 
-Totals = Callable[[str], float]  # a variant's, by name
-
 _FINISHED = TypeAdapter(Finished)
+
+
+class _Band(NamedTuple):
+    """In the order of `SUMS`."""
+
+    amount: float
+    users: float
+    squares: float
+
+
+Totals = dict[str, float]  # those of one variant that are not zero, by name
+Bands = dict[str, _Band]  # those of one variant's figure that have users, by name
 
 
 async def read_results(store: Store, experiment: Experiment) -> Results:
     """Most bands have no users, so their other sums are not read."""
 
-    async def read(names: list[str]) -> dict[str, float]:
-        return dict(zip(names, await store.read_totals(names), strict=True)) if names else {}
+    async def read(names: Sequence[str]) -> dict[str, float]:
+        found = await store.read_totals(names) if names else []
+        return {name: total for name, total in zip(names, found, strict=True) if total}
 
-    totals = await read(total_names(experiment.id, len(experiment.variants), parts=["_users"]))
-    used = [name.removesuffix("_users") for name, users in totals.items() if users and name.endswith("_users")]
+    totals = await read(total_names(experiment.id, len(experiment.variants), parts=("_users",)))
+    used = [name.removesuffix("_users") for name in totals if name.endswith("_users")]
     return results_of(experiment, totals | await read([band + part for band in used for part in SUMS]))
 
 
@@ -41,17 +53,23 @@ async def read_ended(store: Store, scenario: Scenario) -> list[Finished]:
 
 
 def results_of(experiment: Experiment, totals: Mapping[str, float]) -> Results:
-    def total_of(variant: int, name: str) -> float:
-        return totals.get(total_name(experiment.id, variant, name), 0)
-
-    by_variant: list[Totals] = [partial(total_of, variant) for variant in range(len(experiment.variants))]
-    capped = {figure: _capped(by_variant, figure) for figure in FIGURES}
+    by_variant: list[Totals] = [{} for _ in experiment.variants]
+    for name, total in totals.items():
+        if total:
+            _, variant, own_name = name.split(":")
+            by_variant[int(variant)][own_name] = total
+    wholes, capped = {}, {}
+    for figure in FIGURES:
+        used = [_used_bands(own, figure) for own in by_variant]
+        cap = _cap(used, figure)
+        wholes[figure] = [sum(band.amount for band in own.values()) for own in used]
+        capped[figure] = [_capped(by_variant[at].get("users", 0), own, figure, cap) for at, own in enumerate(used)]
     variants = []
-    for at, ((name, share), total) in enumerate(zip(experiment.variants, by_variant, strict=True)):
-        clicks, goals, value = (_whole(total, figure) for figure in FIGURES)
-        counts = round(total("users")), round(total("lists")), round(clicks), round(goals)
+    for at, ((name, share), own) in enumerate(zip(experiment.variants, by_variant, strict=True)):
+        clicks, goals, value = (wholes[figure][at] for figure in FIGURES)
+        counts = round(own.get("users", 0)), round(own.get("lists", 0)), round(clicks), round(goals)
         lifts = {figure: _lift(sums[0], sums[at], len(sums)) for figure, sums in capped.items()} if at else None
-        attributed = Attributed(round(total("attributed_goals")), round(total("attributed_value"), 6))
+        attributed = Attributed(round(own.get("attributed_goals", 0)), round(own.get("attributed_value", 0), 6))
         variants.append(VariantResult(name, share, *counts, round(value, 6), lifts, attributed))
     started_at = format_time(experiment.started_us)
     if is_split_wrong([variant.users for variant in variants], [variant.share for variant in variants]):
@@ -60,36 +78,35 @@ def results_of(experiment: Experiment, totals: Mapping[str, float]) -> Results:
     return Results(started_at, variants, _verdict(variants), [])
 
 
-def _whole(total: Totals, figure: str) -> float:
+def _used_bands(totals: Totals, figure: str) -> Bands:
     """A band that its users have left may still hold what rounding left of their figures."""
-    names = (figure + band for band in all_bands(figure))
-    return sum(total(name) for name in names if total(f"{name}_users"))
+    used = (band for band in all_bands(figure) if f"{figure}{band}_users" in totals)
+    return {band: _Band(*(totals.get(figure + band + part, 0) for part in SUMS)) for band in used}
 
 
-def _capped(by_variant: Sequence[Totals], figure: str) -> list[Sums]:
-    """Each variant's sums, with the few highest users' figures cut down to one cap. Negative ones count as none."""
-    users = {band: sum(total(f"{figure}{band}_users") for total in by_variant) for band, _ in bands(figure)}
-    (_, cap), *lower = bands(figure)
-    above, most = next(iter(users.values())), most_capped(sum(users.values()))
-    for band, lowest in lower:
-        if (above := above + users[band]) > most:
+def _cap(by_variant: Sequence[Bands], figure: str) -> float:
+    """The amount that the few highest users' figures are cut down to."""
+    users = Counter[str]()
+    for own in by_variant:
+        users.update({name: band.users for name, band in own.items() if name not in (UNBANDED, NEGATIVE)})
+    (highest, cap), *lower = bands(figure)
+    above, most = users[highest], most_capped(users.total())
+    for name, lowest in lower:
+        if (above := above + users.get(name, 0)) > most:
             break
         cap = lowest
+    return cap
 
-    def sums_of(total: Totals) -> Sums:
-        nonzero = amounts = squares = 0.0
-        for band, lowest in ((UNBANDED, 0), *bands(figure)):
-            if not total(f"{figure}{band}_users"):
-                continue
-            amount, count, square = (total(figure + band + part) for part in SUMS)
-            if lowest >= cap:
-                amount, square = cap * count, cap**2 * count
-            nonzero += count
-            amounts += amount
-            squares += square
-        return Sums(total("users"), nonzero, amounts, squares)
 
-    return list(map(sums_of, by_variant))
+def _capped(users: float, own: Bands, figure: str, cap: float) -> Sums:
+    """A negative figure counts as none."""
+    nonzero = amounts = squares = 0.0
+    for name, lowest in ((UNBANDED, 0), *bands(figure)):
+        if band := own.get(name):
+            nonzero += band.users
+            amounts += band.amount if lowest < cap else cap * band.users
+            squares += band.squares if lowest < cap else cap**2 * band.users
+    return Sums(users, nonzero, amounts, squares)
 
 
 def _lift(first: Sums, other: Sums, variants: int) -> Lift:

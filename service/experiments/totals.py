@@ -5,7 +5,8 @@ be capped when the results are read, and one huge value rounds no other away.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 
 from splitrec.model.segment import CAUSES
 from splitrec.model.times import DAY_US
@@ -32,12 +33,14 @@ def band_of(figure: str, amount: float) -> str:
     return NEGATIVE if amount < 0 else f"@{min(max(math.frexp(amount)[1] - 1, powers[0]), powers[-1])}"
 
 
-def bands(figure: str) -> Iterator[tuple[str, float]]:
+@cache
+def bands(figure: str) -> Sequence[tuple[str, float]]:
     """Each with its lowest amount, the highest first."""
-    return ((f"@{power}", 2.0**power) for power in reversed(_POWERS[figure]))
+    return [(f"@{power}", 2.0**power) for power in reversed(_POWERS[figure])]
 
 
-def all_bands(figure: str) -> list[str]:
+@cache
+def all_bands(figure: str) -> Sequence[str]:
     return [UNBANDED, NEGATIVE, *dict(bands(figure))]
 
 
@@ -45,7 +48,8 @@ def total_name(experiment: str, variant: int, name: str) -> str:
     return f"{experiment}:{variant}:{name}"
 
 
-def total_names(experiment: str, variants: int, parts: Sequence[str] = SUMS) -> list[str]:
+@lru_cache(128)
+def total_names(experiment: str, variants: int, parts: tuple[str, ...] = SUMS) -> Sequence[str]:
     """With these sums of each band."""
     names = ["users", "lists", *ATTRIBUTED]
     for figure in FIGURES:

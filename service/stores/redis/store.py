@@ -238,9 +238,14 @@ class RedisStore:
         return int(seconds) * 10**6 + int(microseconds)
 
     async def read_totals(self, names: Sequence[str]) -> list[float]:
-        fields = list(map(str.encode, names))  # once for all shards
-        by_shard = await self._send([("HMGET", totals, *fields) for *_, totals in self._keys.activity])
-        return [sum(map(float, filter(None, parts))) for parts in zip(*by_shard, strict=True)]
+        groups = self._connection.together([totals for *_, totals in self._keys.activity])
+        pages = [(start, group) for start in range(0, len(names), PAGE) for group in groups]
+        calls = [(len(group), *group, *names[start : start + PAGE]) for start, group in pages]
+        found = [0.0] * len(names)
+        for (start, _), reply in zip(pages, await self._run("read_totals", calls), strict=True):
+            for place, total in reply:
+                found[start + place] += float(total)
+        return found
 
     async def drop_totals(self, names: Sequence[str]) -> None:
         await self._send([("HDEL", totals, *names) for *_, totals in self._keys.activity])
