@@ -7,6 +7,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from splitrec.model.attributes.filters import OF_CONTEXT
 from splitrec.model.context_values import with_defaults
 from splitrec.model.errors import NotFoundError
 from splitrec.model.gpu.link import USERS_AT_ONCE, CardLink
@@ -102,9 +103,10 @@ class Recommender:
             answer = await self.queue.of(user).do(job)
         return answer
 
-    @property
-    def takes_profiles(self) -> bool:
-        """Whether a profile could change a list that has no `rotate`."""
+    def takes_profile(self, request: RecommendRequest) -> bool:
+        """Whether its user's profile could change a list that has no `rotate`."""
+        if any(part.reference and part.reference.source == OF_CONTEXT for part in request.conditions()):
+            return True
         return "shown" in self._pipeline.ranker.scorer.groups or bool(self._pipeline.live.trends.contexts.priors)
 
     def personalized(self, request: RecommendRequest, profile: Profile) -> RecommendRequest:

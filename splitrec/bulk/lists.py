@@ -89,7 +89,7 @@ class Lists:
                     request._replace(filters=request.filters._replace(candidates=self._candidates))
                     for request in requests
                 ]
-            if engine.recommender.takes_profiles:
+            if any(map(engine.recommender.takes_profile, dict(zip(variants, requests, strict=True)).values())):
                 profiles = (record.profile for record in await engine.store.read(users))
                 requests = list(map(engine.recommender.personalized, requests, profiles))
             rankings, _ = await engine.recommender.rankings(requests, states)

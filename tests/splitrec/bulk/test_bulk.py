@@ -67,6 +67,15 @@ def test_every_user_gets_the_services_list(output, server, bundle_path, source, 
     assert_as_served(server, duckdb.sql(f"FROM '{name}'").to_arrow_table().to_pylist(), k=4, filter=where)
 
 
+def test_a_rule_about_the_context_takes_each_users_attributes(output, server, bundle_path):
+    with Client(server.url) as client:
+        client.put_user("1", attributes={"likes": "Dogs"})
+    where = '{"category": {"$eq": {"$context": "likes"}}}'
+    job = ("--store", server.store_url, "--model", bundle_path, "--out", "a.jsonl", "--at", AT, "--k", 4)
+    output("recommend", *job, "--filter", where)
+    assert_as_served(server, duckdb.sql("FROM 'a.jsonl'").to_arrow_table().to_pylist(), k=4, filter=where)
+
+
 def test_a_scenario_and_fields_in_a_table_that_holds_no_formula(output, server, bundle_path):
     settings = {"k": 1, "filter": {"price": 2.5}, "include_seen": True, "fields": ["note", "price"]}
     ok(server.put("/scenarios/mail", json={"settings": settings, "variants": [{"name": "a", "share": 1}]}))
