@@ -28,7 +28,8 @@ Handler = Callable[[LimitedRequest], Awaitable[Response]]
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _MAX_OPEN_REQUESTS = 256
-_EVENT_ROUTES = ("POST /events", "POST /impressions", "POST /v1/")
+_SEGMENT_ROUTES = "POST /v1/"
+_EVENT_ROUTES = ("POST /events", "POST /impressions", _SEGMENT_ROUTES)
 _FAILURES = {401: "wrong_key", 403: "wrong_key", 429: "over_rate", 500: "unavailable", 503: "unavailable"}
 
 
@@ -43,6 +44,8 @@ class Middleware:
         self._admission = Admission(settings.max_requests)
         # Some routes are each admitted apart from all others, so that probes and scrapes outlast any overload.
         self._separate_admissions: dict[str, Admission] = defaultdict(lambda: Admission(_MAX_OPEN_REQUESTS))
+        # Segment's are admitted before their key is known, so strangers must not take the others' room.
+        self._segment_admission = Admission(settings.max_requests)
         self._quiet_until_s = 0.0
 
     @property
@@ -59,7 +62,7 @@ class Middleware:
         is_apart: bool = True,
     ) -> Response:
         started_s, headers = time.perf_counter(), dict(request.scope["headers"])
-        admission = self._separate_admissions[route] if is_apart else self._admission
+        admission = self._admission_apart(route) if is_apart else self._admission
         try:
             request.scope["query_string"], url_token = without_token(request.scope["query_string"])
             if grant := self._keys.check(headers.get(b"authorization", b""), url_token, scope) if scope else None:
@@ -82,6 +85,9 @@ class Middleware:
     def refuse(self, route: str, headers: Mapping[bytes, bytes], error: Exception) -> Response:
         """The answer to a request that is refused before it reaches its route, recorded like any other."""
         return self._record(route, headers, time.perf_counter(), response_to(error), error)
+
+    def _admission_apart(self, route: str) -> Admission:
+        return self._segment_admission if route.startswith(_SEGMENT_ROUTES) else self._separate_admissions[route]
 
     def _record(
         self, route: str, headers: Mapping[bytes, bytes], started_s: float, response: Response, error: Exception | None

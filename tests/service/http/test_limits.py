@@ -173,9 +173,9 @@ def test_a_merge_that_a_foreign_page_could_send_is_415(server):
     assert server.post("/users/merge", content='{"from": "a", "into": "b"}').status_code == 415
 
 
-def fill(server):
+def fill(server, paths=(b"/events",) * 4):
     """Connections whose unfinished requests take up all of the worker's room."""
-    held = [begin(server, b"POST /events HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n[") for _ in range(4)]
+    held = [begin(server, b"POST %s HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n[" % path) for path in paths]
     (last,) = select.select(held, [], [], 30)[0]
     held.remove(last)
     assert answer_on(last)[0] == 503
@@ -205,6 +205,14 @@ def test_the_quick_refusal_is_the_plain_one_and_leaves_the_connection_usable(ser
         again = client.get("/threads/shed")
         assert again.extensions["network_stream"] is plain.extensions["network_stream"]
         assert ok(again)["threads"] == []
+
+
+def test_segments_routes_share_one_limit_and_leave_the_others_their_room(server):
+    held = fill(server, (b"/v1/batch", b"/v1/track", b"/v1/t", b"/v1/page"))
+    ok(server.get("/recommend/u"))
+    for connection in held:
+        connection.sendall(b"]")
+        assert answer_on(connection)[0] == 200
 
 
 def test_a_full_worker_refuses_at_once_answers_probes_and_drains_on_sigterm(server):
