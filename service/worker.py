@@ -98,8 +98,7 @@ class Worker:
             await asyncio.wait(tasks)
             with suppress(UnavailableError):
                 await self._recorder.flush()
-            with suppress(UnavailableError):
-                await self._tracker.flush()
+            await self._tracker.try_flush()
             await self._store.close()
             release_copies()
 

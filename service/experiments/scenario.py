@@ -10,6 +10,7 @@ from splitrec.service.experiments.notes import ListSource
 from splitrec.service.experiments.schemas import ScenarioBody
 from splitrec.service.experiments.split import Split
 from splitrec.service.requests.list_requests import ScenarioSettings
+from splitrec.service.requests.merchandising import without_json_text
 
 DEFAULT_VARIANT = "default"  # the one variant of a scenario that has none
 _ID_LENGTH = 10
@@ -38,6 +39,12 @@ def names_and_shares(body: ScenarioBody) -> list[tuple[str, float]]:
     return [(variant.name, variant.share) for variant in body.variants] or [(DEFAULT_VARIANT, 1.0)]
 
 
+def as_given(body: Stored) -> Stored:
+    """A valid scenario's settings and variants, in one form however they were written."""
+    variants = [own | {"settings": without_json_text(own.get("settings", {}))} for own in body.get("variants", [])]
+    return {"settings": without_json_text(body.get("settings", {})), "variants": variants}
+
+
 class Period(NamedTuple):
     """What counting needs to know of an experiment."""
 
@@ -57,7 +64,7 @@ class Variant:
 class Scenario:
     def __init__(self, name: str, stored: Stored) -> None:
         """Raises ValueError, KeyError or TypeError if what is stored cannot be read."""
-        self.name, self.version, self.given = name, stored["version"], stored["given"]
+        self.name, self.version = name, stored["version"]
         self.experiment = experiment = Experiment(*stored["experiment"])
         self.ended = [Experiment(*fields) for fields in stored.get("ended", ())]  # the newest first
         if stored.get("previous"):  # as format 2 has it
@@ -66,7 +73,8 @@ class Scenario:
         self.created_us: int = stored.get("created_us", experiment.started_us)
         shares = [share for _, share in experiment.variants]
         self.split = Split(*stored["split"]) if "split" in stored else Split.of(0, shares)
-        self.body = ScenarioBody.model_validate(self.given)
+        self.body = ScenarioBody.model_validate(stored["given"])
+        self.given = as_given(stored["given"])
         self.variants = [
             Variant(name, ListSource(experiment.id, number), variant_name, settings)
             for number, (variant_name, settings) in enumerate(self.body.settings_by_variant())

@@ -103,8 +103,7 @@ class Tracker:
     async def make_room(self) -> None:
         """A caller that notes much at once waits here, so that no note is dropped."""
         if self._room < _MOST_WAITING * 3 // 4:
-            with suppress(UnavailableError):
-                await self.flush()
+            await self.try_flush()
 
     async def shown_to(self, user: str) -> list[Shown]:
         """The lists that are remembered for `rotate`, with those that this worker has yet to store."""
@@ -135,6 +134,11 @@ class Tracker:
                 if isinstance(outcome, BaseException):
                     raise outcome
 
+    async def try_flush(self) -> None:
+        """For a caller that can go on without: a store that takes no writes, or lacks a node, may still be read."""
+        with suppress(UnavailableError):
+            await self.flush()
+
     async def drop_old_days(self) -> None:
         if (today := self.now_us() // DAY_US) != self._tidied_day:
             series = [DEPLOYMENT, *(scenario.series for scenario in self.scenarios.by_name.values())]
@@ -163,8 +167,7 @@ class Tracker:
 
     async def merge(self, source: str, target: str) -> None:
         """The visitor's record is closed, copied to the account and then emptied. It is safe to repeat."""
-        with suppress(UnavailableError):  # other users' notes may be for a node that is down
-            await self.flush()
+        await self.try_flush()
         await self.scenarios.sync()
         key, into, closed = key_of(source), key_of(target), [b""]
 

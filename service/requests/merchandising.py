@@ -1,6 +1,6 @@
 """The pydantic types of attributes, filters, boosts, pins and caps. In a URL, each object is JSON text."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import (
     AfterValidator,
@@ -39,6 +39,14 @@ def _from_texts(value: object) -> object:
         return _from_text(value)
     parts = [_from_text(each) for each in value[: MAX_RANK + 1]]
     return [each for part in parts for each in (part if isinstance(part, list) else [part])]
+
+
+def without_json_text(settings: dict[str, Any]) -> dict[str, Any]:
+    """Valid settings, with each object that was given as JSON text in its decoded form."""
+    found = settings | {name: _from_text(settings[name]) for name in settings.keys() & {"filter", "caps", "context"}}
+    for name in settings.keys() & {"boosts", "pins"}:
+        found[name] = list(map(without_json_text, cast(list[Any], _from_texts(settings[name]))))
+    return found
 
 
 def _parsed_filter(value: object) -> Filter:

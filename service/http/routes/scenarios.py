@@ -1,7 +1,6 @@
 """The routes that keep scenarios, and give their experiments' results."""
 
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import orjson
 from fastapi import Header, Response
@@ -11,11 +10,10 @@ from splitrec.model.errors import explain, quoted
 from splitrec.model.ranking.warnings import warnings_for
 from splitrec.model.times import format_time
 from splitrec.service.engine import Engine
-from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.days import read_days
 from splitrec.service.experiments.reports import ResultsReply
 from splitrec.service.experiments.results import read_ended, read_results
-from splitrec.service.experiments.scenario import Scenario
+from splitrec.service.experiments.scenario import Scenario, as_given
 from splitrec.service.experiments.schemas import (
     MAX_SCENARIO_BYTES,
     DayCount,
@@ -55,7 +53,7 @@ async def put_scenario(
         body.check_for_saving()
     except ValueError as error:
         raise invalid(["body", "variants"], str(error), "value_error") from None
-    given = _as_given(await request.json())
+    given = as_given(await request.json())
     if len(orjson.dumps(given)) > MAX_SCENARIO_BYTES:
         raise invalid(["body"], f"a scenario may be at most {MAX_SCENARIO_BYTES // 1024} KiB", "too_long")
     scenarios = engine.tracker.scenarios
@@ -79,8 +77,7 @@ async def get_results(engine: CurrentEngine, name: ScenarioInPath, days: DayCoun
 
     A verdict rests on all of a user's goals and not on those `attributed`: moving a sale between lists earns nothing.
     """
-    with suppress(UnavailableError):  # a store that takes no writes can still be read
-        await engine.tracker.flush()
+    await engine.tracker.try_flush()
     scenario = await _current(engine, name)
     results = await read_results(engine.store, scenario.experiment)
     if not engine.roles.listed()["goal"]:
@@ -123,11 +120,6 @@ async def _current(engine: Engine, name: str) -> Scenario:
 def _version_in(tag: str) -> str | None:
     """A proxy that compresses a reply marks its tag as weak."""
     return None if tag == "*" else tag.removeprefix("W/").strip('"')
-
-
-def _as_given(body: dict[str, Any]) -> dict[str, Any]:
-    variants = [{"settings": {}} | own for own in body.get("variants", [])]
-    return {"settings": body.get("settings", {}), "variants": variants}
 
 
 def _described(scenario: Scenario, warnings: list[str] | None = None) -> ScenarioReply:

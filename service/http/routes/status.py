@@ -1,7 +1,6 @@
 """The routes that describe the service itself."""
 
 import asyncio
-from contextlib import suppress
 from typing import cast
 
 from fastapi import Depends
@@ -10,7 +9,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
 from splitrec.model.times import SECOND_US
-from splitrec.service.errors import UnavailableError
 from splitrec.service.experiments.days import read_days
 from splitrec.service.experiments.reports import DeploymentDay
 from splitrec.service.experiments.schemas import DayCount
@@ -56,8 +54,7 @@ class StatsReply(BaseModel):
 @admin_router.get("/stats", **examples.docs(examples.STATS, 422))
 async def stats(engine: CurrentEngine, days: DayCount = 30) -> StatsReply:
     """The whole deployment's figures for each day, the oldest first, and the last 60 runs of each job."""
-    with suppress(UnavailableError):  # a store that takes no writes can still be read
-        await engine.tracker.flush()
+    await engine.tracker.try_flush()
     found = await read_days(engine.store, DEPLOYMENT, days, engine.tracker.now_us())
     retrainings, syncs = await RETRAININGS.read(engine.store), await SYNCS.read(engine.store)
     return StatsReply(days=cast(list[DeploymentDay], found), retrainings=retrainings, syncs=syncs)

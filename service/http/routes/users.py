@@ -1,13 +1,11 @@
 """The routes that show, describe, merge and erase users."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query
 
-from splitrec.service.errors import UnavailableError
 from splitrec.service.history.rebuild import Replay
 from splitrec.service.http import examples
 from splitrec.service.http.admission import MERGES, THREADS
@@ -82,8 +80,7 @@ async def merge(request: LimitedRequest, engine: WritingEngine, body: Merge) -> 
 async def get_user(request: LimitedRequest, engine: CurrentEngine, user: UserInPath) -> object:
     """All that is stored about the user. For one who is unknown, the lists are empty."""
     await request.queue_for(THREADS, engine.store.node_of(user))
-    with suppress(UnavailableError):  # a store that takes no writes can still be read
-        await engine.tracker.flush()
+    await engine.tracker.try_flush()
     return json_response(request.with_warnings(await read_user(engine.store, engine.tracker.scenarios, user)))
 
 

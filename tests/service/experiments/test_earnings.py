@@ -1,5 +1,6 @@
 """Attribution, returns, each day's figures and an experiment's life, through the real server."""
 
+import json
 import time
 
 import pytest
@@ -88,6 +89,21 @@ def test_a_days_events_users_and_lists(server, client, user):
     assert [count - before["events"][name] for name, count in today["events"].items()] == [1, 1, 1, 0]
     assert (today["date"], len(client.stats()["days"])) == (time.strftime("%F", time.gmtime()), 30)
     assert server.get("/stats?days=181").status_code == 422
+
+
+def test_settings_that_were_saved_as_json_text_add_up_when_one_variant_is_kept(server, client, user):
+    def as_text(category, key):
+        where = json.dumps({"category": {"$ne": category}})
+        return {"filter": where, "context": json.dumps({key: "x"}), "boosts": [{"filter": where, "factor": 2}]}
+
+    variants = [{"name": "a", "share": 1, "settings": as_text("Dogs", "device")}]
+    ok(server.put(f"/scenarios/{user}", json={"settings": as_text("Coffee", "country"), "variants": variants}))
+    filters = [{"category": {"$ne": category}} for category in ("Coffee", "Dogs")]
+    assert client.finish(user, "a")["settings"] == {
+        "filter": {"$and": filters},
+        "context": {"country": "x", "device": "x"},
+        "boosts": [{"filter": where, "factor": 2} for where in filters],
+    }
 
 
 def test_a_finished_experiment_is_kept_and_counts_no_more(server, client, user):
