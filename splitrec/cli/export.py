@@ -90,9 +90,7 @@ def export(
         if path and is_table(path):
             raise SplitrecError(f"cannot write {path}: {noun} do not fit a table, so its name must end in .jsonl")
     if not outputs:
-        raise SplitrecError(
-            "give --out for the events, --items for the catalog, or both with different files. --scenarios is for those"
-        )
+        raise SplitrecError("give --out for the events, or --items, --scenarios, --impressions or --users")
     settings = reading_settings(store, key_prefix)
     for output in outputs:
         check_name(output.path)

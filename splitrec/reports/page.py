@@ -83,6 +83,8 @@ def _chart(title: str, values: Sequence[float], best: int) -> str:
 def _examples(trained: Trained, cases: Sequence[Case]) -> Iterator[str]:
     runtime, catalog = trained.runtime, trained.catalog
     suitable = [case for case in cases if len(case.history) in _EXAMPLE_EVENTS] or [c for c in cases if len(c.history)]
+    if not suitable:
+        return
     chosen = suitable[:: -(-len(suitable) // _EXAMPLES)]
     _, allocations = runtime.advance(runtime.start([c.user for c in chosen]), [c.history for c in chosen])
     for case, (threads, *_) in zip(chosen, allocations, strict=True):

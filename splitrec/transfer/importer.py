@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
@@ -132,8 +132,13 @@ def _send_batches(client: Client, log: Log, order: Ints) -> Iterator[_Sent]:
 
 def import_columns(client: Client, columns: EventColumns) -> _Sent:
     reply = client.import_events(columns)
+    return _Sent(statuses_in(reply), reply["warnings"])
+
+
+def statuses_in(reply: Mapping[str, Any]) -> Counter[str]:
+    """Of a reply that counts its events, and does not list them."""
     accepted = Counter(allocated=reply["accepted"] - reply["unusable"], stored=reply["unusable"])
-    return _Sent(accepted + Counter(duplicate=reply["duplicates"], expired=reply["expired"]), reply["warnings"])
+    return accepted + Counter(duplicate=reply["duplicates"], expired=reply["expired"])
 
 
 def _columns(log: Log, rows: Ints) -> EventColumns:
@@ -191,9 +196,9 @@ def describe_refusal(error: ClientError, line_of: Callable[[int], int]) -> str:
     if error.status == 422:
         problem = error.detail[0]
         _, *steps = problem["loc"]  # a row and then its field, or a column and then its row
-        position = next(step for step in steps if isinstance(step, int))
+        place = next((f"line {line_of(step)}" for step in steps if isinstance(step, int)), "a batch")
         field = [step for step in steps if isinstance(step, str)]
-        return f"the service refused line {line_of(position)}: {' '.join([*field[:1], problem['msg']])}"
+        return f"the service refused {place}: {' '.join([*field[:1], problem['msg']])}"
     if error.status in (401, 403):
         return "the service needs --key or SPLITREC_KEY: a write key for events, or an admin key for items"
     if error.status is None:

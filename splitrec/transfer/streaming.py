@@ -19,7 +19,7 @@ from splitrec.service.events import BACKLOG_EVENTS
 from splitrec.training.data.readers.faults import Faults
 from splitrec.training.data.readers.messages import CAUSES
 from splitrec.training.data.readers.tables import Record
-from splitrec.transfer.importer import describe_refusal, import_columns, times_of
+from splitrec.transfer.importer import describe_refusal, import_columns, statuses_in, times_of
 
 Numbered = tuple[int, Record]  # what a `StreamReader` gives, after its line's number
 
@@ -74,8 +74,7 @@ class Sender:
     def _send_messages(self, batch: Sequence[Numbered]) -> None:
         messages = [as_received(entry["message"], time.time_ns() // 1000) for _, entry in batch]
         reply = self._client.send_messages(messages)
-        self.counts.update(allocated=reply["accepted"] - reply["unusable"], stored=reply["unusable"])
-        self.counts.update(duplicate=reply["duplicates"], expired=reply["expired"])
+        self.counts.update(statuses_in(reply))
         for refusal in reply["refused"]:
             self._faults.leave_out([batch[refusal["position"]][0]], CAUSES[cast(Cause, refusal["cause"])])
 
