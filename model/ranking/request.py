@@ -129,7 +129,7 @@ class RecommendRequest(NamedTuple):
         Joining categories takes time in proportion to the catalog, so their cost is set for a large one.
         """
         is_by_thread = self.in_rows or self.diversity or self.facet
-        lists = 6 if is_by_thread else 3 if self.explore or self.goal else 2 if self.items or self.query else 1
+        lists = 6 if is_by_thread else 3 if self.explore or self.goal else 2 if self.query else 1
         cost = lists * (1 + (self.k + self.offset) // 50 / 5) * (3 if self.variety else 1) + len(self.items) / 10
         exclude, categories, candidates, where = self.filters
         if where or self.boosts:

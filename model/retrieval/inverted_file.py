@@ -4,7 +4,8 @@ A list's level says how far its center's score lies below the best list's. An it
 boosts, so a boosted item is found from any depth. The items on the best levels get a first estimate from one product,
 with a blend of the user's queries that suits their list. The best of those get one with every query.
 
-A narrow mask has an item or two in each list, so its items are taken from `Members`, and need no first estimate.
+A narrow mask has an item or two in each list, so its items are taken from `Members`. Half as many are looked at, each
+with every query.
 """
 
 from typing import Any, NamedTuple
@@ -72,10 +73,11 @@ def _search(
     for user in range(len(depths)):
         own = slice(slots.bounds[user], slots.bounds[user + 1])
         wanted = count + count // 4 + rules.own_bounds[user + 1] - rules.own_bounds[user]
-        depth = max(depths[user], 4 * wanted)
+        is_narrow = members.spans[user, 0] >= 0
+        depth = max(depths[user] // 2 if is_narrow else depths[user], 4 * wanted)
         queries, unit = _in_code_units(slots.queries[own], file.step)
         gates, bias_weight = slots.gates[own], slots.bias_weight
-        if members.spans[user, 0] < 0:
+        if not is_narrow:
             lists, ends = _walk(file, list_scores[user], rules, user, depth, positions, shortfalls)
             looked_at, scores = positions[: ends[-1]], shortfalls[: ends[-1]]
             _estimate(file, lists, ends, queries, unit, products[own], gates, bias_weight, looked_at, scores)
@@ -261,10 +263,13 @@ def _estimate(
 def _scores(file: InvertedFile, positions: Any, queries: Floats, unit: Any, gates: Floats, bias_weight: Any) -> Floats:
     """As `rough_logsumexp` has them, with the biases."""
     sums, query, peak = np.zeros(len(positions), np.float32), np.empty(queries.shape[1], np.int16), gates.max()
+    products = np.empty(len(positions), np.int32)
     for slot in range(len(gates)):
         zero = _rounded(queries[slot], query, file.code_of_zero)
         for at, position in enumerate(positions):
-            sums[at] += rough_exp(unit * np.float32(_product(file.codes[position], query) - zero) + gates[slot] - peak)
+            products[at] = _product(file.codes[position], query) - zero
+        for at in range(len(products)):
+            sums[at] += rough_exp(unit * np.float32(products[at]) + gates[slot] - peak)
     for at, position in enumerate(positions):
         sums[at] = rough_log(sums[at]) + peak + bias_weight * file.biases[position]
     return sums
