@@ -1,6 +1,5 @@
 """An experiment's results, from the store's totals, and a verdict that claims no more than they show."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -86,11 +85,12 @@ def _used_bands(totals: Totals, figure: str) -> Bands:
 
 def _cap(by_variant: Sequence[Bands], figure: str) -> float:
     """The amount that the few highest users' figures are cut down to."""
-    users = Counter[str]()
+    users: dict[str, float] = {}
     for own in by_variant:
-        users.update({name: band.users for name, band in own.items() if name not in (UNBANDED, NEGATIVE)})
+        for name in own.keys() - {UNBANDED, NEGATIVE}:
+            users[name] = users.get(name, 0) + own[name].users
     (highest, cap), *lower = bands(figure)
-    above, most = users[highest], most_capped(users.total())
+    above, most = users.get(highest, 0), most_capped(sum(users.values()))
     for name, lowest in lower:
         if (above := above + users.get(name, 0)) > most:
             break

@@ -14,7 +14,6 @@ from splitrec.service.http.routing import FastRoutes
 
 ROUTERS = [
     events.router,
-    segment.router,
     recommendations.router,
     recommendations.admin_router,
     users.router,
@@ -24,6 +23,7 @@ ROUTERS = [
     status.router,
     status.admin_router,
     status.open_router,
+    segment.router,  # FastAPI tries the routes in order, and these are many
     *console.ROUTERS,
 ]
 FAST_ROUTES = FastRoutes(ROUTERS)

@@ -80,7 +80,7 @@ async def get_results(engine: CurrentEngine, name: ScenarioInPath, days: DayCoun
     await engine.tracker.try_flush()
     scenario = await _current(engine, name)
     results = await read_results(engine.store, scenario.experiment)
-    if not engine.roles.listed()["goal"]:
+    if not engine.roles.goal_codes:
         results.warnings.append("no event type is a goal, so none is counted. Give `serve` --goal-types")
     ended = await read_ended(engine.store, scenario)
     return ResultsReply(
