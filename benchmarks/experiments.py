@@ -75,7 +75,7 @@ def _totals(variants: Ints, figures: Sequence[Numbers], count: int) -> dict[str,
     totals = {total_name("", variant, "users"): total for variant, total in enumerate(users)}
     for figure, by_user in zip(FIGURES, figures, strict=True):
         (some,) = by_user.nonzero()
-        amounts, (names, lowest) = by_user[some], zip(*reversed(list(bands(figure))), strict=True)
+        amounts, (names, lowest) = by_user[some], zip(*reversed(list(bands(figure).items())), strict=True)
         cells = (np.searchsorted(lowest, amounts, "right") - 1).clip(min=0) * count + variants[some]
         for part, added in zip(SUMS, (amounts, None, amounts**2), strict=True):
             for cell, total in enumerate(np.bincount(cells, added).tolist()):

@@ -9,7 +9,7 @@ from splitrec.model.times import format_time
 from splitrec.service.experiments.reports import Attributed, Finished, Lift, Results, VariantResult
 from splitrec.service.experiments.scenario import Experiment, Scenario
 from splitrec.service.experiments.statistics import ERROR_RATE, Sums, is_split_wrong, lift, most_capped
-from splitrec.service.experiments.totals import FIGURES, NEGATIVE, SUMS, UNBANDED, all_bands, bands, total_names
+from splitrec.service.experiments.totals import FIGURES, NEGATIVE, SUMS, UNBANDED, bands, total_names
 from splitrec.service.stores.base import Store
 
 _FINISHED = TypeAdapter(Finished)
@@ -79,8 +79,8 @@ def results_of(experiment: Experiment, totals: Mapping[str, float]) -> Results:
 
 def _used_bands(totals: Totals, figure: str) -> Bands:
     """A band that its users have left may still hold what rounding left of their figures."""
-    used = (band for band in all_bands(figure) if f"{figure}{band}_users" in totals)
-    return {band: _Band(*(totals.get(figure + band + part, 0) for part in SUMS)) for band in used}
+    used = (name.removesuffix("_users") for name in totals if name.startswith(figure) and name.endswith("_users"))
+    return {name.removeprefix(figure): _Band(*(totals.get(name + part, 0) for part in SUMS)) for name in used}
 
 
 def _cap(by_variant: Sequence[Bands], figure: str) -> float:
@@ -89,7 +89,7 @@ def _cap(by_variant: Sequence[Bands], figure: str) -> float:
     for own in by_variant:
         for name in own.keys() - {UNBANDED, NEGATIVE}:
             users[name] = users.get(name, 0) + own[name].users
-    (highest, cap), *lower = bands(figure)
+    (highest, cap), *lower = bands(figure).items()
     above, most = users.get(highest, 0), most_capped(sum(users.values()))
     for name, lowest in lower:
         if (above := above + users.get(name, 0)) > most:
@@ -101,11 +101,12 @@ def _cap(by_variant: Sequence[Bands], figure: str) -> float:
 def _capped(users: float, own: Bands, figure: str, cap: float) -> Sums:
     """A negative figure counts as none."""
     nonzero = amounts = squares = 0.0
-    for name, lowest in ((UNBANDED, 0), *bands(figure)):
-        if band := own.get(name):
+    for name, band in own.items():
+        if name != NEGATIVE:
+            is_capped = bands(figure).get(name, 0) >= cap
             nonzero += band.users
-            amounts += band.amount if lowest < cap else cap * band.users
-            squares += band.squares if lowest < cap else cap**2 * band.users
+            amounts += cap * band.users if is_capped else band.amount
+            squares += cap**2 * band.users if is_capped else band.squares
     return Sums(users, nonzero, amounts, squares)
 
 

@@ -5,7 +5,7 @@ be capped when the results are read, and one huge value rounds no other away.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 
 from splitrec.model.segment import CAUSES
@@ -34,14 +34,9 @@ def band_of(figure: str, amount: float) -> str:
 
 
 @cache
-def bands(figure: str) -> Sequence[tuple[str, float]]:
+def bands(figure: str) -> Mapping[str, float]:
     """Each with its lowest amount, the highest first."""
-    return [(f"@{power}", 2.0**power) for power in reversed(_POWERS[figure])]
-
-
-@cache
-def all_bands(figure: str) -> Sequence[str]:
-    return [UNBANDED, NEGATIVE, *dict(bands(figure))]
+    return {f"@{power}": 2.0**power for power in reversed(_POWERS[figure])}
 
 
 def total_name(experiment: str, variant: int, name: str) -> str:
@@ -53,7 +48,7 @@ def total_names(experiment: str, variants: int, parts: tuple[str, ...] = SUMS) -
     """With these sums of each band."""
     names = ["users", "lists", *ATTRIBUTED]
     for figure in FIGURES:
-        names += [figure + band + part for band in all_bands(figure) for part in parts]
+        names += [figure + band + part for band in (UNBANDED, NEGATIVE, *bands(figure)) for part in parts]
     return [total_name(experiment, variant, name) for variant in range(variants) for name in names]
 
 

@@ -240,7 +240,7 @@ class RedisStore:
     async def read_totals(self, names: Sequence[str]) -> list[float]:
         groups = self._connection.together([totals for *_, totals in self._keys.activity])
         pages = [(start, group) for start in range(0, len(names), PAGE) for group in groups]
-        calls = [(len(group), *group, *names[start : start + PAGE]) for start, group in pages]
+        calls: list[Command] = [(len(group), *group, *names[start : start + PAGE]) for start, group in pages]
         found = [0.0] * len(names)
         for (start, _), reply in zip(pages, await self._run("read_totals", calls), strict=True):
             for place, total in reply:

@@ -6,7 +6,17 @@ import pytest
 
 from harness.servers import free_port, wait_until
 from splitrec.service.errors import UnavailableError
-from splitrec.service.stores.base import NO_HISTORY, PAGE, Cache, Cursor, ItemRecord, Write
+from splitrec.service.stores.base import (
+    NO_HISTORY,
+    PAGE,
+    SHARDS,
+    ActivityChange,
+    Cache,
+    Cursor,
+    ItemRecord,
+    Write,
+    key_of,
+)
 from tests.support.stores import NOTHING, Driver, allow_only_what_is_needed, first_write, tls_options
 from tests.support.workers import Worker
 
@@ -67,6 +77,17 @@ def store(url, state_ttl_s):
     with Driver(url, state_ttl_s=state_ttl_s) as driver:
         driver.check()
         yield driver
+
+
+def test_totals_are_summed_over_the_shards_however_many_are_read(store, user):
+    names = [f"{user}:{number}" for number in range(2 * PAGE + 5)]
+    for shard, amount in ((0, 0.1), (3, 2**40), (SHARDS - 1, -7)):
+        increments = {names[0]: amount, names[PAGE + shard]: 1}
+        change = ActivityChange(bytes([shard]) + key_of(user), b"", b"{}", 2**32, increments)
+        assert store.run(store.store.write_activity([change])) == [True]
+    found = store.run(store.store.read_totals(names))
+    expected = {0: 0.1 + 2**40 - 7, PAGE: 1, PAGE + 3: 1, PAGE + SHARDS - 1: 1}
+    assert found == [expected.get(number, 0) for number in range(len(names))]
 
 
 def test_an_unknown_user_has_nothing(store, user):
