@@ -42,7 +42,8 @@ def reason_metrics(
     rows = [row for own in rows_for(pipeline, returning, _LIST._replace(in_rows=True)) for row in own if row.because]
     lists = [own[0].items for own in rows_for(pipeline, returning, _LIST)]
     named = [(at, entry.item, entry.because) for at, own in enumerate(lists) for entry in own if entry.because]
-    fitting = [len(judge.fitting(row.because or "")) for row in rows]
+    anchors = [row.because or "" for row in rows] or [pipeline.catalog.ids[own.history.items[-1]] for own in returning]
+    fitting = [len(judge.fitting(anchor)) for anchor in anchors]
     return ReasonMetrics(
         users=len(returning),
         fit_by_chance=float(np.mean(fitting)) / len(pipeline.runtime.catalog),

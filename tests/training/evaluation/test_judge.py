@@ -6,6 +6,7 @@ import numpy as np
 
 from splitrec.model.catalog.catalog import Catalog
 from splitrec.model.event_types import type_code
+from splitrec.model.ranking.presenting import Presenter
 from splitrec.training.evaluation import judge
 from splitrec.training.evaluation.reason_metrics import reason_metrics
 from splitrec.training.features.baskets import find_partners
@@ -31,6 +32,14 @@ def test_planted_interests_are_judged_to_fit_and_a_judge_of_nothing_finds_no_fit
     blank = Catalog(trained.catalog.ids, [None] * len(trained.catalog), [[]] * len(trained.catalog))
     blind = reason_metrics(trained.pipeline, judge.Judge(blank, split.early.where(np.arange(1))), cases)
     assert (blind.rows_that_fit, blind.because_fits) == (0, 0)
+
+
+def test_a_model_that_gives_no_rows_still_has_a_chance_to_compare_with(trained, split, monkeypatch):
+    monkeypatch.setattr(Presenter, "_by_thread", lambda *_: ())
+    cases = split.cases_for(trained.catalog.ids)[::40]
+    found = reason_metrics(trained.pipeline, judge.Judge(trained.catalog, split.early), cases)
+    assert found.rows_that_fit is None
+    assert 0 < found.fit_by_chance < 1
 
 
 def partners_of(item, histories, goals=()):
