@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from splitrec.model.arrays import Bools, Bytes, Codes, Floats, Ints
+from splitrec.model.arrays import Bools, Bytes, Floats, Ints
 from splitrec.model.compiling import inlined, kernel
 
 _WORD_BYTES = 8
@@ -44,7 +44,7 @@ class Mask:
     def items(self) -> Ints:
         return np.unpackbits(self.bits, bitorder="little").view(bool).nonzero()[0]
 
-    def has(self, items: Ints | Codes) -> Bools:
+    def has(self, items: Ints) -> Bools:
         return _has_each(self.bits, items)
 
     def among(self, items: Ints, are_ascending: bool = False) -> "Mask":

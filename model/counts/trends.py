@@ -17,6 +17,7 @@ from splitrec.model.counts.clicks import ClickCounts
 from splitrec.model.counts.contexts import ContextCounts
 from splitrec.model.counts.counting import FOLLOWS_WITHIN, CountBatch, ImpressionBatch
 from splitrec.model.counts.followers import add_followers, scale_counts
+from splitrec.model.counts.item_table import as_array
 
 _MINUTE_S, _HOUR_S, _DAY_S = 60, 3600, 86_400
 HALF_LIVES_S = np.array([5 * _MINUTE_S, 30 * _MINUTE_S, 2 * _HOUR_S, 12 * _HOUR_S, 7 * _DAY_S, 60 * _DAY_S], np.float32)
@@ -161,11 +162,10 @@ class Trends:
         file, columns = io.BytesIO(), {name: getattr(self, name)[: len(self.ids)] for name in _COLUMNS}
         columns["pair_counts"] = columns["pair_counts"][columns["followers"] > 0]
         columns["followers"] = columns["followers"].astype(np.uint16)
-        ids, goals = (np.frombuffer(orjson.dumps(names), np.uint8) for names in (self.ids, self.goals))
         for name, table in (("clicks", self.clicks), ("contexts", self.contexts)):
             if table:
                 columns[name] = np.frombuffer(table.pack(), np.uint8)
-        np.savez(file, ids=ids, goals=goals, **columns)
+        np.savez(file, ids=as_array(self.ids), goals=as_array(self.goals), **columns)
         return file.getvalue()
 
     @staticmethod
@@ -284,7 +284,7 @@ def _from_format_2(stored: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         "first_s": np.zeros_like(stored["time_s"]),
         "last_s": stored["time_s"],
         "visitors": np.zeros(len(stored["time_s"])),
-        "goals": np.frombuffer(b"[]", np.uint8),
+        "goals": as_array([]),
         "goal_counts": np.zeros(1),
         "openings": stored["counts"] / 2,
         **stored,

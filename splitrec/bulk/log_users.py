@@ -32,7 +32,7 @@ class LogUsers:
         self._bounds = np.append(np.flatnonzero(np.diff(log.users.index[rows], prepend=-1)), len(rows))
         self._items = list(map(log.items.values.__getitem__, log.items.index[rows].tolist()))
         self._types = list(map([*log.types.values, None].__getitem__, log.types.index[rows].tolist()))
-        values = None if log.values is None else [None if math.isnan(own) else own for own in log.values[rows].tolist()]
+        values = log.values_of(rows)
 
         # An event's fingerprint is filled in only if a thread is named after it.
         self._records = records = np.zeros(len(rows), event_index.RECORDS)

@@ -1,7 +1,6 @@
 """An engine over a store or a log, and all of its users' states, a batch at a time."""
 
 import asyncio
-import math
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -61,13 +60,13 @@ async def import_log(engine: Engine, log: Log, progress: Progress = SILENT) -> N
     order = np.lexsort((log.time_us, log.users.index))
     for start in range(0, len(order), _EVENTS_AT_ONCE):
         rows = order[start : start + _EVENTS_AT_ONCE]
-        values = repeat(math.nan) if log.values is None else log.values[rows].tolist()
+        values = log.values_of(rows) or repeat(None)
         events = [
             IncomingEvent(
                 log.users[row] or "", log.event_id(row), log.items[row] or "", log.types[row], time_us, fields
             )
             for row, time_us, value in zip(rows.tolist(), log.time_us[rows].tolist(), values, strict=False)
-            for fields in [fields_of(None if math.isnan(value) else value)]
+            for fields in [fields_of(value)]
         ]
         await engine.ingestion.import_events(events)
         await engine.recorder.flush()

@@ -1,6 +1,5 @@
 """Sending a log and a catalog to a running service. The Python client does the batching and the retries."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -149,7 +148,7 @@ def _columns(log: Log, rows: Ints) -> EventColumns:
         "timestamp": times_of(log.time_us[rows]),
         "id": _texts(log.ids, rows) if log.ids.values else None,
         "type": _texts(log.types, rows) if log.types.values else None,
-        "value": None if log.values is None else [None if math.isnan(n) else n for n in log.values[rows].tolist()],
+        "value": log.values_of(rows),
     }
 
 

@@ -1,5 +1,6 @@
 """An interaction log, read into columns."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -72,6 +73,12 @@ class Log:
     def event_id(self, row: int) -> str:
         item = self.items.values[self.items.index[row]]
         return self.ids[row] or timed_event_id(item, self.types[row], int(self.time_us[row]))
+
+    def values_of(self, rows: Ints) -> list[float | None] | None:
+        """It is None for a log that has no values."""
+        if self.values is None:
+            return None
+        return [None if math.isnan(value) else value for value in self.values[rows].tolist()]
 
     def duplicates(self) -> Bools:
         """The rows that the service would answer with `duplicate`: an id that the user already has."""
