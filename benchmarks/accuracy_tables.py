@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from statistics import fmean, geometric_mean
-from typing import Any
 
 from benchmarks import data_sets as sets
 from benchmarks.data_sets import DataSet
@@ -15,6 +14,7 @@ from splitrec.training.evaluation.metrics import HEADLINE
 
 _PEERS = {"ease": "EASE", "sasrec": "SASRec", "hstu": "HSTU"}
 _PAPER_NDCG5 = {sets.GARDEN: 0.0592, sets.VIDEO: 0.1323, sets.MUSIC: 0.0422}
+_PAPER_SETTINGS = ("epsilon", "kappa3", "negatives", "learning_rate", "dropout")  # those that its search changes
 _PUBLISHED_MODELS = ("BSARec", "SASRec+", "eSASRec")
 _PUBLISHED = {sets.BEAUTY: {"BSARec": 0.0611, "SASRec+": 0.0588, "eSASRec": 0.0523}, sets.SPORTS: {"SASRec+": 0.0329}}
 _BASELINES = ("popularity", "recent popularity", "own counts", "item-to-item")
@@ -51,10 +51,6 @@ def _figures(*values: float) -> list[str]:
     return [f"{value:.4f}" for value in values]
 
 
-def _changes(settings: dict[str, Any]) -> str:
-    return ", ".join(f"`{name}={value:.3g}`" for name, value in settings.items()) or "none"
-
-
 def _comparison(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     def row(of: _Set) -> list[str]:
         margin = of.evaluation()["models"][MODEL]["margins"][HEADLINE]
@@ -76,8 +72,7 @@ def _paper_preset(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
     for data_set in sets.SMALL:
         ours = (saved[data_set].one("paper preset", figure="ndcg@5", seen=seen) for seen in ("removed", "kept"))
         search = saved[data_set].saved["paper tuning"]
-        changes = {name: value for name, value in search["settings"].items() if name != "width"}
-        yield [data_set.name, *_figures(*ours), _changes(changes)]
+        yield [data_set.name, *_figures(*ours), *(f"{search['settings'][name]:g}" for name in _PAPER_SETTINGS)]
 
 
 def _tuning(saved: dict[DataSet, _Set]) -> Iterator[list[str]]:
@@ -148,7 +143,9 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "comparison": table(["Set", MODEL, "Margin", *_PEERS.values(), *baselines, "Ratio"], _comparison(saved)),
         "paper": table(["Set", "The paper", "Seen removed", "Seen kept"], _paper(saved)),
-        "paper preset": table(["Set", "Seen removed", "Seen kept", "Best settings"], _paper_preset(saved)),
+        "paper preset": table(
+            ["Set", "Seen removed", "Seen kept", *(f"`{name}`" for name in _PAPER_SETTINGS)], _paper_preset(saved)
+        ),
         "paper variants": table(["The preset", *PAPER_VARIANTS], [["Validation NDCG@5", *_figures(*variants)]]),
         "published": table(
             ["Set", "splitrec, file order", "splitrec, ties shuffled", *_PUBLISHED_MODELS], _published(results)
