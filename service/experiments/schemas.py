@@ -16,6 +16,7 @@ MAX_VARIANTS = 10
 MAX_SCENARIO_BYTES = 2**15
 MAX_FINISHED = 100  # experiments of one scenario
 
+USUAL_DAYS = 30
 DayCount = Annotated[int, Query(ge=1, le=DAYS_KEPT, description="How many of the last days")]
 ScenarioInPath = Annotated[str, Path(pattern=SCENARIO_NAME, examples=["home"])]
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import orjson
 from fastapi import Header, Response
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from splitrec.model.errors import explain, quoted
 from splitrec.model.ranking.warnings import warnings_for
@@ -16,20 +16,23 @@ from splitrec.service.experiments.results import read_ended, read_results
 from splitrec.service.experiments.scenario import Scenario, as_given
 from splitrec.service.experiments.schemas import (
     MAX_SCENARIO_BYTES,
+    USUAL_DAYS,
     DayCount,
     FinishBody,
     ScenarioBody,
     ScenarioInPath,
 )
 from splitrec.service.http import examples
-from splitrec.service.http.errors import invalid
+from splitrec.service.http.errors import invalid, validated
 from splitrec.service.http.request import LimitedRequest
-from splitrec.service.http.routing import CurrentEngine, ReadyEngine, guarded_router
+from splitrec.service.http.routing import CurrentEngine, ReadyEngine, fast_path, guarded_router
 from splitrec.service.responses import DeleteScenarioReply, ScenarioReply, ScenariosReply
 
 router = guarded_router("admin")
 
 IfMatch = Annotated[str | None, Header(alias="If-Match", max_length=100, description="The `ETag` that you read")]
+
+_NAME, _DAYS = TypeAdapter[str](ScenarioInPath), TypeAdapter[int](DayCount)
 
 
 @router.get("/scenarios", **examples.docs(examples.SCENARIOS))
@@ -71,8 +74,14 @@ async def get_scenario(response: Response, engine: CurrentEngine, name: Scenario
     return _described(scenario)
 
 
+async def _read_name_and_days(request: LimitedRequest) -> tuple[Engine, str, int]:
+    name = validated(_NAME, request.scope["path_params"]["name"], "path", "name")
+    return request.engine, name, validated(_DAYS, dict(request.parameters).get("days", USUAL_DAYS), "query", "days")
+
+
 @router.get("/scenarios/{name}/results", **examples.docs(examples.RESULTS, 404, 422))
-async def get_results(engine: CurrentEngine, name: ScenarioInPath, days: DayCount = 30) -> ResultsReply:
+@fast_path(_read_name_and_days)
+async def get_results(engine: CurrentEngine, name: ScenarioInPath, days: DayCount = USUAL_DAYS) -> ResultsReply:
     """Each variant's figures and its lift over the first, each day's, and the finished experiments'.
 
     A verdict rests on all of a user's goals and not on those `attributed`: moving a sale between lists earns nothing.

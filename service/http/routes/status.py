@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from splitrec.model.times import SECOND_US
 from splitrec.service.experiments.days import read_days
 from splitrec.service.experiments.reports import DeploymentDay
-from splitrec.service.experiments.schemas import DayCount
+from splitrec.service.experiments.schemas import USUAL_DAYS, DayCount
 from splitrec.service.experiments.totals import DEPLOYMENT
 from splitrec.service.http import examples
 from splitrec.service.http.admission import SCRAPES
@@ -52,7 +52,7 @@ class StatsReply(BaseModel):
 
 
 @admin_router.get("/stats", **examples.docs(examples.STATS, 422))
-async def stats(engine: CurrentEngine, days: DayCount = 30) -> StatsReply:
+async def stats(engine: CurrentEngine, days: DayCount = USUAL_DAYS) -> StatsReply:
     """The whole deployment's figures for each day, the oldest first, and the last 60 runs of each job."""
     await engine.tracker.try_flush()
     found = await read_days(engine.store, DEPLOYMENT, days, engine.tracker.now_us())

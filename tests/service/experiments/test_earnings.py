@@ -91,6 +91,14 @@ def test_a_days_events_users_and_lists(server, client, user):
     assert server.get("/stats?days=181").status_code == 422
 
 
+@pytest.mark.parametrize(
+    ("path", "place"), [("x/results?days=0", "days"), ("x/results?days=a", "days"), ("-/results", "name")]
+)
+def test_results_are_refused_for_a_bad_name_or_count_of_days(server, path, place):
+    reply = server.get(f"/scenarios/{path}")
+    assert (reply.status_code, reply.json()["detail"][0]["loc"][-1]) == (422, place)
+
+
 def test_settings_that_were_saved_as_json_text_add_up_when_one_variant_is_kept(server, client, user):
     def as_text(category, key):
         where = json.dumps({"category": {"$ne": category}})

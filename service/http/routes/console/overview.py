@@ -8,7 +8,7 @@ from splitrec.model.times import format_time
 from splitrec.service import health
 from splitrec.service.engine import Engine
 from splitrec.service.errors import UnavailableError
-from splitrec.service.experiments.schemas import DayCount
+from splitrec.service.experiments.schemas import USUAL_DAYS, DayCount
 from splitrec.service.http.admission import SCRAPES
 from splitrec.service.http.errors import json_response
 from splitrec.service.http.request import LimitedRequest
@@ -24,7 +24,7 @@ router = guarded_router("admin")
 
 
 @router.get("/ui/overview", include_in_schema=False)
-async def overview(request: LimitedRequest, engine: CurrentEngine, days: DayCount = 30) -> object:
+async def overview(request: LimitedRequest, engine: CurrentEngine, days: DayCount = USUAL_DAYS) -> object:
     """With a store that cannot be read, it still gives the model and the troubles."""
     await request.queue_for(SCRAPES)
     troubles = await health.troubles_of_model(engine)
