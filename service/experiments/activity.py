@@ -79,6 +79,11 @@ class Activity:
         return orjson.dumps(fields, default=tuple) if fields else b""
 
     @property
+    def is_blank(self) -> bool:
+        """Whether it has no list, click or goal."""
+        return not (self.entries or self.facts or self.events or self.shown)
+
+    @property
     def lifetime_us(self) -> int:
         """How long after a write it is still needed."""
         if self.entries or self.facts:

@@ -163,7 +163,7 @@ class Tracker:
     async def has_merged(self, source: str, target: str) -> bool:
         """Whether a merge has ended, and nothing of the visitor has been counted since."""
         visitor = Activity.unpack(*await self._store.read_activity([key_of(source)]))
-        return visitor.merged_into == key_of(target).hex() and not (visitor.entries or visitor.facts or visitor.shown)
+        return visitor.merged_into == key_of(target).hex() and visitor.is_blank
 
     async def merge(self, source: str, target: str) -> None:
         """The visitor's record is closed, copied to the account and then emptied. It is safe to repeat."""
@@ -176,6 +176,8 @@ class Tracker:
             if visitor.merged_into != into.hex():
                 visitor.merged_into, visitor.merged_us = into.hex(), self.now_us()
             closed[0] = visitor.pack()
+            if visitor.is_blank:  # a failure before the copy would lose nothing
+                empty(counting)
 
         def adopt(counting: Counting) -> None:
             visitor, account = Activity.unpack(closed[0]), counting.activity
@@ -189,8 +191,10 @@ class Tracker:
                 writes=visitor.writes, merged_into=visitor.merged_into, merged_us=visitor.merged_us
             )
 
-        for user, step in ((key, close), (into, adopt), (key, empty)):
-            await self._records.change({user: step})
+        await self._records.change({key: close})
+        await self._records.change({into: adopt})
+        if not Activity.unpack(closed[0]).is_blank:
+            await self._records.change({key: empty})
 
     def _note(self, key: bytes, notes: list[Note]) -> None:
         if self._room > 0:

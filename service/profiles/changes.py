@@ -26,7 +26,8 @@ async def change_attributes(store: Store, user: str, changes: Mapping[str, str |
 
 async def merge_profiles(store: Store, source: str, target: str, left_out: Container[str] = ()) -> None:
     """The target gains the attributes that it lacks, and the source's lists. Those are not counted again."""
-    moving, erased_us = (await store.read([source]))[0].profile, await erased_until_us(store, target)
+    moving = (await store.read([source]))[0].profile
+    erased_us = await erased_until_us(store, target) if moving.impressions else 0
 
     def with_attributes(packed: bytes) -> bytes:
         return pack_attributes(with_defaults(unpack_attributes(packed), unpack_attributes(moving.attributes)))
