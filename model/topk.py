@@ -98,14 +98,22 @@ def _in_order(places: Ints, keys: Ints, k: int) -> Ints:
             size += keys[size] <= ceiling
     ordered = np.empty(size, np.int64)
     is_taken = np.zeros(size, np.bool_)
+    highs = np.empty(size, np.int32)  # a processor compares twice as many of these at once
     for at in range(size):
-        rank, key = 0, keys[at]
+        highs[at] = keys[at] >> 32
+    for at in range(size):
+        rank, high = np.int32(0), highs[at]
         for other in range(size):
-            rank += keys[other] < key
-        while is_taken[rank]:
-            rank += 1
-        ordered[rank], is_taken[rank] = places[at], True
-    return ordered[:k]
+            rank = np.int32(rank + (highs[other] < high))
+        free = rank
+        while is_taken[free]:
+            free += 1
+        is_taken[free] = True
+        while free > rank and keys[ordered[free - 1]] > keys[at]:  # among equal scores
+            ordered[free] = ordered[free - 1]
+            free -= 1
+        ordered[free] = at
+    return places[ordered[:k]]
 
 
 @inlined

@@ -5,8 +5,6 @@ The model's vectors also bring together items that merely suit the same people. 
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import compress
-from operator import not_
 
 from splitrec.model.catalog.phrases import READABLE
 from splitrec.model.counts.trends import PAIR_KINDS
@@ -23,41 +21,42 @@ class VisibleLinks:
         self._policy = knowledge.runtime.policy
         self._weakest_neighbor = self._policy.visible_neighbor * knowledge.runtime.typical_neighbor_weight
         self._neighbors = lru_cache(8192)(self._find_neighbors)
+        self._followers = lru_cache(64)(self._find_followers)
+        self._neighbor_rows = memoryview(self._catalog.rows.neighbor_rows)  # which gives plain integers quickly
 
     def to(self, cause: int, items: Sequence[int]) -> list[bool]:
         """Whether each is often had with the cause, or has much of its title. With no title, nothing looks odd."""
-        titles = self._catalog.titles
-        if not (title := titles[cause]):
-            return [True] * len(items)
-        likeness, least = self._catalog.lexicon().likeness, self._policy.visible_likeness
-        neighbors = self._neighbors(self._catalog.rows.neighbor_rows.item(cause))
-        found = [item in neighbors or not titles[item] or likeness(title, titles[item]) > least for item in items]
-        if all(found) or not (followers := self._followers(cause)):
-            return found
-        return [is_visible or item in followers for item, is_visible in zip(items, found, strict=True)]
+        return [self._is_visible(cause, item, by_kind=False) for item in items]
 
     def checked(self, top: TopK) -> TopK:
         """The list without the causes that a shopper would not see. A shared kind is a link too."""
-        titles, categories = self._catalog.titles, self._catalog.categories
-        doubted: dict[int, list[int]] = {}
-        for item, cause in zip(items := top.items.tolist(), top.causes.tolist(), strict=True):
-            if cause >= 0 and titles[cause]:
-                names = categories[cause]
-                if not (names and names == categories[item] and _is_readable(names[-1])):
-                    doubted.setdefault(cause, []).append(item)
-        unseen = [item for cause, some in doubted.items() for item in compress(some, map(not_, self.to(cause, some)))]
-        if not unseen:
-            return top
-        causes = top.causes.copy()
-        for item in unseen:
-            causes[items.index(item)] = TASTE if item < self._catalog.trained else NEW
-        return top._replace(causes=causes)
+        causes = top.causes
+        for place, (item, cause) in enumerate(zip(top.items.tolist(), causes.tolist(), strict=True)):
+            if cause >= 0 and not self._is_visible(cause, item, by_kind=True):
+                causes = causes.copy() if causes is top.causes else causes
+                causes[place] = TASTE if item < self._catalog.trained else NEW
+        return top if causes is top.causes else top._replace(causes=causes)
+
+    def _is_visible(self, cause: int, item: int, by_kind: bool) -> bool:
+        """The cheapest tests come first."""
+        catalog = self._catalog
+        if not (title := catalog.titles[cause]) or item in self._neighbors(self._neighbor_rows[cause]):
+            return True
+        names = catalog.categories[cause]
+        if by_kind and names and names == catalog.categories[item] and _is_readable(names[-1]):
+            return True
+        if (
+            not (other := catalog.titles[item])
+            or catalog.lexicon().likeness(title, other) > self._policy.visible_likeness
+        ):
+            return True
+        return item in self._followers(cause, self._counts.version)
 
     def _find_neighbors(self, row: int) -> frozenset[int]:
         tables = self._catalog.rows.tables
         return frozenset(tables.neighbors[row][tables.neighbor_weights[row] > self._weakest_neighbor].tolist())
 
-    def _followers(self, item: int) -> list[int]:
+    def _find_followers(self, item: int, version: int) -> list[int]:
         """Those that several users have lately had just after it, or just before."""
         if not (row := self._counts.trend_rows.item(item)):
             return []
