@@ -22,7 +22,7 @@ class VisibleLinks:
         self._weakest_neighbor = self._policy.visible_neighbor * knowledge.runtime.typical_neighbor_weight
         self._neighbors = lru_cache(8192)(self._find_neighbors)
         self._followers = lru_cache(64)(self._find_followers)
-        self._neighbor_rows = memoryview(self._catalog.rows.neighbor_rows)  # which gives plain integers quickly
+        self._neighbor_rows = self._catalog.rows.neighbor_rows.data  # a memoryview gives plain integers quickly
 
     def to(self, cause: int, items: Sequence[int]) -> list[bool]:
         """Whether each is often had with the cause, or has much of its title. With no title, nothing looks odd."""

@@ -118,9 +118,6 @@ class LimitedProtocol(connections.ExpiringProtocol):
         self._next_turn = self._next_turn or self.loop.call_soon(self._parse_some)
 
     def _parse(self, data: bytes) -> None:
-        if self._framing_bytes >= MAX_HEAD_BYTES:
-            problem = "the URL and headers may be at most 64 KiB. POST takes longer lists"
-            return self._refuse(431, problem if self._is_in_head else "trailers may be at most 64 KiB")
         self._framing_bytes += len(data)
         try:
             self.parser.feed_data(data)
@@ -128,6 +125,10 @@ class LimitedProtocol(connections.ExpiringProtocol):
             self._refuse(400, "this is not valid HTTP. Percent-encode ids in the URL")
         except httptools.HttpParserUpgrade as upgrade:
             self._decline_upgrade(data[upgrade.args[0] :])
+        else:
+            if self._framing_bytes >= MAX_HEAD_BYTES:
+                problem = "the URL and headers may be at most 64 KiB. POST takes longer lists"
+                self._refuse(431, problem if self._is_in_head else "trailers may be at most 64 KiB")
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Serves an offer to switch protocols as plain HTTP/1.1. Java's client offers HTTP/2 by default.

@@ -86,6 +86,13 @@ def test_a_bad_head_is_refused_in_json(server, data, status):
     assert (given, list(body)) == (status, ["detail"])
 
 
+def test_a_long_head_is_refused_at_once_wherever_it_was_cut(server):
+    connection = begin(server, b"GET /model HTTP/1.1\r\nx: " + b"x" * 100)
+    ok(server.get("/health/live"))  # by now the server has read that part
+    connection.sendall(b"x" * (2**16 - 100))
+    assert answer_on(connection)[0] == 431
+
+
 CHUNKED = b"POST /events HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\n2\r\n[]\r\n"
 
 
