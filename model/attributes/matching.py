@@ -14,7 +14,7 @@ from splitrec.model.attributes.table import FieldTable, combined
 from splitrec.model.attributes.weighing import BitPlanes, Weighing
 
 _SPARE_ROWS = 256  # a mask has room for some more live items
-_MOST_KEPT = 1024
+_MOST_KEPT = 256
 # Each of the three caches has room for the largest legal filter, and for so many more bytes for each row.
 _FILTER_BYTES, _BYTES_PER_ROW = 8 * 2**20, 48
 _DERIVED_BYTES = 8  # about so many are derived from a whole filter's mask, for each of its items
