@@ -18,6 +18,8 @@ from tests.support.data import T0
 from tests.support.pipelines import on_cpu_tensors, similar_to
 from tests.support.replies import items_of, ok, post, recommend, statuses, threads
 
+pytestmark = pytest.mark.slow
+
 USERS = ("org/42", "trimmed")  # those of format 1
 LATER = ["2"]
 

@@ -6,6 +6,8 @@ from harness.servers import serving
 from tests.support.data import ALL_ITEMS, FILLERS, ODD_ITEMS, SHOP_ITEMS, T0
 from tests.support.replies import assert_same_list, items_of, ok, path_of, post, recommend, statuses, stored, threads
 
+pytestmark = pytest.mark.slow
+
 
 def test_real_ids_are_neither_refused_nor_merged(service, user):
     assert statuses(post(service, user, *ODD_ITEMS)) == ["allocated"] * 7

@@ -21,6 +21,8 @@ from tests.support.data import ALL_ITEMS, SHOP_ITEMS, T0, histories_from
 from tests.support.pipelines import with_counts
 from tests.support.workers import NOW_US, Worker, assert_cache_equals_replay
 
+pytestmark = pytest.mark.slow
+
 NOW_S = NOW_US // 10**6 - T0
 
 

@@ -26,6 +26,8 @@ from tests.support.pipelines import on_cpu_tensors
 from tests.support.replies import ok
 from tests.support.tokens import ADMIN_KEY, TOKEN_FLAGS, token_for
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = LogOptions(context_cols=["country", "device"])
 
 
@@ -61,7 +63,6 @@ def model(evaluated, files):
     return open_bundle(out)
 
 
-@pytest.mark.slow
 def test_evaluate_judges_reranking_and_first_lists_beside_plain_baselines(evaluated):
     reranking, first = evaluated.evaluation.reranking, evaluated.evaluation.first_lists
     assert reranking.cases == pytest.approx(288, abs=2)
@@ -96,7 +97,6 @@ def test_a_list_is_the_same_alone_in_a_mixed_batch_and_by_the_gpus_code(evaluate
     assert scores(on_cpu_tensors(Pipeline.of(model), model), range(8)) == alone
 
 
-@pytest.mark.slow
 def test_a_served_bundle_knows_its_contexts_and_a_store_moves_whole(files, model, tmp_path):
     def countries(user, **parameters):
         return {entry["item"][:2] for entry in ok(server.get(f"/recommend/{user}", params=parameters))["items"]}
